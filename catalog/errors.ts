@@ -1,0 +1,60 @@
+/** The fields of a Postgres ErrorResponse or NoticeResponse, under the names that node-postgres gives them. */
+export interface ErrorFields {
+  readonly severity?: string;
+  readonly detail?: string;
+  readonly hint?: string;
+  /** One-based, in characters of the client's text. */
+  readonly position?: string;
+  readonly internalPosition?: string;
+  readonly internalQuery?: string;
+  readonly where?: string;
+  readonly schema?: string;
+  readonly table?: string;
+  readonly column?: string;
+  readonly dataType?: string;
+  readonly constraint?: string;
+  readonly file?: string;
+  readonly line?: string;
+  readonly routine?: string;
+}
+
+/** An error meant for the client: the message names the cause and the hint the remedy. */
+export class SqlError extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+    readonly fields: ErrorFields = {},
+  ) {
+    super(message);
+  }
+}
+
+export const SqlState = {
+  connectionFailure: '08006',
+  protocolViolation: '08P01',
+  featureNotSupported: '0A000',
+  dataException: '22000',
+  characterNotInRepertoire: '22021',
+  invalidParameterValue: '22023',
+  activeTransaction: '25001',
+  readOnly: '25006',
+  inFailedTransaction: '25P02',
+  undefinedStatement: '26000',
+  invalidAuthorization: '28000',
+  undefinedCursor: '34000',
+  insufficientPrivilege: '42501',
+  syntaxError: '42601',
+  ambiguousColumn: '42702',
+  undefinedColumn: '42703',
+  datatypeMismatch: '42804',
+  undefinedTable: '42P01',
+  duplicateCursor: '42P03',
+  duplicateStatement: '42P05',
+  insufficientResources: '53000',
+  programLimitExceeded: '54000',
+  statementTooComplex: '54001',
+  queryCanceled: '57014',
+  systemError: '58000',
+  configFileError: 'F0000',
+  internalError: 'XX000',
+} as const;

@@ -1,0 +1,155 @@
+import type { SqlError } from './errors.js';
+import type { Field, Predicate, Verdict } from './predicate.js';
+import type { Row, Table, Value } from './table.js';
+
+/** One store, shown as one schema. */
+export interface Connector {
+  readonly schema: string;
+  /**
+   * Lists what the store holds. A later call keeps every table and column of the earlier ones, with its name, type and
+   * place. It rejects only when the store as a whole cannot be listed.
+   */
+  discover(signal: AbortSignal): Promise<Discovery>;
+  close(): Promise<void>;
+}
+
+export interface Discovery {
+  readonly sources: readonly Source[];
+  /** Tables that exist but could not be described. A statement that names one gets its error. */
+  readonly unreadable: readonly { readonly table: string; readonly error: SqlError }[];
+}
+
+/** A table and the ways to read it. It never changes: a refresh makes a new one. */
+export interface Source {
+  readonly table: Table;
+  /** Says how `read` would go about it. Sends nothing. */
+  planRead(request: ReadRequest): ReadPlan;
+  /** Says how `lookUp` would fetch that many keys, or undefined if it would take a scan. Sends nothing. */
+  planLookup(request: LookupRequest, keys: number): LookupPlan | undefined;
+  /** Says whether `summarize` is worth trying. Sends nothing. */
+  planSummary(request: SummaryRequest): Access | undefined;
+  /** Sharpens `ReadPlan.rows` with one request that returns no records, where the store has such a thing. */
+  countRows?(filter: readonly Predicate[], context: ReadContext): Promise<number>;
+  read(request: ReadRequest, context: ReadContext, sink: Sink): Reader;
+  lookUp(request: LookupRequest, context: ReadContext, sink: Sink): Lookup;
+  /**
+   * Delivers one row a group: its keys, then its measures. Without group keys that is exactly one row. Resolves to
+   * false if the answer would not be exact for the data at hand; rows delivered until then are void.
+   */
+  summarize(request: SummaryRequest, context: ReadContext, sink: Sink): Promise<boolean>;
+}
+
+export interface ReadRequest {
+  /** The columns of each delivered row, in this order. May be empty. */
+  readonly columns: readonly string[];
+  /** All must hold. Every matching record is delivered, once; others may come with them. */
+  readonly filter: readonly Predicate[];
+  /** Asks for `Page.ids`. */
+  readonly identify: boolean;
+  /** The order in which the caller wants rows, because it may stop early. */
+  readonly order: readonly SortKey[];
+  /** How many rows the caller expects to stop after, if it does. A hint for sizing and estimates. */
+  readonly expectedRows?: number;
+}
+
+export interface SortKey {
+  readonly column: string;
+  readonly descending: boolean;
+  readonly nullsFirst: boolean;
+}
+
+export interface LookupRequest extends ReadRequest {
+  /** The fields that each key gives a value for. Never arrays or jsonb. */
+  readonly keyFields: readonly Field[];
+  /** Only the first so many matching rows of each key, in `order`, are needed. Delivering more is always right. */
+  readonly rowsPerKey?: number;
+}
+
+export interface Access {
+  /** For EXPLAIN: `GetItem`, `Query on index byCustomer`, `Search`. */
+  readonly path: string;
+  /** One for each predicate of the filter. `exact` is a promise: no delivered row fails that predicate. */
+  readonly verdicts: readonly Verdict[];
+  /** Estimates: rows delivered, records read (items scanned plus documents returned), requests and read units. */
+  readonly rows: number;
+  readonly records: number;
+  readonly requests: number;
+  readonly readUnits: number;
+}
+
+/** Its estimates are for reading to the end. */
+export interface ReadPlan extends Access {
+  /** Whether the reader keeps the requested order. */
+  readonly ordered: boolean;
+}
+
+export interface LookupPlan extends Access {
+  /** The most keys that one `fetch` takes, and how many fetches may run at once. */
+  readonly batchSize: number;
+  readonly concurrency: number;
+}
+
+export interface Page {
+  readonly rows: readonly Row[];
+  /** For each row, a string that tells its record from all others of the table, whichever way it was read. */
+  readonly ids?: readonly string[];
+}
+
+export type Sink = (page: Page) => void;
+
+export interface Reader {
+  /**
+   * Delivers at least `rows` more rows (Infinity: all) unless the read ends first, reading little beyond them. Resolves,
+   * with no request in flight, to whether more may follow. If the plan said `ordered`, no matching row that is still
+   * to come then sorts before one delivered; a reader that finds it cannot keep that promise reads to the end.
+   */
+  advance(rows: number): Promise<boolean>;
+  /** Releases what the store holds for this read. Safe at any time, also after an abort; never rejects. */
+  close(): Promise<void>;
+}
+
+export interface Lookup {
+  /**
+   * Delivers every matching record of these keys. No key is given twice, and over all fetches no record is delivered
+   * twice. Keys that cannot exist are dropped. Values need not fit their fields, as in a `Predicate`.
+   */
+  fetch(keys: readonly (readonly Value[])[]): Promise<void>;
+  close(): Promise<void>;
+}
+
+export type TimeUnit = 'second' | 'minute' | 'hour' | 'day' | 'week' | 'month' | 'quarter' | 'year';
+
+export interface GroupKey {
+  readonly column: string;
+  /** Groups by `date_trunc(unit, column, timeZone)`. */
+  readonly truncate?: { readonly unit: TimeUnit; readonly timeZone: string };
+}
+
+/** With SQL's meaning: counts are never NULL, and the others are NULL over no values. */
+export type Measure =
+  { readonly kind: 'rows' } | { readonly kind: 'count' | 'sum' | 'min' | 'max'; readonly column: string };
+
+export interface SummaryRequest {
+  readonly filter: readonly Predicate[];
+  readonly groups: readonly GroupKey[];
+  readonly measures: readonly Measure[];
+}
+
+export interface ReadContext {
+  /** Aborts requests in flight; the read then rejects. */
+  readonly signal: AbortSignal;
+  readonly consistentRead: boolean;
+  /** Caps the records or buckets of one request, below the store's own best size. */
+  readonly pageSize: number | undefined;
+  /** Told of every request once it is answered. It may throw to end the read. */
+  meter(usage: Usage): void;
+}
+
+export interface Usage {
+  readonly operation: string;
+  /** What was sent, for EXPLAIN VERBOSE. Plain data without credentials. */
+  readonly request: unknown;
+  readonly records: number;
+  readonly bytes: number;
+  readonly readUnits: number;
+}

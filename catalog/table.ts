@@ -1,0 +1,59 @@
+export const scalarTypes = [
+  'text',
+  'numeric',
+  'smallint',
+  'integer',
+  'bigint',
+  'real',
+  'double precision',
+  'boolean',
+  'bytea',
+  'timestamptz',
+  'date',
+  'uuid',
+  'jsonb',
+] as const;
+
+export type ScalarType = (typeof scalarTypes)[number];
+
+/** The jsonb column that holds whatever has no column of its own. */
+export const extraColumn = '_extra';
+
+/** Postgres allows 1,600 columns, and a table's feed takes one more than the table shows. */
+export const maxColumns = 1599;
+
+export interface Column {
+  /** At most 63 bytes, unique in its table, and not the name of a Postgres system column. */
+  readonly name: string;
+  readonly type: ScalarType;
+  readonly array: boolean;
+  readonly comment?: string;
+}
+
+export interface Table {
+  readonly schema: string;
+  /** At most 63 bytes, and unique in its schema. */
+  readonly name: string;
+  /** A refresh only appends to this list. */
+  readonly columns: readonly Column[];
+  readonly primaryKey: readonly string[];
+  readonly estimatedRows: number;
+  /** The store, its keys and its indexes, as `\d+` shows them. */
+  readonly comment: string;
+}
+
+/**
+ * A value as Postgres's input function for its type reads it. Values that Postgres holds equal have one spelling, so
+ * that join keys compare as strings:
+ *
+ * - numeric and integers: plain decimals (`canonicalDecimal`)
+ * - real and double precision: `String(number)`, with zero's sign kept
+ * - boolean: `true`, `false`
+ * - timestamptz: `2031-01-05T10:00:00.000000Z`; date: `2031-01-05`
+ * - bytea: `\x` and lower-case hex; uuid: lower case with hyphens
+ *
+ * jsonb is any JSON text and arrays are array literals; neither serves as a key.
+ */
+export type Value = string;
+
+export type Row = readonly (Value | null)[];

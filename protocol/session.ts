@@ -1,0 +1,58 @@
+/** What a connection asks of whoever answers its statements. Methods are called one at a time, except `cancel`. */
+export interface Session {
+  /** For ReadyForQuery: idle, in a transaction, or in a failed one. */
+  readonly status: 'I' | 'T' | 'E';
+  /** Runs a simple query to the end of its implicit transaction, failed or not. */
+  query(sql: string): Promise<void>;
+  parse(statement: string, sql: string, parameterTypes: readonly number[]): Promise<void>;
+  bind(binding: Binding): Promise<void>;
+  /** Writes ParameterDescription (for a statement) and RowDescription or NoData. */
+  describe(kind: 'statement' | 'portal', name: string): Promise<void>;
+  /** `syncFollows` says that the next message is known to be Sync, which can save a step. */
+  execute(portal: string, maxRows: number, syncFollows: boolean): Promise<void>;
+  close(kind: 'statement' | 'portal', name: string): Promise<void>;
+  sync(): Promise<void>;
+  /** Fails the transaction over an error that the connection found itself. */
+  fail(): Promise<void>;
+  /** Makes the running call, if there is one, reject soon. */
+  cancel(): void;
+  /** Stops whatever runs and frees all. May be called at any time; never rejects. */
+  end(): Promise<void>;
+}
+
+export interface Binding {
+  readonly portal: string;
+  readonly statement: string;
+  readonly parameterFormats: readonly number[];
+  readonly parameters: readonly (Uint8Array | null)[];
+  readonly resultFormats: readonly number[];
+}
+
+/** Where a session writes. The connection adds ParseComplete, BindComplete, CloseComplete, errors and ReadyForQuery. */
+export interface Output {
+  /** Takes whole backend messages. Resolves when the client is ready for more, or gone. */
+  write(messages: Uint8Array): Promise<void>;
+  notice(notice: Report): void;
+  parameterStatus(name: string, value: string): void;
+}
+
+/**
+ * A notice, or an error that a session rejects with. `fields` has node-postgres's names (`severity`, `detail`, `hint`,
+ * `position`, `where`, `routine` and so on); the severity FATAL ends the connection.
+ */
+export interface Report {
+  readonly code: string;
+  readonly message: string;
+  readonly fields: object;
+}
+
+export interface Login {
+  readonly user: string;
+  /** The process id of the connection's cancel key. */
+  readonly processId: number;
+  /** The start-up packet's settings, with those of `options` spelled out. */
+  readonly settings: ReadonlyMap<string, string>;
+}
+
+/** Opens a session, which reports its first parameter statuses before it resolves. */
+export type SessionFactory = (login: Login, output: Output) => Promise<Session>;
