@@ -1,0 +1,88 @@
+import type { ColumnDeclaration, TableDeclaration, TimeFormat } from './declarations.js';
+import { columnName } from './naming.js';
+import { type Column, extraColumn, maxColumns, type ScalarType } from './table.js';
+
+export type Path = ColumnDeclaration['path'];
+
+/** An attribute or field that discovery came upon. */
+export interface FoundColumn {
+  /** In the store's own spelling. */
+  readonly name: string;
+  readonly type: ScalarType;
+  readonly array: boolean;
+  readonly comment?: string;
+  /** What an object holds, for `flatten`. */
+  readonly members?: readonly FoundColumn[];
+}
+
+/** A column, and where in a record its value lies. */
+export interface PlacedColumn extends Column {
+  /** Empty for `_extra` alone. */
+  readonly path: Path;
+  readonly format?: TimeFormat;
+  readonly declared: boolean;
+}
+
+const extra: PlacedColumn = {
+  name: extraColumn,
+  type: 'jsonb',
+  array: false,
+  path: [],
+  declared: false,
+  comment: 'Whatever has no column of its own',
+};
+
+/**
+ * A table's columns: those found, in the order given (so put keys first), then flattened members, the other declared
+ * ones and `_extra`. After a refresh they are `previous` unchanged, followed by what is new. What is found beyond
+ * Postgres's limit gets no column and so stays in `_extra`.
+ */
+export function assembleColumns(
+  found: readonly FoundColumn[],
+  declaration: Pick<TableDeclaration, 'columns' | 'flatten'>,
+  previous: readonly PlacedColumn[] = [],
+): PlacedColumn[] {
+  const columns = [...previous];
+  const taken = new Set([extraColumn, ...previous.map(({ name }) => name)]);
+  const known = new Set(previous.filter(({ declared }) => !declared).map(({ path }) => JSON.stringify(path)));
+  const declared = new Map(declaration.columns.map((column) => [column.name, { ...column, declared: true }]));
+  const unplaced = new Map(previous.length === 0 ? declared : []);
+  const room = previous.length === 0 ? maxColumns - 1 : maxColumns;
+
+  const add = (column: PlacedColumn): void => {
+    const name = columnName(column.name, JSON.stringify(column.path), taken);
+    taken.add(name);
+    const comment = name === column.name ? column.comment : `Stored as ${JSON.stringify(column.name)}`;
+    columns.push({ ...column, name, ...(comment === undefined ? {} : { comment }) });
+  };
+
+  for (const column of candidates(found, declaration.flatten)) {
+    const replacement = declared.get(column.name);
+    if (replacement) {
+      if (unplaced.delete(column.name)) add(replacement);
+    } else if (!known.has(JSON.stringify(column.path)) && columns.length + unplaced.size < room) {
+      add(column);
+    }
+  }
+  for (const column of unplaced.values()) add(column);
+  return previous.length === 0 ? [...columns, extra] : columns;
+}
+
+/** Level by level, so that an attribute called `a_b` keeps its name against the member `b` of `a`. */
+function candidates(found: readonly FoundColumn[], flatten: boolean): PlacedColumn[] {
+  const queue = found.map((column) => ({ column, path: [column.name] }));
+  for (const { column, path } of flatten ? queue : []) {
+    for (const member of column.members ?? []) queue.push({ column: member, path: [...path, member.name] });
+  }
+  return queue.map(({ column: { members: _, ...column }, path }) => ({
+    ...column,
+    name: path.join('_'),
+    path,
+    declared: false,
+  }));
+}
+
+/** The top-level names that have a column of their own. All others belong in `_extra`. */
+export function namesWithColumns(columns: readonly PlacedColumn[]): Set<string> {
+  return new Set(columns.filter(({ path }) => path.length === 1).map(({ path }) => String(path[0])));
+}
