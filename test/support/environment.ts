@@ -1,0 +1,22 @@
+import { devNull } from 'node:os';
+
+export const region = 'us-east-1';
+export const credentials = { accessKeyId: 'dummy', secretAccessKey: 'dummy' };
+
+const usersSetting = /^(?:AWS_|OPENSEARCH_|PGSPAN_(?!TEST_)|PG(?!SPAN_)[A-Z])/;
+
+/**
+ * Hides the user's accounts from this process and its children. No region is set, so a client that was given no
+ * settings fails before it sends anything.
+ */
+export function maskUserSettings(): void {
+  for (const name of Object.keys(process.env)) if (usersSetting.test(name)) delete process.env[name];
+  Object.assign(process.env, {
+    AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+    AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+    AWS_CONFIG_FILE: devNull,
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+  });
+}

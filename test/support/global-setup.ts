@@ -1,0 +1,10 @@
+import { maskUserSettings } from './environment.js';
+import { launchOpenSearch } from './launch-opensearch.js';
+
+/** Runs once before all tests, whose processes inherit its environment. */
+export default async function setUp(): Promise<() => Promise<void>> {
+  maskUserSettings();
+  const { url, stop } = await launchOpenSearch();
+  process.env.PGSPAN_TEST_OPENSEARCH_URL = url;
+  return stop;
+}
