@@ -1,0 +1,93 @@
+import type { Report, Session } from './session.js';
+
+function message(type: string, ...parts: Uint8Array[]): Buffer {
+  const bytes = Buffer.concat([Buffer.alloc(5, type), ...parts]);
+  bytes.writeInt32BE(bytes.length - 1, 1);
+  return bytes;
+}
+
+function int32(value: number): Buffer {
+  const bytes = Buffer.allocUnsafe(4);
+  bytes.writeInt32BE(value);
+  return bytes;
+}
+
+/** A NUL in the text, say from a record's key, would end it early and pass the rest off as further fields. */
+function string(text: string): Buffer {
+  return Buffer.from(`${text.replaceAll('\0', '\\u0000')}\0`);
+}
+
+export const encryptionRefused = Buffer.from('N');
+export const authenticationOk = message('R', int32(0));
+export const parseComplete = message('1');
+export const bindComplete = message('2');
+export const closeComplete = message('3');
+
+export const readyForQuery: Readonly<Record<Session['status'], Buffer>> = {
+  I: message('Z', Buffer.from('I')),
+  T: message('Z', Buffer.from('T')),
+  E: message('Z', Buffer.from('E')),
+};
+
+export function authenticationSasl(mechanism: string): Buffer {
+  return message('R', int32(10), string(mechanism), string(''));
+}
+
+export function authenticationSaslContinue(data: string): Buffer {
+  return message('R', int32(11), Buffer.from(data));
+}
+
+export function authenticationSaslFinal(data: string): Buffer {
+  return message('R', int32(12), Buffer.from(data));
+}
+
+export function negotiateProtocolVersion(version: number, unknownOptions: readonly string[]): Buffer {
+  return message('v', int32(version), int32(unknownOptions.length), ...unknownOptions.map(string));
+}
+
+export function backendKeyData(processId: number, secret: Buffer): Buffer {
+  return message('K', int32(processId), secret);
+}
+
+export function parameterStatus(name: string, value: string): Buffer {
+  return message('S', string(name), string(value));
+}
+
+const fieldTags = Object.entries({
+  detail: 'D',
+  hint: 'H',
+  position: 'P',
+  internalPosition: 'p',
+  internalQuery: 'q',
+  where: 'W',
+  schema: 's',
+  table: 't',
+  column: 'c',
+  dataType: 'd',
+  constraint: 'n',
+  file: 'F',
+  line: 'L',
+  routine: 'R',
+});
+
+function reportMessage(type: string, report: Report, defaultSeverity: string): Buffer {
+  const fields = report.fields as Readonly<Record<string, unknown>>;
+  const severity = fields.severity ?? defaultSeverity;
+  const tagged = [`S${severity}`, `V${severity}`, `C${report.code}`, `M${report.message}`];
+  for (const [name, tag] of fieldTags) {
+    if (fields[name] != null) tagged.push(`${tag}${fields[name]}`);
+  }
+  return message(type, ...tagged.map(string), string(''));
+}
+
+export function errorResponse(report: Report): Buffer {
+  return reportMessage('E', report, 'ERROR');
+}
+
+export function fatalResponse({ code, message, fields }: Report): Buffer {
+  return errorResponse({ code, message, fields: { ...fields, severity: 'FATAL' } });
+}
+
+export function noticeResponse(report: Report): Buffer {
+  return reportMessage('N', report, 'NOTICE');
+}

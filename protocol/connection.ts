@@ -1,0 +1,124 @@
+import type { Socket } from 'node:net';
+import { authenticate } from './authenticate.js';
+import { authenticationOk, backendKeyData, fatalResponse, noticeResponse, parameterStatus } from './backend.js';
+import type { CancelKeys } from './cancel-keys.js';
+import { Conversation } from './conversation.js';
+import { fatal, type Log, ProtocolState, toReport } from './errors.js';
+import { requestSizeLimit } from './frontend.js';
+import type { Limits } from './limits.js';
+import type { Verifier } from './scram.js';
+import type { Output, Report, Session, SessionFactory } from './session.js';
+import { readOpening, type Startup } from './startup.js';
+import { Wire } from './wire.js';
+
+/** What all connections of a server share. */
+export interface Service {
+  readonly database: string;
+  verifierOf(user: string): Verifier | undefined;
+  readonly openSession: SessionFactory;
+  readonly limits: Limits;
+  readonly log: Log;
+}
+
+/** One client, from its first byte to the end of its session. */
+export class Connection {
+  private readonly wire: Wire;
+  private readonly address: string | undefined;
+
+  constructor(
+    socket: Socket,
+    private readonly service: Service,
+    private readonly keys: CancelKeys,
+  ) {
+    this.wire = new Wire(socket);
+    this.address = socket.remoteAddress;
+  }
+
+  /** Resolves once the session, if there was one, has ended. Never rejects. */
+  async serve(): Promise<void> {
+    try {
+      const startup = await this.logIn();
+      if (startup) await this.converse(startup);
+    } catch (error) {
+      this.fail(error);
+    }
+    this.wire.close();
+  }
+
+  terminate(report: Report): void {
+    this.wire.send(fatalResponse(report));
+    this.wire.close();
+  }
+
+  private fail(error: unknown): void {
+    if (!this.wire.isOpen) return;
+    const { log } = this.service;
+    const report = toReport(error, log);
+    log.warn({ client: this.address, code: report.code }, `connection ended: ${report.message}`);
+    this.terminate(report);
+  }
+
+  private async logIn(): Promise<Startup | undefined> {
+    const { wire, service } = this;
+    const deadline = setTimeout(
+      () => this.fail(fatal(ProtocolState.queryCanceled, 'canceling authentication due to timeout')),
+      service.limits.loginMilliseconds,
+    );
+    try {
+      const opening = await readOpening(wire);
+      if (opening?.kind === 'cancel') this.keys.redeem(opening);
+      if (opening?.kind !== 'startup') return undefined;
+      return (await authenticate(wire, opening.user, service.verifierOf(opening.user))) ? opening : undefined;
+    } finally {
+      clearTimeout(deadline);
+    }
+  }
+
+  private admit({ database }: Startup): void {
+    const { service } = this;
+    if (database !== service.database) {
+      const hint = `Connect to the database "${service.database}".`;
+      throw fatal(ProtocolState.invalidCatalogName, `database "${database}" does not exist`, hint);
+    }
+    if (this.keys.size >= service.limits.connections) {
+      const hint = `The limit is ${service.limits.connections} connections.`;
+      throw fatal(ProtocolState.tooManyConnections, 'sorry, too many clients already', hint);
+    }
+  }
+
+  private async converse(startup: Startup): Promise<void> {
+    const { wire, service, keys } = this;
+    wire.send(authenticationOk);
+    this.admit(startup);
+    let session: Session | undefined;
+    const key = keys.issue(startup.secretBytes, () => session?.cancel());
+    try {
+      const login = { user: startup.user, processId: key.processId, settings: startup.settings };
+      session = await service.openSession(login, outputTo(wire));
+      wire.send(backendKeyData(key.processId, key.secret));
+      const running = new Conversation(wire, session, service.log).run(requestSizeLimit(service.limits.messageBytes));
+      // A client that leaves mid-statement must not wait for that statement to have its session ended.
+      await Promise.race([running.catch((error: unknown) => this.fail(error)), wire.closed]);
+      wire.close();
+    } finally {
+      keys.revoke(key);
+      await session?.end();
+    }
+  }
+}
+
+function outputTo(wire: Wire): Output {
+  return {
+    write(messages: Uint8Array): Promise<void> {
+      wire.send(messages);
+      return wire.drained();
+    },
+    notice(notice: Report): void {
+      wire.send(noticeResponse(notice));
+      wire.flush();
+    },
+    parameterStatus(name: string, value: string): void {
+      wire.send(parameterStatus(name, value));
+    },
+  };
+}

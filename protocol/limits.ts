@@ -1,0 +1,17 @@
+export interface Limits {
+  /** Logged-in connections. */
+  readonly connections: number;
+  /** From accepting a socket to a proven password. */
+  readonly loginMilliseconds: number;
+  /** A message that carries SQL, parameters or COPY data. */
+  readonly messageBytes: number;
+}
+
+export const defaultLimits: Limits = {
+  connections: 1000,
+  loginMilliseconds: 30_000,
+  messageBytes: 64 * 1024 * 1024,
+};
+
+/** Every other message, and all that is sent before login. Postgres has the same limit. */
+export const smallMessageBytes = 10_000;

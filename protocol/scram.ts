@@ -1,0 +1,92 @@
+import { createHash, createHmac, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
+import { saslprep } from '@mongodb-js/saslprep';
+import { fatal, ProtocolState } from './errors.js';
+
+export const scramMechanism = 'SCRAM-SHA-256';
+
+const defaultIterations = 4096;
+const saltBytes = 16;
+const keyBytes = 32;
+const mockSecret = randomBytes(keyBytes);
+
+/** What a server keeps of a password (RFC 5802). */
+export interface Verifier {
+  readonly iterations: number;
+  readonly salt: Buffer;
+  readonly storedKey: Buffer;
+  readonly serverKey: Buffer;
+}
+
+export function createVerifier(password: string): Verifier {
+  const salt = randomBytes(saltBytes);
+  const salted = pbkdf2Sync(normalize(password), salt, defaultIterations, keyBytes, 'sha256');
+  return {
+    iterations: defaultIterations,
+    salt,
+    storedKey: sha256(hmac(salted, 'Client Key')),
+    serverKey: hmac(salted, 'Server Key'),
+  };
+}
+
+/** Stands in for a user who does not exist. Its salt is as steady as a real one, and no password matches it. */
+export function mockVerifier(user: string): Verifier {
+  return {
+    iterations: defaultIterations,
+    salt: hmac(mockSecret, user).subarray(0, saltBytes),
+    storedKey: randomBytes(keyBytes),
+    serverKey: randomBytes(keyBytes),
+  };
+}
+
+export interface Challenge {
+  readonly serverFirst: string;
+  /** The server's last message if the client's proves the password, else undefined. */
+  verify(clientFinal: string): string | undefined;
+}
+
+/** Without TLS there is no channel to bind to. The user's name is the start-up packet's, as in Postgres. */
+const clientFirstPattern = /^([ny],,)(n=[^,]*,r=([\x21-\x2b\x2d-\x7e]+)(?:,.*)?)$/s;
+const clientFinalPattern = /^(c=([^,]*),r=([^,]*)(?:,.*)?),p=([A-Za-z0-9+/]{43}=)$/s;
+
+export function challenge(verifier: Verifier, clientFirst: string): Challenge {
+  const [, header = '', bare, clientNonce] = match(clientFirstPattern, clientFirst);
+  const nonce = clientNonce + randomBytes(18).toString('base64');
+  const serverFirst = `r=${nonce},s=${verifier.salt.toString('base64')},i=${verifier.iterations}`;
+  return {
+    serverFirst,
+    verify(clientFinal: string): string | undefined {
+      const [, withoutProof, binding, echoedNonce, proof = ''] = match(clientFinalPattern, clientFinal);
+      if (binding !== btoa(header) || echoedNonce !== nonce) {
+        throw fatal(ProtocolState.protocolViolation, 'SCRAM response does not match the challenge');
+      }
+      const transcript = `${bare},${serverFirst},${withoutProof}`;
+      const signature = hmac(verifier.storedKey, transcript);
+      const clientKey = Buffer.from(proof, 'base64').map((byte, index) => byte ^ signature.readUInt8(index));
+      if (!timingSafeEqual(sha256(clientKey), verifier.storedKey)) return undefined;
+      return `v=${hmac(verifier.serverKey, transcript).toString('base64')}`;
+    },
+  };
+}
+
+function match(pattern: RegExp, message: string): RegExpExecArray {
+  const parts = pattern.exec(message);
+  if (!parts) throw fatal(ProtocolState.protocolViolation, 'malformed SCRAM message');
+  return parts;
+}
+
+/** libpq uses a password that SASLprep prohibits as it stands, so the server must too. */
+function normalize(password: string): string {
+  try {
+    return saslprep(password) || password;
+  } catch {
+    return password;
+  }
+}
+
+function hmac(key: Uint8Array, text: string): Buffer {
+  return createHmac('sha256', key).update(text).digest();
+}
+
+function sha256(bytes: Uint8Array): Buffer {
+  return createHash('sha256').update(bytes).digest();
+}

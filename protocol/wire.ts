@@ -1,0 +1,118 @@
+import type { Socket } from 'node:net';
+import { type Frame, FrameReader, type SizeLimit } from './frames.js';
+
+/** The socket is read this far ahead of a running statement, which is how a disconnect gets noticed. */
+const readAheadBytes = 1024 * 1024;
+/** Output is held until a flush or until there is this much. */
+const coalesceBytes = 32 * 1024;
+/** Closing over unread input resets the connection, and the client might never see its last error. */
+const lingerMilliseconds = 1000;
+
+const ready = Promise.resolve();
+
+/** A socket as frames in and messages out, with backpressure both ways. */
+export class Wire {
+  /** Resolves as soon as either side has ended the conversation. */
+  readonly closed: Promise<void>;
+  private open = true;
+  private readonly frames = new FrameReader();
+  private held: Uint8Array[] = [];
+  private heldBytes = 0;
+  private congestion: Promise<void> | undefined;
+  private onInput: (() => void) | undefined;
+  private onDrain: (() => void) | undefined;
+  private onClose: (() => void) | undefined;
+
+  constructor(private readonly socket: Socket) {
+    this.closed = new Promise((resolve) => {
+      this.onClose = resolve;
+    });
+    socket.setNoDelay(true).setKeepAlive(true, 60_000);
+    socket.on('data', (chunk: Buffer) => this.receive(chunk));
+    socket.on('drain', () => this.relieve());
+    for (const event of ['end', 'error', 'close']) socket.on(event, () => this.close());
+  }
+
+  get isOpen(): boolean {
+    return this.open;
+  }
+
+  get nextType(): string | undefined {
+    return this.frames.nextType;
+  }
+
+  /** The next frame, or undefined once the connection is closed. */
+  read(limit: SizeLimit): Promise<Frame | undefined> {
+    return this.awaitFrame(() => this.frames.next(limit));
+  }
+
+  readUntyped(maxBytes: number): Promise<Frame | undefined> {
+    return this.awaitFrame(() => this.frames.nextUntyped(maxBytes));
+  }
+
+  /** Keeps the bytes without copying them: the caller must not reuse them. */
+  send(messages: Uint8Array): void {
+    if (!this.open) return;
+    this.held.push(messages);
+    this.heldBytes += messages.length;
+    if (this.heldBytes >= coalesceBytes) this.flush();
+  }
+
+  flush(): void {
+    const { held, socket } = this;
+    const [first] = held;
+    if (first === undefined) return;
+    this.held = [];
+    this.heldBytes = 0;
+    if (!socket.write(held.length === 1 ? first : Buffer.concat(held))) {
+      this.congestion ??= new Promise((resolve) => {
+        this.onDrain = resolve;
+      });
+    }
+  }
+
+  /** Resolves when the client is ready for more, or gone. */
+  drained(): Promise<void> {
+    return this.congestion ?? ready;
+  }
+
+  close(): void {
+    if (!this.open) return;
+    this.open = false;
+    const { socket } = this;
+    if (socket.writable) {
+      this.flush();
+      socket.end().resume();
+    }
+    setTimeout(() => socket.destroy(), lingerMilliseconds).unref();
+    this.relieve();
+    this.onInput?.();
+    this.onClose?.();
+  }
+
+  private async awaitFrame(take: () => Frame | undefined): Promise<Frame | undefined> {
+    // A client that does not read its answers gets no new ones.
+    if (this.congestion) await this.congestion;
+    while (this.open) {
+      const frame = take();
+      if (frame) return frame;
+      this.socket.resume();
+      await new Promise<void>((resolve) => {
+        this.onInput = resolve;
+      });
+    }
+    return undefined;
+  }
+
+  private receive(chunk: Buffer): void {
+    if (!this.open) return;
+    this.frames.push(chunk);
+    if (this.frames.buffered >= readAheadBytes) this.socket.pause();
+    this.onInput?.();
+  }
+
+  private relieve(): void {
+    this.congestion = undefined;
+    this.onDrain?.();
+  }
+}
