@@ -48,7 +48,7 @@ export interface Relay extends RelayOptions {
   readonly url: string;
   readonly log: readonly Exchange[];
   /** The ids of the points in time that were opened through this relay and not closed. */
-  readonly openPits: ReadonlySet<string>;
+  readonly openPits: Set<string>;
   counts(): Tally;
   /** Empties the log, and with it the counts. */
   reset(): void;

@@ -1,0 +1,36 @@
+import type { Cleanup } from '../support/cleanup.js';
+import { startDynalite } from '../support/dynalite.js';
+import { loadDynamo } from '../support/load-dynamodb.js';
+import { loadOpenSearch } from '../support/load-opensearch.js';
+import { openSearchUrl } from '../support/opensearch.js';
+import { configFor, type RunningPgspan, startPgspan, uniquePrefix } from '../support/pgspan.js';
+import { type Relay, startRelay } from '../support/relay.js';
+import type { PlainPostgres } from './plain-postgres.js';
+import { type TableShape, tableShapes } from './shapes.js';
+import { type Suite, withDataset } from './suite.js';
+
+/** One suite's data twice over: in the stores behind pgspan, and in plain Postgres. */
+export interface Rig {
+  readonly suite: Suite;
+  readonly tables: readonly TableShape[];
+  readonly pgspan: RunningPgspan;
+  readonly relays: readonly Relay[];
+  readonly plain: PlainPostgres;
+}
+
+export async function startRig(given: Suite, plain: PlainPostgres, cleanup: Cleanup): Promise<Rig> {
+  const suite = withDataset(given);
+  const prefix = uniquePrefix('differential');
+  const dynalite = cleanup.use(await startDynalite());
+  cleanup.defer(await loadOpenSearch(openSearchUrl(), prefix, suite.opensearch));
+  await loadDynamo(dynalite.client, suite.dynamodb);
+
+  const dynamoRelay = cleanup.use(await startRelay(dynalite.endpoint));
+  const searchRelay = cleanup.use(await startRelay(openSearchUrl()));
+  const endpoints = { dynamodb: dynamoRelay.url, opensearch: searchRelay.url, prefix };
+  const pgspan = cleanup.use(await startPgspan(configFor(suite, endpoints, suite.config)));
+
+  const tables = await tableShapes(pgspan);
+  await plain.load(suite, prefix, tables);
+  return { suite, tables, pgspan, relays: [dynamoRelay, searchRelay], plain };
+}
