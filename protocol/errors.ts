@@ -12,6 +12,7 @@ export const ProtocolState = {
   programLimitExceeded: '54000',
   queryCanceled: '57014',
   adminShutdown: '57P01',
+  cannotConnectNow: '57P03',
   internalError: 'XX000',
 } as const;
 

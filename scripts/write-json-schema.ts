@@ -1,0 +1,4 @@
+import { writeFileSync } from 'node:fs';
+import { jsonSchema } from '../src/config/json-schema.js';
+
+writeFileSync(new URL('../pgspan.schema.json', import.meta.url), JSON.stringify(jsonSchema(), null, 2));

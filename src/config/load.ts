@@ -1,0 +1,62 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { loadSharedConfigFiles } from '@smithy/core/config';
+import { UserError } from '../user-error.js';
+import { type Config, defaultConfigFile, type Environment } from './config.js';
+import { schemasFromEnvironment } from './environment.js';
+import { readYaml } from './read-yaml.js';
+import { toSchemaConfig } from './schemas.js';
+
+interface Origin {
+  /** The name that errors give the text. */
+  readonly file?: string;
+  /** The region of the current profile in the shared AWS files. */
+  readonly sharedRegion?: string;
+}
+
+export function parseConfig(yamlText: string, env: Environment, origin: Origin = {}): Config {
+  const { server, ...settings } = readYaml(yamlText, env, origin.file ?? defaultConfigFile);
+  const schemas = settings.schemas?.size ? settings.schemas : schemasFromEnvironment(env, origin.sharedRegion);
+  return {
+    server: {
+      host: server.host,
+      port: server.port,
+      password: env.PGSPAN_PASSWORD || server.password,
+      allowPlaintext: server.allow_plaintext,
+      maxConnections: server.max_connections,
+      workers: server.workers,
+    },
+    refreshSeconds: settings.refresh_seconds,
+    schemas: [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env)),
+    views: [...(settings.views ?? [])].map(([name, sql]) => ({ name, sql })),
+  };
+}
+
+/** Reads the given file, else ./pgspan.yaml if there is one, else the environment alone. */
+export async function loadConfig(givenFile: string | undefined, env: Environment): Promise<Config> {
+  const file = givenFile ?? (existsSync(defaultConfigFile) ? defaultConfigFile : undefined);
+  if (file === undefined) return environmentConfig(env);
+  return parseConfig(await readText(file), env, { file, sharedRegion: await readSharedRegion(env) });
+}
+
+export async function environmentConfig(env: Environment): Promise<Config> {
+  return parseConfig('version: 1', env, { sharedRegion: await readSharedRegion(env) });
+}
+
+async function readText(file: string): Promise<string> {
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
+  } catch (error) {
+    throw new UserError(`cannot read ${file} as UTF-8 text: ${(error as Error).message}`);
+  }
+}
+
+/** The SDK's own look-up would go on to ask the instance metadata service, which stalls a start outside AWS. */
+async function readSharedRegion(env: Environment): Promise<string | undefined> {
+  const { configFile, credentialsFile } = await loadSharedConfigFiles({
+    configFilepath: env.AWS_CONFIG_FILE || undefined,
+    filepath: env.AWS_SHARED_CREDENTIALS_FILE || undefined,
+  });
+  const profile = env.AWS_PROFILE || 'default';
+  return credentialsFile[profile]?.region || configFile[profile]?.region || undefined;
+}

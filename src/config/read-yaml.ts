@@ -1,0 +1,119 @@
+import {
+  type Document,
+  type ErrorCode,
+  isAlias,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from 'yaml';
+import type { z } from 'zod';
+import { UserError } from '../user-error.js';
+import type { Environment } from './config.js';
+import { type FileSettings, fileFormat } from './format.js';
+import { expandVariables } from './variables.js';
+
+const maxLength = 4_000_000;
+const maxProblemsShown = 10;
+const quoteIt = 'put a value with special characters in quotes';
+
+/** The parser's own messages can quote the text, which may be a password. */
+const syntaxAdvice: Partial<Record<ErrorCode, string>> = {
+  DUPLICATE_KEY: 'this key is given twice',
+  TAB_AS_INDENT: 'indent with spaces, not tabs',
+  MULTIPLE_DOCS: 'the file must hold one YAML document',
+  BAD_DQ_ESCAPE: 'unknown escape in double quotes; use single quotes',
+  MISSING_CHAR: 'a quote, bracket, comma, colon or space is missing',
+};
+
+interface Problem {
+  readonly offset: number;
+  readonly message: string;
+}
+
+/** Parses and checks the file. Its errors give places and keys, never values. */
+export function readYaml(yamlText: string, env: Environment, file: string): FileSettings {
+  if (yamlText.length > maxLength) throw new UserError(`${file}: longer than the limit of ${maxLength} characters`);
+  // YAML counts a lone CR as a line break, and this parser does not.
+  const source = yamlText.replace(/\r\n?/g, '\n');
+  const lineCounter = new LineCounter();
+  const describe = ({ offset, message }: Problem): string => {
+    const line = lineCounter.linePos(offset).line || 1;
+    const invisible = source.split('\n')[line - 1]?.includes('\u00a0');
+    return `${file}:${line}: ${message}${invisible ? ' (this line has a no-break space; use a plain one)' : ''}`;
+  };
+  const refuse = (problems: Problem[]): UserError => {
+    const first = problems.sort((a, b) => a.offset - b.offset).slice(0, maxProblemsShown);
+    return new UserError([...new Set(first.map(describe))].join('\n'));
+  };
+
+  const document = parseDocument(source, { lineCounter, prettyErrors: false, stringKeys: true, merge: true });
+  const [syntaxError] = [...document.errors, ...document.warnings];
+  if (syntaxError) {
+    const advice = syntaxAdvice[syntaxError.code] ?? `check the indentation, and ${quoteIt}`;
+    throw refuse([{ offset: syntaxError.pos[0], message: `invalid YAML: ${advice}` }]);
+  }
+  const unresolved = resolveReferences(document, env);
+  if (unresolved.length > 0) throw refuse(unresolved);
+
+  let data: unknown;
+  try {
+    data = document.toJS() ?? {};
+  } catch {
+    throw refuse([{ offset: 0, message: 'invalid YAML: too many aliases, or a merge of something that has no keys' }]);
+  }
+  const result = fileFormat.safeParse(data);
+  if (result.success) return result.data;
+  throw refuse(result.error.issues.flatMap(narrow).map((issue) => locate(document, issue)));
+}
+
+function resolveReferences(document: Document, env: Environment): Problem[] {
+  const problems: Problem[] = [];
+  const complainAt = (node: unknown) => (message: string) => void problems.push({ offset: offsetOf(node), message });
+  const views = document.get('views', true);
+  visit(document, (key, node) => {
+    // SQL has its own uses for dollars and braces.
+    if (node === views) return visit.SKIP;
+    if (isScalar(node) && key !== 'key' && typeof node.value === 'string') {
+      node.value = expandVariables(node.value, env, complainAt(node));
+    }
+    if (isAlias(node) && !node.resolve(document)) complainAt(node)(`invalid YAML: unknown alias; ${quoteIt}`);
+    return undefined;
+  });
+  return problems;
+}
+
+/** Of a union's alternatives, the one that got past the value's outer shape is the one that the user meant. */
+function narrow(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union') return [issue];
+  const meant = issue.errors.find((issues) =>
+    issues.some(({ code, path }) => path.length > 0 || code === 'unrecognized_keys'),
+  );
+  return meant?.flatMap((inner) => narrow({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
+}
+
+function locate(document: Document, issue: z.core.$ZodIssue): Problem {
+  const steps = issue.code === 'unrecognized_keys' ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
+  let node: unknown = document.contents;
+  let offset = offsetOf(node);
+  for (const step of steps) {
+    const child = childOf(node, step);
+    if (!child) break;
+    offset = offsetOf(isPair(child) ? child.key : child);
+    node = isPair(child) ? child.value : child;
+  }
+  return { offset, message: issue.path.length > 0 ? `${issue.path.join('.')}: ${issue.message}` : issue.message };
+}
+
+function childOf(node: unknown, step: PropertyKey): unknown {
+  if (isMap(node)) return node.items.find(({ key }) => isScalar(key) && key.value === step);
+  return isSeq(node) ? node.items[Number(step)] : undefined;
+}
+
+function offsetOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0;
+}
