@@ -1,0 +1,28 @@
+import { lookup } from 'node:dns/promises';
+import { BlockList } from 'node:net';
+import type { ServerConfig } from './config/config.js';
+import { UserError } from './user-error.js';
+
+const loopback = new BlockList();
+loopback.addSubnet('127.0.0.0', 8);
+loopback.addAddress('::1', 'ipv6');
+
+/** The server binds the very address that was checked, so a name cannot mean one thing here and another there. */
+export async function resolveListenAddress({ host, allowPlaintext }: ServerConfig): Promise<string> {
+  const { address, family } = await lookup(host).catch(() => {
+    throw new UserError(`cannot listen on "${host}": no such host. Give an address of this machine, without a port.`);
+  });
+  if (allowPlaintext || loopback.check(address, family === 6 ? 'ipv6' : 'ipv4')) return address;
+  throw new UserError(
+    `refusing to listen on ${host}: pgspan has no TLS, so statements and results would cross the network unencrypted. ` +
+      'On a network that you trust, pass --allow-plaintext or set server.allow_plaintext.',
+  );
+}
+
+export function explainListenFailure(error: NodeJS.ErrnoException, { host, port }: ServerConfig): UserError {
+  const cause =
+    error.code === 'EADDRINUSE' ? 'the port is in use, perhaps by Postgres or another pgspan' : error.message;
+  const remedy =
+    error.code === 'EADDRNOTAVAIL' ? 'host with --host' : 'port with --port, or any free one with --port 0';
+  return new UserError(`cannot listen on ${host}:${port}: ${cause}. Choose another ${remedy}.`);
+}

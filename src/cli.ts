@@ -1,0 +1,51 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { defaultConfigFile } from './config/config.js';
+
+const { version, description } = createRequire(import.meta.url)('../../package.json');
+const configOption = new Option(
+  '-c, --config <file>',
+  `configuration file (default: ./${defaultConfigFile} if present)`,
+);
+
+// Each command is imported when it runs, so that --help loads neither Postgres nor an SDK.
+const program = new Command('pgspan')
+  .description(description)
+  .version(version)
+  .addHelpText(
+    'after',
+    '\nWithout a configuration file, set AWS_REGION for DynamoDB and OPENSEARCH_URL for OpenSearch.',
+  );
+
+program
+  .command('serve')
+  .description('serve the stores to Postgres clients')
+  .option('-p, --port <number>', 'port to listen on, 0 for any free one (default: 5432)')
+  .option('--host <host>', 'address to listen on (default: 127.0.0.1)')
+  .option('--allow-plaintext', 'allow a host beyond loopback, though traffic is not encrypted')
+  .addOption(configOption)
+  .action(async (options) => (await import('./commands/serve.js')).serve(options));
+
+program
+  .command('query')
+  .description('run SQL and print its result, without a server')
+  .argument('<sql>', 'one or more statements')
+  .addOption(new Option('-f, --format <format>', 'output format').choices(['table', 'csv', 'json']).default('table'))
+  .addOption(configOption)
+  .action(async (sql, options) => (await import('./commands/query.js')).query(sql, options));
+
+program
+  .command('init')
+  .description('write a configuration file from what the stores hold')
+  .option('-o, --output <file>', 'file to write', defaultConfigFile)
+  .option('--force', 'overwrite the file if it exists')
+  .action(async (options) => (await import('./commands/init.js')).init(options));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const { describeProblem } = await import('./output/problem.js');
+  process.stderr.write(describeProblem(error));
+  process.exitCode = 1;
+}

@@ -1,0 +1,64 @@
+import { isReport } from '../../protocol/errors.js';
+import type { Output, Session } from '../../protocol/session.js';
+import { loadConfig } from '../config/load.js';
+import { describeProblem } from '../output/problem.js';
+import { ProgressLine } from '../output/progress.js';
+import { type Format, ResultPrinter } from '../output/results.js';
+import { account, startFederation } from '../stores.js';
+import { trapSignals } from './signals.js';
+
+export interface QueryOptions {
+  readonly config?: string;
+  readonly format: Format;
+}
+
+export async function query(sql: string, options: QueryOptions): Promise<void> {
+  const onSignal = trapSignals();
+  const config = await loadConfig(options.config, process.env);
+  const progress = new ProgressLine(process.stderr);
+  const printer = new ResultPrinter(options.format, process.stdout, () => progress.clear());
+  const warn = (problem: unknown): void => progress.print(describeProblem(problem, { severity: 'WARNING' }));
+  const output: Output = {
+    write: (messages) => printer.write(messages),
+    notice: (notice) => progress.print(describeProblem(notice, { severity: 'NOTICE' })),
+    parameterStatus() {},
+  };
+
+  const federation = await progress.during(
+    () => 'discovering tables',
+    startFederation({ ...config, refreshSeconds: 0 }, warn),
+  );
+  let session: Session | undefined;
+  let stopped = false;
+  const stop = (exitCode: number): void => {
+    stopped = true;
+    process.exitCode = exitCode;
+    printer.abandon();
+    session?.cancel();
+  };
+  onSignal(stop);
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    // A reader such as `head` has all it wants.
+    if (error.code === 'EPIPE') return stop(0);
+    progress.print(`pgspan: cannot write the result: ${error.message}\n`);
+    stop(1);
+  });
+
+  try {
+    const opened = await federation.openSession({ user: account, processId: process.pid, settings: new Map() }, output);
+    session = opened;
+    if (!stopped) await progress.during(() => describeReads(opened.progress()), opened.query(sql));
+  } catch (error) {
+    if (!isReport(error)) throw error;
+    if (stopped) return;
+    progress.print(describeProblem(error, { sql }));
+    process.exitCode = 1;
+  } finally {
+    await session?.end();
+    await federation.close();
+  }
+}
+
+function describeReads({ requests, records, readUnits }: Record<'requests' | 'records' | 'readUnits', number>): string {
+  return `${records.toLocaleString()} records, ${requests.toLocaleString()} requests, ${readUnits.toLocaleString()} read units`;
+}
