@@ -1,0 +1,169 @@
+import { namesWithColumns, type Path, type PlacedColumn } from '../../../catalog/columns.js';
+import type { Value } from '../../../catalog/table.js';
+import { converterFor, dateOf, scalarConverter } from '../../../catalog/values/convert.js';
+import { ExactNumber, isList, memberOf, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
+import type { Layout } from '../layout.js';
+import { typeOf } from '../mapping.js';
+import type { Hit } from '../response.js';
+import { plainDateReader, restoredDate } from './dates.js';
+import { leavesOf, objectAt, valueAt } from './source-path.js';
+
+/**
+ * A `quick` search asks for the wanted fields alone. OpenSearch then passes their numbers through doubles, so 1.50
+ * arrives as 1.5. A `careful` one asks for `_source` untouched, and for OpenSearch's own reading of dates.
+ */
+export type Care = 'quick' | 'careful';
+
+/** A quick search met a value that takes a careful one. */
+export class NeedsCare extends Error {}
+
+export interface ColumnReader {
+  read(hit: Hit): Value | null;
+  /** What to ask of `_source`. Undefined for all of it, untouched. */
+  readonly includes: readonly string[] | undefined;
+  /** The field that OpenSearch is to read as a date. */
+  readonly dateField?: string;
+}
+
+const noSource: StoredObject = {};
+
+const metaReaders = new Map<string, ColumnReader['read']>([
+  ['_id', (hit) => hit._id],
+  ['_index', (hit) => hit._index],
+  ['_routing', (hit) => hit._routing ?? ''],
+]);
+
+/** The dotted name of the field that a path leads to, following an alias field. */
+export function fieldPath(layout: Layout, path: Path): string {
+  const name = path.join('.');
+  return layout.properties(name).find(({ type }) => type === 'alias')?.path ?? name;
+}
+
+export function columnReader(
+  column: PlacedColumn,
+  allColumns: readonly PlacedColumn[],
+  layout: Layout,
+  care: Care,
+): ColumnReader {
+  if (column.path.length === 0) return extraReader(column, allColumns);
+  const name = fieldPath(layout, column.path);
+  const meta = metaReaders.get(name);
+  if (meta) {
+    const convert = converterFor(column);
+    return { read: (hit) => convert(meta(hit)), includes: [] };
+  }
+
+  const path = name === column.path.join('.') ? column.path.flatMap(splitAtDots) : name.split('.');
+  const position = path.findIndex((step) => typeof step === 'number');
+  const includes = [(position < 0 ? path : path.slice(0, position)).join('.')];
+  const types = layout.properties(name).map(typeOf);
+  const isAll = (test: RegExp): boolean => types.length > 0 && types.every((type) => test.test(type));
+  const find = finder(column, path, layout, isAll(/^(?:byte|short|integer|double|.*long|.*float)$/));
+
+  if (isAll(/^date(?:_nanos)?$/) && (column.type === 'timestamptz' || column.type === 'date') && !column.format) {
+    return { ...dateReader(column, name, find, layout, care), includes };
+  }
+  const convert = converterFor(column);
+  if (isAll(/^binary$/) && column.type === 'bytea')
+    return { read: (hit) => convert(decodeBase64(find(hit))), includes };
+  if (column.type === 'double precision' || column.type === 'real') {
+    return { read: (hit) => convert(find(hit)), includes };
+  }
+  if (care === 'careful' || ['jsonb', 'numeric', 'bytea'].includes(column.type)) {
+    return { read: (hit) => convert(find(hit)), includes: undefined };
+  }
+  const read = (hit: Hit): Value | null => {
+    const value = find(hit);
+    if (typeof value !== 'string' && mayBeRespelled(value)) throw new NeedsCare();
+    return convert(value);
+  };
+  return { read, includes };
+}
+
+function splitAtDots(step: string | number): Path {
+  return typeof step === 'string' ? step.split('.') : [step];
+}
+
+type Finder = (hit: Hit) => Stored | undefined;
+
+function finder(column: PlacedColumn, path: Path, layout: Layout, holdsNumbers: boolean): Finder {
+  const name = path.join('.');
+  let find: Finder = (hit) => valueAt(hit._source ?? noSource, path);
+  if (path.length === 1) {
+    const lookUp = column.type === 'jsonb' ? objectAt : memberOf;
+    find = (hit) => lookUp(hit._source ?? noSource, name);
+  }
+  if (layout.properties(name).some(({ type }) => type === 'constant_keyword')) {
+    return (hit) => find(hit) ?? layout.propertyIn(hit._index, name)?.value;
+  }
+  if (!holdsNumbers || column.type === 'text' || column.type === 'jsonb') return find;
+  // The empty string is how OpenSearch lets a number be left blank.
+  return (hit) => {
+    const value = find(hit);
+    return value === '' ? null : value;
+  };
+}
+
+function mayBeRespelled(value: Stored | undefined): boolean {
+  if (typeof value === 'number') return !Number.isSafeInteger(value);
+  if (value instanceof ExactNumber) return /[.e]/i.test(value.text);
+  return isList(value) && value.some(mayBeRespelled);
+}
+
+function decodeBase64(value: Stored | undefined): Stored | undefined {
+  if (isList(value)) return value.map((element) => decodeBase64(element) ?? null);
+  if (typeof value !== 'string') return value;
+  // Unless it has doc values, a binary field takes any text. That stays as it is.
+  return /^[\w+/\s-]*={0,2}\s*$/.test(value) ? Buffer.from(value, 'base64') : value;
+}
+
+function dateReader(
+  column: PlacedColumn,
+  name: string,
+  find: Finder,
+  layout: Layout,
+  care: Care,
+): Omit<ColumnReader, 'includes'> {
+  const narrow = (timestamp: Value | undefined): Value | undefined =>
+    column.type === 'date' ? dateOf(timestamp) : timestamp;
+  const readPlain = plainDateReader(layout.properties(name));
+  if (readPlain && care === 'quick') {
+    const convert = converterFor(column, (value) => {
+      const timestamp = readPlain(value);
+      if (timestamp === undefined && !isList(value)) throw new NeedsCare();
+      return narrow(timestamp);
+    });
+    const read = (hit: Hit): Value | null => {
+      if (!layout.mappings.has(hit._index)) throw new NeedsCare();
+      return convert(find(hit));
+    };
+    return { read };
+  }
+
+  const readIso = scalarConverter('timestamptz');
+  const read = (hit: Hit): Value | null => {
+    const value = find(hit);
+    const stored = leavesOf(value);
+    const readings = hit.fields?.[name] ?? [];
+    // OpenSearch leaves out what it cannot read, and the rest can then not be paired up.
+    const paired = new Map(readings.length === stored.length ? stored.map((each, at) => [each, readings[at]]) : []);
+    return converterFor(column, (each) => {
+      const reading = paired.get(each);
+      const plain = layout.mappings.has(hit._index) ? readPlain?.(each) : undefined;
+      return narrow(plain ?? (reading ? restoredDate(reading, each) : readIso(each)));
+    })(value);
+  };
+  return { read, dateField: name };
+}
+
+function extraReader(column: PlacedColumn, allColumns: readonly PlacedColumn[]): ColumnReader {
+  const placed = namesWithColumns(allColumns);
+  const objects = namesWithColumns(allColumns.filter(({ type }) => type === 'jsonb'));
+  const isPlaced = (name: string): boolean => placed.has(name) || objects.has(name.split('.', 1).join());
+  const convert = converterFor(column);
+  const read = ({ _source: source = noSource }: Hit): Value | null => {
+    const rest = Object.keys(source).filter((name) => !isPlaced(name));
+    return rest.length === 0 ? null : convert(Object.fromEntries(rest.map((name) => [name, source[name] ?? null])));
+  };
+  return { read, includes: undefined };
+}

@@ -1,0 +1,39 @@
+import type { Row, Value } from '../../../catalog/table.js';
+import { Misfit, misfitError } from '../../../catalog/values/misfit.js';
+import type { StoredObject } from '../../../catalog/values/stored.js';
+import type { IndexTable } from '../index-table.js';
+import type { Layout } from '../layout.js';
+import type { Hit } from '../response.js';
+import { type Care, columnReader } from './column-reader.js';
+
+export interface Decoder {
+  /** The members of a search that fetch what `decode` needs. */
+  readonly projection: StoredObject;
+  decode(hit: Hit): Row;
+}
+
+export function decoderFor(table: IndexTable, names: readonly string[], layout: Layout, care: Care): Decoder {
+  const columns = names.map((name) => table.column(name));
+  const readers = columns.map((column) => columnReader(column, table.columns, layout, care));
+  const includes = [...new Set(readers.flatMap((reader) => reader.includes ?? []))];
+  const fields = readers.flatMap(({ dateField: field }) =>
+    field === undefined ? [] : [{ field, format: 'strict_date_optional_time_nanos' }],
+  );
+  const wholeSource = readers.some((reader) => reader.includes === undefined);
+
+  return {
+    projection: { _source: wholeSource || (includes.length > 0 && includes), ...(fields.length > 0 && { fields }) },
+    decode(hit) {
+      const row: (Value | null)[] = [];
+      try {
+        for (const reader of readers) row.push(reader.read(hit));
+        return row;
+      } catch (error) {
+        const column = columns[row.length];
+        if (!(error instanceof Misfit && column)) throw error;
+        const key = `_id = ${JSON.stringify(hit._id)}${hit._index === layout.target ? '' : ` in ${hit._index}`}`;
+        throw misfitError(error, { schema: table.schema, table: table.name, key, column });
+      }
+    },
+  };
+}

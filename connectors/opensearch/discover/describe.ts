@@ -1,0 +1,83 @@
+import { assembleColumns, type FoundColumn, type PlacedColumn } from '../../../catalog/columns.js';
+import type { TableDeclaration } from '../../../catalog/declarations.js';
+import type { Table } from '../../../catalog/table.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import type { Cluster } from '../cluster.js';
+import { leavesOf, valueAt } from '../decode/source-path.js';
+import { IndexTable } from '../index-table.js';
+import { Layout } from '../layout.js';
+import { gapsAfterChange } from '../layout-watch.js';
+import { foundColumns } from './found-columns.js';
+import type { Listed } from './listing.js';
+import type { Subject, Survey } from './survey.js';
+
+export interface Candidate extends Subject {
+  readonly declaration: TableDeclaration;
+  readonly listed: Listed | undefined;
+}
+
+export interface Described {
+  readonly index: IndexTable;
+  readonly table: Table;
+}
+
+export function describeTable(
+  cluster: Cluster,
+  schema: string,
+  { declaration, listed, layout: mapped, settings }: Candidate,
+  survey: Survey,
+  previous: Described | undefined,
+): Described {
+  const { target, mappings, evidence } = mapped;
+  const gaps = new Set([...survey.gaps, ...(previous ? gapsAfterChange(previous.index.watch.layout, mapped) : [])]);
+  const layout = new Layout(target, mappings, { ...evidence, gaps });
+
+  const kind = listed?.kind ?? (mappings.has(target) ? 'index' : 'pattern');
+  const spansIndexes = kind !== 'index' && (kind !== 'alias' || mappings.size > 1);
+  const keys = [
+    keyColumn('_id', "The document's id"),
+    ...(spansIndexes ? [keyColumn('_index', 'The index that holds the document')] : []),
+    ...(survey.routed ? [keyColumn('_routing', "The document's custom routing, or empty")] : []),
+  ];
+  const columns = assembleColumns([...keys, ...foundColumns(layout, survey)], declaration, previous?.index.columns);
+  const statistics = {
+    documents: survey.documents,
+    distinct: new Map(columns.map((column) => [column.name, estimateDistinct(column, survey)])),
+  };
+
+  const { name } = declaration;
+  return {
+    index: new IndexTable(cluster, schema, name, columns, layout, settings, statistics),
+    table: {
+      schema,
+      name,
+      columns,
+      primaryKey: columns.filter(isKey).map((column) => column.name),
+      estimatedRows: survey.documents,
+      comment: `OpenSearch ${kind} ${target}${kind === 'index' ? '' : ` (indexes: ${mappings.size})`}`,
+    },
+  };
+}
+
+function keyColumn(name: string, comment: string): FoundColumn {
+  return { name, type: 'text', array: false, comment };
+}
+
+function isKey({ name, path }: PlacedColumn): boolean {
+  return ['_id', '_index', '_routing'].includes(name) && path.join() === name;
+}
+
+/** The estimator of Haas and Stokes, which Postgres's ANALYZE uses too. */
+function estimateDistinct({ path, type }: PlacedColumn, { sample, documents }: Survey): number {
+  const counts = new Map<string, number>();
+  for (const { _source: source = {} } of type === 'jsonb' ? [] : sample) {
+    for (const leaf of leavesOf(valueAt(source, path))) {
+      const key = jsonText(leaf, String);
+      counts.set(key, (counts.get(key) ?? 0) + 1);
+    }
+  }
+  if (counts.size === 0) return Math.max(1, documents);
+  const seen = [...counts.values()].reduce((sum, count) => sum + count, 0);
+  const once = [...counts.values()].filter((count) => count === 1).length;
+  return (seen * counts.size) / (seen - once + (once * sample.length) / Math.max(documents, sample.length));
+}

@@ -1,0 +1,88 @@
+import type { FoundColumn } from '../../../catalog/columns.js';
+import type { ScalarType } from '../../../catalog/table.js';
+import { scalarConverter } from '../../../catalog/values/convert.js';
+import { isList, isObject, type Stored } from '../../../catalog/values/stored.js';
+import { fieldPath } from '../decode/column-reader.js';
+import { leavesOf, valueAt } from '../decode/source-path.js';
+import type { Layout } from '../layout.js';
+import { isInSource, typeOf } from '../mapping.js';
+import type { Survey } from './survey.js';
+
+const mappingTypes: [ScalarType, string[]][] = [
+  [
+    'text',
+    ['keyword', 'text', 'constant_keyword', 'wildcard', 'match_only_text', 'search_as_you_type', 'ip', 'version'],
+  ],
+  ['smallint', ['byte', 'short']],
+  ['integer', ['integer']],
+  ['bigint', ['long']],
+  ['numeric', ['unsigned_long']],
+  // `_source` keeps 19.99 as it was written, and as a real that would not equal 19.99.
+  ['double precision', ['double', 'float', 'half_float', 'scaled_float']],
+  ['boolean', ['boolean']],
+  ['timestamptz', ['date', 'date_nanos']],
+  ['bytea', ['binary']],
+  ['real', ['knn_vector']],
+];
+const columnTypes = new Map(mappingTypes.flatMap(([type, names]) => names.map((name) => [name, type])));
+
+/** Each holds all values of those before it. */
+const wideningNumbers: readonly ScalarType[] = ['smallint', 'integer', 'bigint', 'numeric'];
+
+/** The mapped fields, typed by their mappings and by what the survey saw in them. */
+export function foundColumns(layout: Layout, survey: Survey): FoundColumn[] {
+  const children = new Map<string, string[]>();
+  for (const path of layout.paths()) {
+    if (![...layout.mappings.values()].some((mapping) => isInSource(mapping, fieldPath(layout, [path])))) continue;
+    const parent = path.slice(0, path.lastIndexOf('.') + 1);
+    const siblings = children.get(parent) ?? [];
+    children.set(parent, siblings);
+    siblings.push(path);
+  }
+
+  const membersOf = (prefix: string, inList: boolean): FoundColumn[] =>
+    (children.get(prefix) ?? []).map((path) => {
+      const target = fieldPath(layout, [path]);
+      const mapped = [...new Set(layout.properties(target).map(typeOf))];
+      const steps = target.split('.');
+      const values = survey.sample.map(({ _source: source = {} }) => valueAt(source, steps));
+      const type = fittingType(commonType(mapped), values);
+      const several = inList || type === 'real' || survey.multiValued.has(target) || values.some(isList);
+      return {
+        name: path.slice(prefix.length),
+        type,
+        array: several && type !== 'jsonb',
+        comment: mapped.join(' or '),
+        members: membersOf(`${path}.`, several || mapped.includes('nested')),
+      };
+    });
+  return membersOf('', false);
+}
+
+function commonType(mapped: readonly string[]): ScalarType {
+  const types = [...new Set(mapped.map((type) => columnTypes.get(type) ?? 'jsonb'))];
+  if (types.length === 1 || types.includes('jsonb')) return types.length === 1 ? (types[0] ?? 'jsonb') : 'jsonb';
+  const widths = types.map((type) => wideningNumbers.indexOf(type === 'double precision' ? 'numeric' : type));
+  return widths.includes(-1) ? 'text' : (wideningNumbers[Math.max(...widths)] ?? 'numeric');
+}
+
+/** A field takes more than its type says: dynamic mapping makes a `long` of a price whose first value was whole. */
+function fittingType(mapped: ScalarType, values: readonly (Stored | undefined)[]): ScalarType {
+  const leaves = values.flatMap(leavesOf);
+  if (
+    leaves.some(isObject) ||
+    values.some((value) => isList(value) && value.some((element) => isList(element) && element.length > 1))
+  ) {
+    return 'jsonb';
+  }
+  const isNumber = wideningNumbers.includes(mapped);
+  if (!isNumber && mapped !== 'double precision' && mapped !== 'boolean') return mapped;
+
+  const filled = mapped === 'boolean' ? leaves : leaves.filter((leaf) => leaf !== '');
+  const fits = (type: ScalarType): boolean => {
+    const convert = scalarConverter(type);
+    return filled.every((leaf) => convert(leaf) !== undefined);
+  };
+  if (fits(mapped)) return mapped;
+  return isNumber && fits('numeric') ? 'numeric' : 'text';
+}

@@ -1,0 +1,38 @@
+import type { Field, Predicate } from '../../catalog/predicate.js';
+import type { IndexTable } from './index-table.js';
+
+/** Postgres's own guesses, for what a sample says nothing about. */
+const rangeShare = 1 / 3;
+const unknownShare = 0.1;
+
+/** The share of the documents that one value of these fields picks. */
+export function shareOfKey(fields: readonly Pick<Field, 'column'>[], { statistics }: IndexTable): number {
+  const combinations = fields.reduce((product, { column }) => product * (statistics.distinct.get(column) ?? 1), 1);
+  return 1 / Math.max(1, Math.min(combinations, statistics.documents));
+}
+
+/** The share of the documents that satisfy all the predicates. */
+export function shareOfAll(predicates: readonly Predicate[], table: IndexTable): number {
+  return predicates.reduce((share, predicate) => share * shareOf(predicate, table), 1);
+}
+
+function shareOf(predicate: Predicate, table: IndexTable): number {
+  const orOpposite = (share: number): number => ('negated' in predicate && predicate.negated ? 1 - share : share);
+  switch (predicate.kind) {
+    case 'and':
+      return shareOfAll(predicate.operands, table);
+    case 'or':
+      return 1 - predicate.operands.reduce((rest, operand) => rest * (1 - shareOf(operand, table)), 1);
+    case 'in':
+    case 'overlaps': {
+      const share = predicate.field.path.length > 0 ? unknownShare : shareOfKey([predicate.field], table);
+      return orOpposite(Math.min(1, predicate.values.length * share));
+    }
+    case 'compare':
+    case 'opaque':
+      return rangeShare;
+    case 'null':
+    case 'like':
+      return orOpposite(unknownShare);
+  }
+}

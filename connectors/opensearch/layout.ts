@@ -1,0 +1,175 @@
+import { spellingOf } from '../../catalog/values/stored.js';
+import { fieldsOf, ignoresUnmapped, type MappedField, type Mappings, type Property, typeOf } from './mapping.js';
+import { allOf, anyOf, everything, exists, not, nothing, type Query, terms } from './query.js';
+
+export type Kind = 'keyword' | 'integer' | 'float' | 'boolean' | 'date' | 'text';
+
+const kinds = new Map<string, Kind>([
+  ...['byte', 'short', 'integer', 'long', 'unsigned_long'].map((type): [string, Kind] => [type, 'integer']),
+  ...['double', 'float', 'half_float', 'scaled_float'].map((type): [string, Kind] => [type, 'float']),
+  ['keyword', 'keyword'],
+  ['boolean', 'boolean'],
+  ['date', 'date'],
+  ['date_nanos', 'date'],
+  ['text', 'text'],
+]);
+
+/** What the indexes of a table hold for one field of `_source`. */
+export interface IndexedField {
+  /** In `_source`. */
+  readonly path: string;
+  /** In queries: the path, or its keyword sub-field. */
+  readonly name: string;
+  readonly type: string;
+  readonly kind: Kind;
+  readonly docValues: boolean;
+  /** Strings of more UTF-16 units than this are not indexed. */
+  readonly ignoreAbove: number;
+  readonly scalingFactor: number;
+  readonly normalized: boolean;
+  /** Why the index may hold values that `_source` does not. */
+  readonly surplus: string | undefined;
+  /** Matches at least the documents whose value `_source` holds and the index does not. */
+  readonly unindexed: Query;
+  /** Whether `unindexed` also matches documents that have no value at all. */
+  readonly unindexedMayBeNull: boolean;
+  /** Discovery saw such documents, and the mapping of today does not explain them. */
+  readonly hasGaps: boolean;
+}
+
+/** What is known of a table's indexes beyond their mappings. */
+export interface Evidence {
+  /** Fields, by their name in queries, that lack values they ought to hold. */
+  readonly gaps: ReadonlySet<string>;
+  /** The setting `index.mapping.ignore_malformed`. */
+  readonly ignoresMalformed: boolean;
+}
+
+/** The mappings of a table's indexes, merged. */
+export class Layout {
+  /** Documents of indexes that joined the table later, of which nothing is known. */
+  readonly strangers: Query;
+  private readonly fields: ReadonlyMap<string, ReadonlyMap<string, MappedField>>;
+  private readonly merged = new Map<string, IndexedField | string>();
+
+  constructor(
+    readonly target: string,
+    readonly mappings: Mappings,
+    readonly evidence: Evidence,
+  ) {
+    this.fields = new Map([...mappings].map(([index, mapping]) => [index, fieldsOf(mapping)]));
+    this.strangers = mappings.has(target) ? nothing : not(terms('_index', [...mappings.keys()]));
+  }
+
+  /** The dotted names of all mapped fields. */
+  paths(): string[] {
+    return [...new Set([...this.fields.values()].flatMap((fields) => [...fields.keys()]))];
+  }
+
+  /** One for each index that maps the path. */
+  properties(path: string): Property[] {
+    return [...this.fields.values()].flatMap((fields) => fields.get(path)?.property ?? []);
+  }
+
+  propertyIn(index: string, path: string): Property | undefined {
+    return this.fields.get(index)?.get(path)?.property;
+  }
+
+  /** The field, or the reason why the index is of no use for it. */
+  field(path: string): IndexedField | string {
+    const field = this.merged.get(path) ?? this.merge(path);
+    this.merged.set(path, field);
+    return field;
+  }
+
+  private merge(path: string): IndexedField | string {
+    const mapped = [...this.fields.values()].flatMap((fields) => fields.get(path) ?? []);
+    const [first, ...others] = mapped.map((field) => indexedForm(path, field));
+    if (first === undefined) return `${path} is not mapped`;
+    if (typeof first === 'string') return first;
+
+    const forms = [first, ...others.filter((other) => typeof other !== 'string')];
+    if (forms.length < mapped.length || forms.some((form) => signature(form) !== signature(first))) {
+      return `the indexes map ${path} in different ways`;
+    }
+
+    const { name, property, kind } = first;
+    const any = (test: (property: Property) => unknown): boolean => forms.some((form) => test(form.property));
+    const ignoreAbove = Math.min(...forms.map((form) => form.property.ignore_above ?? Infinity));
+    const hasGaps = this.evidence.gaps.has(name);
+    const mayBeLate = hasGaps || mapped.some((field) => field.lateMappable) || this.isIgnoredSomewhere(path);
+    const takesMalformed =
+      kind !== 'keyword' && kind !== 'text' && any((each) => each.ignore_malformed ?? this.evidence.ignoresMalformed);
+
+    // A sub-field may be younger than its parent, and the parent's presence tells such documents from those with no value.
+    const isSubField = name !== path;
+    const parentTells = isSubField && !mayBeLate && mapped.every((field) => field.property.index !== false);
+    const mayLack = isSubField || mayBeLate || ignoreAbove < Infinity;
+    return {
+      path,
+      name,
+      type: typeOf(property),
+      kind,
+      docValues: kind !== 'text' && !any((each) => each.doc_values === false),
+      ignoreAbove,
+      scalingFactor: Number(spellingOf(property.scaling_factor ?? 1)),
+      normalized: any((each) => each.normalizer),
+      surplus: surplusOf(mapped, any),
+      unindexed: anyOf([
+        mayLack ? allOf([parentTells ? exists(path) : everything, not(exists(name))]) : nothing,
+        takesMalformed ? terms('_ignored', [name]) : nothing,
+      ]),
+      unindexedMayBeNull: mayLack && !parentTells,
+      hasGaps,
+    };
+  }
+
+  /** Whether an index that does not map the path may hold it all the same. */
+  private isIgnoredSomewhere(path: string): boolean {
+    const steps = path.split('.');
+    return [...this.mappings].some(([index, mapping]) => {
+      if (this.propertyIn(index, path)) return false;
+      const parents = steps.flatMap((_, depth) => this.propertyIn(index, steps.slice(0, depth).join('.')) ?? []);
+      return [mapping, ...parents].some(
+        (parent) => ignoresUnmapped(parent) || parent.enabled === false || typeOf(parent) !== 'object',
+      );
+    });
+  }
+}
+
+interface Form {
+  readonly name: string;
+  readonly property: Property;
+  readonly kind: Kind;
+}
+
+function indexedForm(path: string, { property, reachable }: MappedField): Form | string {
+  if (!reachable) return `${path} is nested, disabled or left out of _source`;
+  // Field names in `exists` are patterns.
+  if (path.includes('*')) return `the name ${path} holds a wildcard`;
+  const keywords = Object.entries(property.type === 'text' ? (property.fields ?? {}) : {})
+    .filter(([, sub]) => sub.type === 'keyword' && isSearchable(sub))
+    .sort(([, left], [, right]) => Number('normalizer' in left) - Number('normalizer' in right));
+  const [subName, sub] = keywords[0] ?? [];
+  if (sub) return { name: `${path}.${subName}`, property: sub, kind: 'keyword' };
+
+  const kind = kinds.get(typeOf(property));
+  if (kind === undefined) return `${path} is of type ${typeOf(property)}, which compares in its own way`;
+  return isSearchable(property) ? { name: path, property, kind } : `${path} is not indexed`;
+}
+
+function isSearchable({ type, index, doc_values }: Property): boolean {
+  return index !== false || (type !== 'text' && doc_values !== false);
+}
+
+function signature({ name, property }: Form): string {
+  return JSON.stringify([name, property.type, property.scaling_factor]);
+}
+
+function surplusOf(
+  mapped: readonly MappedField[],
+  any: (test: (property: Property) => unknown) => boolean,
+): string | undefined {
+  if (mapped.some((field) => field.copiedTo)) return 'copy_to adds values of other fields';
+  return any((each) => each.null_value !== undefined) ? 'null_value stands in for nulls' : undefined;
+}

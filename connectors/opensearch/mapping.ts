@@ -1,0 +1,83 @@
+import { matchesPattern } from '../../catalog/naming.js';
+import type { Stored } from '../../catalog/values/stored.js';
+import { type Cluster, pathOf } from './cluster.js';
+
+export interface Property {
+  readonly type?: string;
+  readonly properties?: Readonly<Record<string, Property>>;
+  readonly fields?: Readonly<Record<string, Property>>;
+  readonly dynamic?: string | boolean;
+  readonly enabled?: boolean;
+  readonly index?: boolean;
+  readonly doc_values?: boolean;
+  readonly ignore_above?: number;
+  readonly ignore_malformed?: boolean;
+  readonly normalizer?: string;
+  readonly null_value?: Stored;
+  readonly copy_to?: readonly string[];
+  readonly format?: string;
+  readonly scaling_factor?: Stored;
+  /** Of an alias. */
+  readonly path?: string;
+  /** Of a constant_keyword. */
+  readonly value?: string;
+}
+
+export interface Mapping extends Property {
+  readonly _source?: {
+    readonly enabled?: boolean;
+    readonly includes?: readonly string[];
+    readonly excludes?: readonly string[];
+  };
+}
+
+/** By the name of the index. */
+export type Mappings = ReadonlyMap<string, Mapping>;
+
+/** A property, with what its surroundings mean for it. */
+export interface MappedField {
+  readonly property: Property;
+  /** A condition on the field's name finds its documents: it is neither nested nor disabled, and is in `_source`. */
+  readonly reachable: boolean;
+  /** Unmapped members are stored without being indexed, so documents older than this field may hold it unseen. */
+  readonly lateMappable: boolean;
+  readonly copiedTo: boolean;
+}
+
+export async function fetchMappings(cluster: Cluster, target: string, signal: AbortSignal): Promise<Mappings> {
+  const call = { method: 'GET', path: pathOf(target, '_mapping'), parameters: { expand_wildcards: 'open' } } as const;
+  const { body } = await cluster.send<Record<string, { mappings: Mapping }>>(call, signal);
+  const indexes = Object.keys(body).sort();
+  return new Map(indexes.map((index) => [index, body[index]?.mappings ?? {}]));
+}
+
+export function typeOf(property: Property): string {
+  return property.type ?? 'object';
+}
+
+export function ignoresUnmapped({ dynamic }: Property, inherited = false): boolean {
+  return dynamic === undefined ? inherited : String(dynamic).startsWith('false');
+}
+
+/** Every property at any depth, by its dotted name. */
+export function fieldsOf(mapping: Mapping): Map<string, MappedField> {
+  const found: [string, Omit<MappedField, 'copiedTo'>][] = [];
+  const visit = (parent: Property, prefix: string, reachable: boolean, lateMappable: boolean): void => {
+    for (const [member, property] of Object.entries(parent.properties ?? {})) {
+      const name = prefix + member;
+      found.push([name, { property, reachable: reachable && isInSource(mapping, name), lateMappable }]);
+      const open = reachable && property.type !== 'nested' && property.enabled !== false;
+      visit(property, `${name}.`, open, ignoresUnmapped(property, lateMappable));
+    }
+  };
+  visit(mapping, '', mapping.enabled !== false, ignoresUnmapped(mapping));
+
+  const copyTargets = new Set(found.flatMap(([, { property }]) => property.copy_to ?? []));
+  return new Map(found.map(([name, field]) => [name, { ...field, copiedTo: copyTargets.has(name) }]));
+}
+
+export function isInSource({ _source: { includes = [], excludes = [] } = {} }: Mapping, name: string): boolean {
+  const covers = (pattern: string): boolean => matchesPattern(pattern, name) || matchesPattern(`${pattern}.*`, name);
+  const reachesInto = (pattern: string): boolean => pattern.startsWith(`${name}.`) || pattern.startsWith('*');
+  return !excludes.some(covers) && (includes.length === 0 || includes.some(covers) || includes.some(reachesInto));
+}

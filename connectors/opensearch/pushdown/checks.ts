@@ -1,0 +1,115 @@
+import type { StoredObject } from '../../../catalog/values/stored.js';
+import type { IndexedField } from '../layout.js';
+import { exists, nothing, type Query } from '../query.js';
+import { type Aggregate, numberIn } from '../response.js';
+
+/**
+ * Something that must hold of the matching documents before the index may answer for `_source`. No mapping proves it,
+ * so it is put to the data, as aggregations inside the search that relies on it.
+ */
+export type Check =
+  | { readonly kind: 'none'; readonly among: Query }
+  /** `[1, 10]` joins two buckets, and passes `> 4` and `< 6` at once. */
+  | { readonly kind: 'single'; readonly field: IndexedField }
+  | {
+      readonly kind: 'source';
+      readonly among: Query;
+      readonly field: IndexedField;
+      /** No value at all; whole numbers (a long takes 5.7 and indexes 5); whole milliseconds; one of these numbers. */
+      readonly holds: 'nothing' | 'integers' | 'millis' | readonly number[];
+    };
+
+/** `_doc_count` in a document inflates a bucket's own count, and every document has exactly one sequence number. */
+export const documentCount: StoredObject = { value_count: { field: '_seq_no' } };
+
+export function allIndexed(field: IndexedField): Check {
+  const among = field.unindexed;
+  return field.unindexedMayBeNull ? { kind: 'source', among, field, holds: 'nothing' } : { kind: 'none', among };
+}
+
+export interface Probes {
+  readonly aggregations: StoredObject;
+  passed(results: Aggregate | undefined): boolean;
+}
+
+export function probesFor(wanted: readonly Check[]): Probes {
+  const needed = wanted.filter((check) => check.kind === 'single' || check.among !== nothing);
+  const checks = [...new Map(needed.map((check) => [JSON.stringify(check), check])).values()];
+  return {
+    aggregations: Object.fromEntries(checks.map((check, at) => [`#check${at}`, aggregationFor(check)])),
+    passed: (results) => checks.every((check, at) => holds(check, results?.[`#check${at}`])),
+  };
+}
+
+function aggregationFor(check: Check): StoredObject {
+  switch (check.kind) {
+    case 'none':
+      return { filter: check.among };
+    case 'single': {
+      const field = check.field.name;
+      return { filter: exists(field), aggs: { '#values': { value_count: { field } }, '#documents': documentCount } };
+    }
+    case 'source': {
+      const { path, kind } = check.field;
+      const test: StoredObject =
+        typeof check.holds === 'string' ? { holds: check.holds } : { holds: 'listed', bits: bitsOf(check.holds) };
+      const script = {
+        source: strayValueScript,
+        params: { path, blanks: kind === 'integer' || kind === 'float', ...test },
+      };
+      return { filter: check.among, aggs: { '#strays': { sum: { script } } } };
+    }
+  }
+}
+
+function holds({ kind }: Check, result: Aggregate | undefined): boolean {
+  if (kind === 'none') return result?.doc_count === 0;
+  if (kind === 'source') return numberIn(result?.['#strays']) === 0;
+  return numberIn(result?.['#values']) === numberIn(result?.['#documents']);
+}
+
+/** A set of doubles in a form that Java and JavaScript spell alike. Adding zero makes the two zeros one. */
+function bitsOf(numbers: readonly number[]): StoredObject {
+  const bits = new BigInt64Array(Float64Array.from(numbers, (number) => number + 0).buffer);
+  return Object.fromEntries(Array.from(bits, (each) => [String(each), true]));
+}
+
+/** Painless: 1 for a document whose `_source` fails the check. One text for all checks, so that it compiles once. */
+const strayValueScript = `
+void collect(def value, String path, List found) {
+  if (value instanceof List) {
+    for (def element : value) collect(element, path, found);
+  } else if (path.isEmpty()) {
+    if (value != null) found.add(value);
+  } else if (value instanceof Map) {
+    collect(value.get(path), '', found);
+    for (int dot = path.indexOf('.'); dot >= 0; dot = path.indexOf('.', dot + 1)) {
+      collect(value.get(path.substring(0, dot)), path.substring(dot + 1), found);
+    }
+  }
+}
+boolean isWholeMillis(String text) {
+  int point = (int) Math.max(text.lastIndexOf('.'), text.lastIndexOf(','));
+  if (point < 0) return true;
+  int spare = text.contains(':') ? point + 4 : point + 1;
+  for (int at = point + 1; at < text.length() && Character.isDigit(text.charAt(at)); at++) {
+    if (at >= spare && text.charAt(at) != (char) '0') return false;
+  }
+  return true;
+}
+boolean fits(def value, Map params) {
+  if (params.blanks && value == '') return true;
+  if (params.holds == 'nothing') return false;
+  if (params.holds == 'listed') {
+    return params.bits.containsKey(Long.toString(Double.doubleToLongBits(Double.parseDouble(value.toString()) + 0.0)));
+  }
+  if (value instanceof Integer || value instanceof Long) return true;
+  if (params.holds == 'millis') return value instanceof String && isWholeMillis(value);
+  if (value instanceof Double && Math.abs(value) >= 9e15) return false;
+  return new BigDecimal(value.toString()).stripTrailingZeros().scale() <= 0;
+}
+List found = new ArrayList();
+collect(params._source, params.path, found);
+for (def value : found) if (!fits(value, params)) return 1;
+return 0;
+`.replace(/\s+/g, ' ');

@@ -1,0 +1,57 @@
+import type { Predicate, Verdict } from '../../../catalog/predicate.js';
+import { canEvaluate, fieldsOf, type RowTest, rowTest } from '../../../catalog/values/evaluate.js';
+import type { IndexTable } from '../index-table.js';
+import type { Layout } from '../layout.js';
+import { allOf, clausesIn } from '../query.js';
+import { type Condition, combine, conditionFor } from './condition.js';
+
+/** Of the 1,024 clauses that a search may have. A lookup's keys and a summary's checks need the rest. */
+const maxClauses = 300;
+
+export interface Filter extends Pick<Condition, 'superset' | 'exact'> {
+  /** For each predicate, why it is not part of the search. */
+  readonly reasons: readonly (string | undefined)[];
+}
+
+export function filterFor(predicates: readonly Predicate[], table: IndexTable, layout: Layout): Filter {
+  let clauses = 0;
+  const results = predicates.map((predicate) => {
+    const condition = conditionFor(predicate, table, layout);
+    if (typeof condition === 'string') return condition;
+    const needed = clausesIn(condition.superset) + clausesIn(condition.unindexed);
+    if (clauses + needed > maxClauses) return 'the search would have too many clauses';
+    clauses += needed;
+    return condition;
+  });
+  const conditions = results.filter((result) => typeof result !== 'string');
+  const { superset, exact } = combine(allOf, conditions);
+  const reasons = results.map((result) => (typeof result === 'string' ? result : undefined));
+  return { superset, reasons, ...(exact && conditions.length === results.length && { exact }) };
+}
+
+/**
+ * A search is never trusted to be exact. The connector tests each decoded row again, and so can promise `exact` for
+ * whatever it is able to evaluate.
+ */
+export function verdictsFor(predicates: readonly Predicate[], { reasons }: Filter): Verdict[] {
+  return predicates.map((predicate, at): Verdict => {
+    const reason = reasons[at];
+    if (reason !== undefined) return { trust: 'local', reason };
+    return canEvaluate(predicate)
+      ? { trust: 'exact' }
+      : { trust: 'superset', reason: 'only Postgres can test all of it' };
+  });
+}
+
+export interface Recheck {
+  /** The wanted columns, and after them those that only the test needs. */
+  readonly columns: readonly string[];
+  readonly test: RowTest;
+}
+
+export function recheckFor(predicates: readonly Predicate[], wanted: readonly string[]): Recheck {
+  const operands = predicates.filter(canEvaluate);
+  const tested = new Set(operands.flatMap(fieldsOf).map(({ column }) => column));
+  const columns = [...wanted, ...[...tested].filter((column) => !wanted.includes(column))];
+  return { columns, test: rowTest({ kind: 'and', operands }, columns) ?? (() => true) };
+}

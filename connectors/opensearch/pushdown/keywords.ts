@@ -1,0 +1,44 @@
+import { type LikePart, literalPrefix, parseLike } from '../../../catalog/values/like.js';
+import type { IndexedField } from '../layout.js';
+import { anyOf, exists, terms } from '../query.js';
+import { boundNames, faithfully, type Match, type Matcher, range } from './match.js';
+
+/** Ranges and patterns become automata, and Lucene refuses those that grow too large. */
+const maxLiteralLength = 200;
+const maxWildcards = 8;
+
+export function keywordMatcher({ name }: IndexedField): Matcher {
+  return {
+    oneOf: (values) => faithfully(terms(name, values)),
+    compare: (operator, value) =>
+      value.length > maxLiteralLength ? undefined : faithfully(range(name, { [boundNames[operator]]: value })),
+  };
+}
+
+export function booleanMatcher({ name }: IndexedField): Matcher {
+  return { oneOf: (values) => faithfully(terms(name, values)), compare: () => undefined };
+}
+
+export function likeMatch({ name }: IndexedField, pattern: string): Match | undefined {
+  const parts = parseLike(pattern);
+  if (!parts) return undefined;
+  const prefix = literalPrefix(parts);
+  const wildcards = parts.filter(({ kind }) => kind !== 'literal');
+  if (wildcards.length === 0) return faithfully(terms(name, [prefix]));
+
+  const start = [...prefix].slice(0, maxLiteralLength / 2).join('');
+  const startsSo = start === '' ? exists(name) : { prefix: { [name]: start } };
+  if (pattern.length > maxLiteralLength || wildcards.length > maxWildcards) return { superset: startsSo };
+  const isPrefix = start === prefix && wildcards.length === 1 && parts.at(-1)?.kind === 'any';
+  return faithfully(isPrefix ? startsSo : { wildcard: { [name]: parts.map(wildcardSyntax).join('') } });
+}
+
+function wildcardSyntax(part: LikePart): string {
+  if (part.kind === 'literal') return part.text.replace(/[*?\\]/g, '\\$&');
+  return part.kind === 'any' ? '*' : '?';
+}
+
+/** Also finds the numbers that were written with an exponent, whatever their value. */
+export function orAnyExponent({ name }: IndexedField, { superset }: Match): Match {
+  return { superset: anyOf([superset, { regexp: { [name]: '-?[0-9][0-9.]*[eE][\\-+]?[0-9]+' } }]) };
+}

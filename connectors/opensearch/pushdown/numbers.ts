@@ -1,0 +1,112 @@
+import Big from 'big.js';
+import type { Comparison } from '../../../catalog/predicate.js';
+import type { Value } from '../../../catalog/table.js';
+import type { IndexedField } from '../layout.js';
+import { anyOf, everything, exists, nothing, type Query, terms } from '../query.js';
+import type { Check } from './checks.js';
+import { boundNames, faithfully, type Match, type Matcher, maxRanges, range } from './match.js';
+
+const integerBits: Record<string, bigint> = { byte: 8n, short: 16n, integer: 32n, long: 64n };
+
+/** A literal outside these gets status 400, even in a range. */
+export function integerLimits({ type }: IndexedField): [bigint, bigint] {
+  const bits = integerBits[type];
+  return bits === undefined ? [0n, 2n ** 64n - 1n] : [-(2n ** (bits - 1n)), 2n ** (bits - 1n) - 1n];
+}
+
+/** An integer field takes 5.7 and indexes 5. Where the column holds such `fractions`, `> 5` has to fetch the fives. */
+export function integerMatcher(field: IndexedField, fractions: boolean): Matcher {
+  const { name } = field;
+  const [least, greatest] = integerLimits(field);
+  const checks: Check[] = [{ kind: 'source', among: everything, field, holds: 'integers' }];
+  const match = (whole: Query, widened: () => Query): Match =>
+    fractions ? { superset: widened(), exact: { query: whole, checks } } : faithfully(whole, checks);
+
+  const anyIn = (integers: readonly bigint[]): Query =>
+    terms(name, integers.filter((integer) => integer >= least && integer <= greatest).map(String));
+  const from = (bound: bigint): Query => {
+    if (bound > greatest) return nothing;
+    return bound <= least ? exists(name) : range(name, { gte: String(bound) });
+  };
+  const upTo = (bound: bigint): Query => {
+    if (bound < least) return nothing;
+    return bound >= greatest ? exists(name) : range(name, { lte: String(bound) });
+  };
+
+  return {
+    oneOf: (values) => match(anyIn(values.filter(isWhole).map(truncated)), () => anyIn(values.map(truncated))),
+    compare(operator, value) {
+      const integer = truncated(value);
+      const remainder = new Big(value).cmp(String(integer));
+      const floor = remainder < 0 ? integer - 1n : integer;
+      const ceiling = remainder > 0 ? integer + 1n : integer;
+      return operator.startsWith('>')
+        ? match(from(operator === '>' ? floor + 1n : ceiling), () => from(integer))
+        : match(upTo(operator === '<' ? ceiling - 1n : floor), () => upTo(integer));
+    },
+  };
+}
+
+const plainInteger = /^-?\d+$/;
+
+function truncated(value: Value): bigint {
+  return BigInt(plainInteger.test(value) ? value : new Big(value).toFixed(0, Big.roundDown));
+}
+
+function isWhole(value: Value): boolean {
+  return plainInteger.test(value) || new Big(value).eq(String(truncated(value)));
+}
+
+const greatestFloats: Record<string, number> = { float: 3.4028234663852886e38, half_float: 65_504 };
+
+/**
+ * The index rounds, and so does the search its literal: 0.100000002 is not `> 0.1` in a float field. Rounding keeps the
+ * order, so inclusive bounds miss nothing, and the only documents in doubt are those that round as the literal does.
+ */
+export function floatMatcher(field: IndexedField, columnIsDouble: boolean): Matcher {
+  const { name, type } = field;
+  const greatest = greatestFloats[type] ?? Number.MAX_VALUE;
+  const clamp = (number: number): number => Math.max(-greatest, Math.min(greatest, number));
+  const roundsToZero = (number: number): boolean => (type === 'float' ? Math.fround(number) : number) === 0;
+  // These two round a literal otherwise than a value, so their bounds move out by a step.
+  const step = (number: number): number => {
+    if (type === 'half_float') return Math.abs(number) / 512 + 2 ** -23;
+    return type === 'scaled_float' ? 1 / field.scalingFactor + Math.abs(number) * 1e-15 : 0;
+  };
+  // The index keeps -0 apart from 0, just below it.
+  const bound = (operator: Comparison, number: number): Record<string, string> => {
+    const moved = clamp(clamp(number) + step(clamp(number)) * (operator.startsWith('>') ? -1 : 1));
+    const zero = operator === '>=' || operator === '<' ? '-0.0' : '0.0';
+    return { [boundNames[operator]]: roundsToZero(moved) ? zero : String(moved) };
+  };
+  const between = (low: number, high: number): Query => range(name, { ...bound('>=', low), ...bound('<=', high) });
+  const near = (numbers: readonly number[]): Query => {
+    if (step(1) === 0) {
+      return terms(
+        name,
+        numbers.flatMap((number) => (roundsToZero(number) ? ['0.0', '-0.0'] : String(clamp(number)))),
+      );
+    }
+    if (numbers.length <= maxRanges) return anyOf(numbers.map((number) => between(number, number)));
+    const sorted = numbers.toSorted((left, right) => left - right);
+    return between(sorted[0] ?? 0, sorted.at(-1) ?? 0);
+  };
+  const match = (superset: Query, query: Query, numbers: readonly number[]): Match => {
+    if (!columnIsDouble || step(1) > 0) return { superset };
+    if (type === 'double') return faithfully(query);
+    return { superset, exact: { query, checks: [{ kind: 'source', among: near(numbers), field, holds: numbers }] } };
+  };
+
+  return {
+    oneOf(values) {
+      const numbers = values.map(Number);
+      const query = near(numbers);
+      return match(query, query, numbers);
+    },
+    compare(operator, value) {
+      const number = Number(value);
+      const inclusive = range(name, bound(operator.startsWith('>') ? '>=' : '<=', number));
+      return match(inclusive, range(name, bound(operator, number)), [number]);
+    },
+  };
+}

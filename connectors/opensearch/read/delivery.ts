@@ -1,0 +1,51 @@
+import type { ReadContext, ReadRequest, Sink } from '../../../catalog/source.js';
+import { decoderFor } from '../decode/decoder.js';
+import type { IndexTable } from '../index-table.js';
+import type { Layout } from '../layout.js';
+import { type Recheck, recheckFor } from '../pushdown/filter.js';
+import { identityOf } from '../response.js';
+import type { Document, Search } from './pager.js';
+
+const bestPageSize = 5000;
+
+export function pageSizeOf(table: IndexTable, cap: ReadContext['pageSize']): number {
+  return Math.min(cap ?? Infinity, bestPageSize, table.limits.resultWindow);
+}
+
+/** The way from documents to the pages that a request asked for. */
+export class Delivery {
+  private readonly recheck: Recheck;
+
+  /** `helpers` are columns that the read needs for itself. */
+  constructor(
+    private readonly table: IndexTable,
+    private readonly request: ReadRequest,
+    helpers: readonly string[],
+    private readonly sink: Sink,
+  ) {
+    const { filter, columns } = request;
+    this.recheck = recheckFor(filter, [...columns, ...new Set(helpers.filter((name) => !columns.includes(name)))]);
+  }
+
+  search(layout: Layout, parts: Pick<Search, 'query' | 'sort' | 'tieBreaker'>): Search {
+    return {
+      ...parts,
+      resultWindow: this.table.limits.resultWindow,
+      decoder: (care) => decoderFor(this.table, this.recheck.columns, layout, care),
+    };
+  }
+
+  valueOf({ row }: Document, column: string): string | null {
+    return row[this.recheck.columns.indexOf(column)] ?? null;
+  }
+
+  /** Delivers those that pass the filter, and says how many. */
+  deliver(documents: readonly Document[]): number {
+    const { columns, identify } = this.request;
+    const passing = documents.filter(({ row }) => this.recheck.test(row));
+    if (passing.length === 0) return 0;
+    const rows = passing.map(({ row }) => (row.length === columns.length ? row : row.slice(0, columns.length)));
+    this.sink(identify ? { rows, ids: passing.map(({ hit }) => identityOf(hit)) } : { rows });
+    return rows.length;
+  }
+}

@@ -1,0 +1,142 @@
+import type { Field, Predicate } from '../../../catalog/predicate.js';
+import type { Lookup, LookupRequest, ReadContext, Sink } from '../../../catalog/source.js';
+import type { Value } from '../../../catalog/table.js';
+import type { IndexTable } from '../index-table.js';
+import type { Layout } from '../layout.js';
+import type { WithLayout } from '../layout-watch.js';
+import { operandFor } from '../pushdown/allow-list.js';
+import { type Condition, conditionFor } from '../pushdown/condition.js';
+import { filterFor } from '../pushdown/filter.js';
+import { maxRanges } from '../pushdown/match.js';
+import { allOf, anyOf, everything, not, type Query } from '../query.js';
+import { identityOf } from '../response.js';
+import { Delivery, pageSizeOf } from './delivery.js';
+import { type Document, Pager } from './pager.js';
+import { Searcher } from './searcher.js';
+
+type Key = readonly Value[];
+
+const bestBatchSize = 2000;
+const clausesForKeys = 2 * maxRanges;
+
+function among(field: Field, values: readonly Value[]): Predicate {
+  return { kind: 'in', field, values, negated: false };
+}
+
+/** How many keys one search takes, or undefined if the index can narrow down none of their fields. */
+export function batchSizeFor(keyFields: readonly Field[], table: IndexTable, layout: Layout): number | undefined {
+  const searchable = keyFields.filter((field) => typeof conditionFor(among(field, []), table, layout) !== 'string');
+  const [first] = searchable;
+  if (!first) return undefined;
+  // Each field of a composite key is a clause, or two if it is a path.
+  if (keyFields.length > 1)
+    return Math.ceil(clausesForKeys / keyFields.reduce((sum, { path }) => sum + (path.length > 0 ? 2 : 1), 0));
+  const operand = operandFor(table.column(first.column), first, layout);
+  const takesRanges = typeof operand !== 'string' && /^date|_float$/.test(operand.field.type);
+  return Math.min(takesRanges ? maxRanges : bestBatchSize, Math.ceil(table.limits.termsCount / 2));
+}
+
+export class IndexLookup implements Lookup {
+  private readonly delivery: Delivery;
+  private readonly withLayout: WithLayout;
+  private readonly searchers = new Set<Searcher>();
+  /** Kept only where two keys can find the same document, as 0.1 and 0.100000001 do in a float field. */
+  private readonly delivered = new Set<string>();
+  /** The first fetch also brings the documents that no key can find, so no other is complete before it. */
+  private first: Promise<void> | undefined;
+
+  constructor(
+    private readonly table: IndexTable,
+    private readonly request: LookupRequest,
+    private readonly context: ReadContext,
+    sink: Sink,
+  ) {
+    // Decoding the keys reports a document with several of them, which several fetches would find.
+    const keyColumns = request.keyFields.filter(({ path }) => path.length === 0).map(({ column }) => column);
+    this.delivery = new Delivery(table, request, keyColumns, sink);
+    this.withLayout = table.watch.pin(context.signal);
+  }
+
+  async fetch(keys: readonly Key[]): Promise<void> {
+    if (keys.length === 0) return;
+    const fetched = this.fetchBatch(keys, this.first === undefined);
+    this.first ??= fetched;
+    await Promise.all([this.first, fetched]);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.searchers].map((searcher) => searcher.close()));
+  }
+
+  private async fetchBatch(keys: readonly Key[], isFirst: boolean): Promise<void> {
+    const searcher = new Searcher(this.table, this.context);
+    const pageSize = pageSizeOf(this.table, this.context.pageSize);
+    this.searchers.add(searcher);
+    try {
+      const { pager, documents, mayRepeat } = await this.withLayout(async (layout) => {
+        const query = this.queryFor(keys, isFirst, layout);
+        const pager = new Pager(searcher, this.delivery.search(layout, { query, sort: [], tieBreaker: '_doc' }));
+        return { pager, mayRepeat: this.mayRepeat(layout), documents: (await pager.next(pageSize)).documents };
+      });
+      const deliver = (page: readonly Document[]): number =>
+        this.delivery.deliver(mayRepeat ? this.unseen(page) : page);
+      deliver(documents);
+      while (!pager.done) deliver((await pager.next(pageSize)).documents);
+    } finally {
+      await searcher.close();
+      this.searchers.delete(searcher);
+    }
+  }
+
+  private queryFor(keys: readonly Key[], isFirst: boolean, layout: Layout): Query {
+    const { keyFields, filter } = this.request;
+    const conditionOn = (field: Field, values: readonly Value[]): Condition | undefined => {
+      const condition = conditionFor(among(field, values), this.table, layout);
+      return typeof condition === 'string' ? undefined : condition;
+    };
+    const matching = (at: number, some: readonly Key[]): Query =>
+      conditionOn(
+        keyFields[at] as Field,
+        some.map((key) => key[at] as Value),
+      )?.superset ?? everything;
+
+    // Keys that differ only in their last field share one clause.
+    const groups = new Map<string, Key[]>();
+    for (const key of keys) {
+      const prefix = key.length === 1 ? '' : JSON.stringify(key.slice(0, -1));
+      const group = groups.get(prefix) ?? [];
+      groups.set(prefix, group);
+      group.push(key);
+    }
+    const last = keyFields.length - 1;
+    const found = anyOf(
+      [...groups.values()].map((group) =>
+        allOf(keyFields.map((_, at) => matching(at, at < last ? group.slice(0, 1) : group))),
+      ),
+    );
+
+    const conditions = keyFields.flatMap((field) => conditionOn(field, []) ?? []);
+    const unfindable = conditions.length === 0 ? everything : anyOf(conditions.map(({ unindexed }) => unindexed));
+    const { superset } = filterFor(filter, this.table, layout);
+    return isFirst
+      ? anyOf([allOf([superset, anyOf([found, unfindable])]), layout.strangers])
+      : allOf([superset, found, not(unfindable), not(layout.strangers)]);
+  }
+
+  private mayRepeat(layout: Layout): boolean {
+    return this.request.keyFields.some((field) => {
+      const column = this.table.column(field.column);
+      if (column.path.join() === '_id' && column.type === 'text') return false;
+      const operand = operandFor(column, field, layout);
+      if (typeof operand === 'string' || operand.loose) return true;
+      return (
+        !['text', 'smallint', 'integer', 'bigint', 'boolean'].includes(field.type) || operand.field.kind === 'text'
+      );
+    });
+  }
+
+  private unseen(documents: readonly Document[]): Document[] {
+    const { delivered } = this;
+    return documents.filter(({ hit }) => delivered.size < delivered.add(identityOf(hit)).size);
+  }
+}

@@ -1,0 +1,156 @@
+import type { Row } from '../../../catalog/table.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
+import { type Care, NeedsCare } from '../decode/column-reader.js';
+import type { Decoder } from '../decode/decoder.js';
+import { allOf, anyOf, everything, exists, ids, not, nothing, type Query, terms } from '../query.js';
+import { type Aggregate, type Hit, identityOf } from '../response.js';
+import type { Searcher } from './searcher.js';
+
+export interface Search {
+  readonly query: Query;
+  readonly sort: readonly StoredObject[];
+  /**
+   * Both are unique within a shard. `_doc` reads fastest; `_seq_no` is the same on every replica and after every merge,
+   * so that the pages of LIMIT and OFFSET fit together.
+   */
+  readonly tieBreaker: '_doc' | '_seq_no';
+  readonly resultWindow: number;
+  decoder(care: Care): Decoder;
+}
+
+export interface Document {
+  readonly hit: Hit;
+  readonly row: Row;
+}
+
+export interface Fetched {
+  readonly documents: readonly Document[];
+  readonly aggregations?: Aggregate | undefined;
+}
+
+/** Documents that have been fetched, and that a later search could return again. */
+class Passed {
+  readonly identities: ReadonlySet<string>;
+  /** Keeps out those with the default routing. The others share their `_id` with documents still wanted. */
+  readonly exclusion: Query;
+  readonly stillMatching: number;
+
+  constructor(readonly hits: readonly Hit[]) {
+    this.identities = new Set(hits.map(identityOf));
+    const byIndex = new Map<string, string[]>();
+    let excluded = 0;
+    for (const { _index, _id, _routing } of hits) {
+      if (_routing !== undefined || (byIndex.size >= maxExcludedIndexes && !byIndex.has(_index))) continue;
+      const sameIndex = byIndex.get(_index) ?? [];
+      byIndex.set(_index, sameIndex);
+      sameIndex.push(_id);
+      excluded++;
+    }
+    const named = anyOf([...byIndex].map(([index, values]) => allOf([terms('_index', [index]), ids(values)])));
+    this.exclusion = not(allOf([named, not(exists('_routing'))]));
+    this.stillMatching = hits.length - excluded;
+  }
+}
+
+const maxExcludedIndexes = 40;
+
+/**
+ * Fetches each document of a search once. The first request needs no point in time, so a read that fits it costs just
+ * that. A longer one starts again under a point in time, leaving out what it has.
+ */
+export class Pager {
+  done: boolean;
+  private decoder: Decoder;
+  private care: Care = 'quick';
+  private state: 'new' | 'begun' | 'frozen' = 'new';
+  private beforeFreezing = new Passed([]);
+  /** The last documents fetched, all with the same sort values. */
+  private lastTies = new Passed([]);
+  private slice: StoredObject | undefined;
+
+  constructor(
+    private readonly searcher: Searcher,
+    private readonly search: Search,
+  ) {
+    this.done = search.query === nothing;
+    this.decoder = search.decoder('quick');
+  }
+
+  /** For a read that is known to take several requests. */
+  async freeze(): Promise<void> {
+    if (this.done) return;
+    await this.searcher.freeze();
+    this.state = 'frozen';
+  }
+
+  /** Pagers that share out the rest between them. This one must be frozen, and is done afterwards. */
+  split(max: number): Pager[] {
+    const slices = Array.from({ length: max }, (_, id) =>
+      // Without a field, slicing a shard would go through all its ids for every page.
+      Object.assign(new Pager(this.searcher, this.search), this, { slice: { id, max, field: '_seq_no' } }),
+    );
+    this.done = true;
+    return slices;
+  }
+
+  async next(wanted: number, aggs: StoredObject = {}): Promise<Fetched> {
+    if (this.done) return { documents: [] };
+    if (this.state === 'begun') await this.freeze();
+    const { beforeFreezing, lastTies } = this;
+    const size = Math.min(wanted + lastTies.stillMatching, this.search.resultWindow);
+    const { hits, aggregations } = await this.searcher.search({
+      ...this.position(),
+      ...this.decoder.projection,
+      ...(Object.keys(aggs).length > 0 && { aggs }),
+      size,
+      track_total_hits: this.state === 'new' && size + 1,
+    });
+
+    const isNew = (hit: Hit): boolean =>
+      !(beforeFreezing.identities.has(identityOf(hit)) || lastTies.identities.has(identityOf(hit)));
+    const fresh = beforeFreezing.stillMatching + lastTies.stillMatching > 0 ? hits.hits.filter(isNew) : hits.hits;
+    let documents: Document[];
+    try {
+      documents = fresh.map((hit) => ({ hit, row: this.decoder.decode(hit) }));
+    } catch (error) {
+      if (!(error instanceof NeedsCare && this.care === 'quick')) throw error;
+      this.care = 'careful';
+      this.decoder = this.search.decoder('careful');
+      return this.next(wanted, aggs);
+    }
+
+    this.done = hits.hits.length < size || (hits.total?.value ?? Infinity) <= size;
+    if (!this.done) this.moveBeyond(hits.hits);
+    return { documents, aggregations };
+  }
+
+  /**
+   * Only `_shard_doc` is unique across shards, and it needs version 3.3 and cannot skip ahead. So a page starts at the
+   * last page's sort values again, without the few documents that it has seen there.
+   */
+  private position(): StoredObject {
+    const { query, sort, tieBreaker } = this.search;
+    const last = this.lastTies.hits[0]?.sort;
+    const filter = allOf([query, this.beforeFreezing.exclusion, this.lastTies.exclusion]);
+    return {
+      ...(filter !== everything && { query: filter }),
+      sort: [...sort, tieBreaker],
+      ...(last && { search_after: [...last.slice(0, -1), Number(last.at(-1)) - 1] }),
+      ...(this.slice && { slice: this.slice }),
+    };
+  }
+
+  private moveBeyond(hits: readonly Hit[]): void {
+    if (this.state === 'new') {
+      this.state = 'begun';
+      this.beforeFreezing = new Passed(hits);
+      return;
+    }
+    const positionOf = (hit: Hit | undefined): Stored => jsonText(hit?.sort ?? null, String);
+    const last = positionOf(hits.at(-1));
+    const seen = [...this.lastTies.hits, ...hits];
+    const ties = seen.slice(seen.findLastIndex((hit) => positionOf(hit) !== last) + 1);
+    this.lastTies = new Passed([...new Map(ties.map((hit) => [identityOf(hit), hit])).values()]);
+  }
+}

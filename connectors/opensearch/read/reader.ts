@@ -1,0 +1,159 @@
+import type { ReadContext, Reader, ReadRequest, Sink } from '../../../catalog/source.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import { Refusal } from '../failure.js';
+import type { IndexTable } from '../index-table.js';
+import type { Layout } from '../layout.js';
+import { probesFor } from '../pushdown/checks.js';
+import { filterFor } from '../pushdown/filter.js';
+import { type Ordering, orderingFor } from '../pushdown/order.js';
+import { anyOf, everything } from '../query.js';
+import { Delivery, pageSizeOf } from './delivery.js';
+import { type Document, Pager } from './pager.js';
+import { Searcher } from './searcher.js';
+
+const maxSlices = 4;
+/** To see where the last wanted row's ties end, mostly without a second request. */
+const tieMargin = 2;
+
+interface Start {
+  readonly pager: Pager;
+  readonly documents: readonly Document[];
+  /** Set if the documents provably come in the wanted order. */
+  readonly ordering: Ordering | undefined;
+}
+
+export class IndexReader implements Reader {
+  private readonly searchers: Searcher[] = [];
+  private readonly delivery: Delivery;
+  private readonly pageSize: number;
+  /** What the plan said. */
+  private readonly promisedOrder: boolean;
+  private start: Start | undefined;
+  /** Fetched, but documents still to come may sort before them. */
+  private held: Document[] = [];
+  private closed = false;
+
+  constructor(
+    private readonly table: IndexTable,
+    private readonly request: ReadRequest,
+    private readonly context: ReadContext,
+    sink: Sink,
+    planned: Layout,
+  ) {
+    this.promisedOrder = orderingFor(request.order, table, planned) !== undefined;
+    const sortColumns = this.promisedOrder ? request.order.map(({ column }) => column) : [];
+    this.delivery = new Delivery(table, request, sortColumns, sink);
+    this.pageSize = pageSizeOf(table, context.pageSize);
+  }
+
+  async advance(rows: number): Promise<boolean> {
+    if (this.closed) return false;
+    try {
+      const more = rows <= 0 || (await this.read(rows));
+      if (!more) await this.close();
+      return more;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all(this.searchers.map((searcher) => searcher.close()));
+  }
+
+  private async read(rows: number): Promise<boolean> {
+    let missing = rows;
+    if (!this.start) {
+      this.start = await this.table.watch.pin(this.context.signal)((layout) => this.begin(layout, rows));
+      missing -= this.release(this.start, this.start.documents);
+    }
+    const { pager, ordering } = this.start;
+    if (rows === Infinity || (this.promisedOrder && !ordering)) {
+      await this.drain(pager);
+      return false;
+    }
+    // Pages that fall short, by ties or by the recheck, grow until they do not.
+    for (let growth = 1; missing > 0 && !pager.done; growth *= 4) {
+      const { documents } = await pager.next(this.sizeFor(missing * growth, ordering));
+      missing -= this.release(this.start, documents);
+    }
+    return !pager.done;
+  }
+
+  private async begin(layout: Layout, rows: number): Promise<Start> {
+    const ordering =
+      this.promisedOrder && rows < Infinity ? orderingFor(this.request.order, this.table, layout) : undefined;
+    if (ordering) {
+      try {
+        const pager = this.pagerFor(layout, ordering);
+        const probes = probesFor(ordering.checks);
+        const { documents, aggregations } = await pager.next(this.sizeFor(rows, ordering), probes.aggregations);
+        return { pager, documents, ordering: probes.passed(aggregations) ? ordering : undefined };
+      } catch (error) {
+        // Scripts may be turned off, and a new index may map the field so that it cannot be sorted.
+        if (!(error instanceof Refusal)) throw error;
+      }
+    }
+    const pager = this.pagerFor(layout, undefined);
+    const isWhole = filterFor(this.request.filter, this.table, layout).superset === everything;
+    if (isWhole && Math.min(rows, this.table.statistics.documents) > this.pageSize) {
+      await pager.freeze();
+      return { pager, documents: [], ordering: undefined };
+    }
+    return { pager, documents: (await pager.next(this.sizeFor(rows, undefined))).documents, ordering: undefined };
+  }
+
+  private pagerFor(layout: Layout, ordering: Ordering | undefined): Pager {
+    const { filter, expectedRows } = this.request;
+    const searcher = new Searcher(this.table, this.context);
+    this.searchers.push(searcher);
+    if (this.closed) void searcher.close();
+    const query = anyOf([filterFor(filter, this.table, layout).superset, layout.strangers]);
+    const tieBreaker = expectedRows === undefined ? '_doc' : '_seq_no';
+    return new Pager(searcher, this.delivery.search(layout, { query, sort: ordering?.sort ?? [], tieBreaker }));
+  }
+
+  private sizeFor(rows: number, ordering: Ordering | undefined): number {
+    const margin = ordering && ordering.tiesAreEqual !== 'always' ? tieMargin : 0;
+    return Math.min(Math.ceil(rows) + margin, this.pageSize);
+  }
+
+  /** Delivers all but the last run of ties, whose order the sort leaves open and of which more may follow. */
+  private release({ pager, ordering }: Start, documents: readonly Document[]): number {
+    const last = documents.at(-1);
+    if (!ordering || pager.done || (last && this.tiesAreEqual(ordering, last))) {
+      return this.delivery.deliver([...this.held.splice(0), ...documents]);
+    }
+    const rankOf = ({ hit }: Document): string => jsonText(hit.sort.slice(0, -1), String).replace(/-0\.0]$/, '0.0]');
+    const lastRank = last && rankOf(last);
+    const settled = documents.findLastIndex((document) => rankOf(document) !== lastRank) + 1;
+    const heldAreSettled = last && this.held[0] && rankOf(this.held[0]) !== lastRank;
+    const ready = [...(heldAreSettled ? this.held.splice(0) : []), ...documents.slice(0, settled)];
+    this.held.push(...documents.slice(settled));
+    return this.delivery.deliver(ready);
+  }
+
+  private tiesAreEqual({ tiesAreEqual }: Ordering, document: Document): boolean {
+    if (tiesAreEqual !== 'if null') return tiesAreEqual === 'always';
+    return this.delivery.valueOf(document, this.request.order.at(-1)?.column ?? '') === null;
+  }
+
+  private async drain(pager: Pager): Promise<void> {
+    this.delivery.deliver(this.held.splice(0));
+    await pager.freeze();
+    const pages = Math.floor(this.table.statistics.documents / this.pageSize);
+    const isBig = this.request.filter.length === 0 && this.request.expectedRows === undefined && pages >= 2;
+    const slices = isBig && !pager.done ? pager.split(Math.min(pages, maxSlices)) : [pager];
+    await Promise.all(
+      slices.map(async (slice) => {
+        while (!slice.done) {
+          const { documents } = await slice.next(this.pageSize);
+          if (this.closed) return;
+          this.delivery.deliver(documents);
+        }
+      }),
+    );
+  }
+}

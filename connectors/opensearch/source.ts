@@ -1,0 +1,71 @@
+import type { Predicate } from '../../catalog/predicate.js';
+import type { Access, ReadContext, Source } from '../../catalog/source.js';
+import type { Table } from '../../catalog/table.js';
+import { shareOfAll, shareOfKey } from './estimate.js';
+import type { IndexTable } from './index-table.js';
+import { filterFor, verdictsFor } from './pushdown/filter.js';
+import { orderingFor } from './pushdown/order.js';
+import { anyOf, nothing } from './query.js';
+import { pageSizeOf } from './read/delivery.js';
+import { batchSizeFor, IndexLookup } from './read/lookup.js';
+import { IndexReader } from './read/reader.js';
+import { Searcher } from './read/searcher.js';
+import { summaryPlanFor } from './summary/plan.js';
+import { summarize } from './summary/summarize.js';
+
+const concurrentFetches = 4;
+
+export function sourceOf(index: IndexTable, table: Table): Source {
+  // Plans come from the layout of this moment. Should it change, reads keep their promises by other means.
+  const { layout } = index.watch;
+  const pageSize = pageSizeOf(index, undefined);
+
+  /** The cost of fetching a share of the documents, as far as they pass the filter. */
+  function access(path: string, filter: readonly Predicate[], share: number): Access {
+    const verdicts = verdictsFor(filter, filterFor(filter, index, layout));
+    const pushed = filter.filter((_, at) => verdicts[at]?.trust !== 'local');
+    const documents = index.statistics.documents * share;
+    const records = Math.ceil(documents * shareOfAll(pushed, index));
+    const pages = Math.ceil(records / pageSize);
+    const rows = Math.ceil(documents * shareOfAll(filter, index));
+    return { path, verdicts, rows, records, requests: pages > 1 ? pages + 2 : 1, readUnits: 0 };
+  }
+
+  return {
+    table,
+
+    planRead({ filter, order }) {
+      const ordered = orderingFor(order, index, layout) !== undefined;
+      return { ...access(ordered ? 'Sorted search' : 'Search', filter, 1), ordered };
+    },
+
+    planLookup({ filter, keyFields }, keys) {
+      const batchSize = batchSizeFor(keyFields, index, layout);
+      if (batchSize === undefined) return undefined;
+      const path = `Search by ${keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ')}`;
+      const cost = access(path, filter, Math.min(1, keys * shareOfKey(keyFields, index)));
+      const requests = Math.max(cost.requests, Math.ceil(keys / batchSize));
+      return { ...cost, requests, batchSize, concurrency: concurrentFetches };
+    },
+
+    planSummary(request) {
+      if (!summaryPlanFor(request, index, layout)) return undefined;
+      const { rows } = access('', request.filter, 1);
+      const groups = Math.max(1, Math.min(rows, Math.ceil(1 / shareOfKey(request.groups, index))));
+      const verdicts = request.filter.map(() => ({ trust: 'exact' }) as const);
+      const requests = Math.ceil(groups / pageSize);
+      return { path: 'Aggregation', verdicts, rows: groups, records: 0, requests, readUnits: 0 };
+    },
+
+    async countRows(filter: readonly Predicate[], context: ReadContext) {
+      const query = anyOf([filterFor(filter, index, layout).superset, layout.strangers]);
+      if (query === nothing) return 0;
+      const { hits } = await new Searcher(index, context).search({ query, size: 0, track_total_hits: true });
+      return hits.total?.value ?? 0;
+    },
+
+    read: (request, context, sink) => new IndexReader(index, request, context, sink, layout),
+    lookUp: (request, context, sink) => new IndexLookup(index, request, context, sink),
+    summarize: (request, context, sink) => summarize(index, request, context, sink),
+  };
+}

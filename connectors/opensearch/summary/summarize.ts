@@ -1,0 +1,105 @@
+import type { ReadContext, Sink, SummaryRequest } from '../../../catalog/source.js';
+import type { Row, Value } from '../../../catalog/table.js';
+import type { StoredObject } from '../../../catalog/values/stored.js';
+import { Refusal } from '../failure.js';
+import type { IndexTable } from '../index-table.js';
+import { type Check, probesFor } from '../pushdown/checks.js';
+import { pageSizeOf } from '../read/delivery.js';
+import { Searcher } from '../read/searcher.js';
+import type { Aggregate } from '../response.js';
+import { type SummaryPlan, summaryPlanFor } from './plan.js';
+
+interface Groups {
+  readonly rows: readonly Row[];
+  /** Set if more may follow. */
+  readonly after: StoredObject | undefined;
+}
+
+export async function summarize(
+  table: IndexTable,
+  request: SummaryRequest,
+  context: ReadContext,
+  sink: Sink,
+): Promise<boolean> {
+  const searcher = new Searcher(table, context);
+  try {
+    const start = await table.watch.pin(context.signal)(async (layout) => {
+      const plan = summaryPlanFor(request, table, layout);
+      const summary = plan && new Summary(plan, searcher, pageSizeOf(table, context.pageSize));
+      return summary && { summary, first: await summary.page(undefined) };
+    });
+    if (!start) return false;
+
+    let page = start.first;
+    if (page?.after) {
+      // Otherwise a document that changes its group between two pages would count twice.
+      await searcher.freeze();
+      page = await start.summary.page(undefined);
+    }
+    for (; page; page = await start.summary.page(page.after)) {
+      if (page.rows.length > 0) sink({ rows: page.rows });
+      if (!page.after) return true;
+    }
+    return false;
+  } catch (error) {
+    // Scripts may be turned off, or the cluster may allow fewer buckets. Whatever else is wrong, reading rows will say.
+    if (error instanceof Refusal && (error.status === 400 || error.status >= 500)) return false;
+    throw error;
+  } finally {
+    await searcher.close();
+  }
+}
+
+class Summary {
+  constructor(
+    private readonly plan: SummaryPlan,
+    private readonly searcher: Searcher,
+    private readonly size: number,
+  ) {}
+
+  /** Undefined if the answer might not be exact. */
+  async page(after: StoredObject | undefined): Promise<Groups | undefined> {
+    const { candidates, matching, groupings, metrics, checks } = this.plan;
+    const measured = Object.fromEntries(metrics.map(({ aggregation }, at) => [`#${at}`, aggregation]));
+    const sources = groupings.map(({ source }, at) => ({ [at]: source }));
+    const composite = { sources, size: this.size, ...(after && { after }) };
+    const wanted = groupings.length > 0 ? { '#groups': { composite, aggs: measured } } : measured;
+
+    const isNarrower = matching !== candidates;
+    const results = await this.aggregate(
+      after ? [] : checks,
+      isNarrower ? { '#matching': { filter: matching, aggs: wanted } } : wanted,
+    );
+    if (!results) return undefined;
+    const result = isNarrower ? results['#matching'] : results;
+    const groups = result?.['#groups'];
+    const buckets = groupings.length > 0 ? (groups?.buckets ?? []) : [result ?? {}];
+
+    const rows = buckets.map((bucket) => this.rowOf(bucket));
+    if (!rows.every((row) => row !== undefined)) return undefined;
+    const later = metrics.flatMap((metric, at) => {
+      const values = new Set(rows.flatMap((row) => row[groupings.length + at] ?? []));
+      return values.size > 0 ? (metric.checksAfter?.([...values]) ?? []) : [];
+    });
+    if (later.length > 0 && !(await this.aggregate(later, {}))) return undefined;
+    return { rows, after: buckets.length < this.size ? undefined : groups?.after_key };
+  }
+
+  /** Undefined if a check fails. */
+  private async aggregate(checks: readonly Check[], wanted: StoredObject): Promise<Aggregate | undefined> {
+    const probes = probesFor(checks);
+    const aggs = { ...probes.aggregations, ...wanted };
+    const body = { query: this.plan.candidates, size: 0, track_total_hits: false, aggs };
+    const { aggregations = {} } = await this.searcher.search(body);
+    return probes.passed(aggregations) ? aggregations : undefined;
+  }
+
+  private rowOf(bucket: Aggregate): Row | undefined {
+    const keys = this.plan.groupings.map((grouping, at): Value | null | undefined => {
+      const key = bucket.key?.[at];
+      return key === null || key === undefined ? key : grouping.value(key);
+    });
+    const row = [...keys, ...this.plan.metrics.map((metric, at) => metric.value(bucket[`#${at}`]))];
+    return row.every((value) => value !== undefined) ? row : undefined;
+  }
+}
