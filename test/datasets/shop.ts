@@ -8,6 +8,8 @@ export interface ShopSize {
   readonly ordersWithLines?: number | undefined;
 }
 
+export const demoSize: ShopSize = { customers: 4000, orders: 10_000, ordersWithLines: 1000 };
+
 export const revenueByCountry = `SELECT c.country, COUNT(*) AS orders, SUM(o.amount) AS revenue
 FROM dynamodb.orders o JOIN opensearch.customers c ON o.customerId = c.customerId
 GROUP BY c.country`;

@@ -1,9 +1,7 @@
 import type { Cleanup } from '../support/cleanup.js';
-import { startDynalite } from '../support/dynalite.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
-import { loadOpenSearch } from '../support/load-opensearch.js';
+import { loadStores } from '../support/load-stores.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, type RunningPgspan, startPgspan, uniquePrefix } from '../support/pgspan.js';
+import { configFor, type RunningPgspan, startPgspan } from '../support/pgspan.js';
 import { type Relay, startRelay } from '../support/relay.js';
 import type { PlainPostgres } from './plain-postgres.js';
 import { type TableShape, tableShapes } from './shapes.js';
@@ -20,12 +18,8 @@ export interface Rig {
 
 export async function startRig(given: Suite, plain: PlainPostgres, cleanup: Cleanup): Promise<Rig> {
   const suite = withDataset(given);
-  const prefix = uniquePrefix('differential');
-  const dynalite = cleanup.use(await startDynalite());
-  cleanup.defer(await loadOpenSearch(openSearchUrl(), prefix, suite.opensearch));
-  await loadDynamo(dynalite.client, suite.dynamodb);
-
-  const dynamoRelay = cleanup.use(await startRelay(dynalite.endpoint));
+  const { prefix, dynamodb } = await loadStores(suite, openSearchUrl(), cleanup);
+  const dynamoRelay = cleanup.use(await startRelay(dynamodb));
   const searchRelay = cleanup.use(await startRelay(openSearchUrl()));
   const endpoints = { dynamodb: dynamoRelay.url, opensearch: searchRelay.url, prefix };
   const pgspan = cleanup.use(await startPgspan(configFor(suite, endpoints, suite.config)));

@@ -21,3 +21,12 @@ export class Cleanup {
     }
   }
 }
+
+export async function withCleanup(work: (cleanup: Cleanup) => Promise<void>): Promise<void> {
+  const cleanup = new Cleanup();
+  try {
+    await work(cleanup);
+  } finally {
+    await cleanup.run();
+  }
+}

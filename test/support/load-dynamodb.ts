@@ -61,7 +61,7 @@ function attributesOf(record: object): Record<string, AttributeValue> {
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, attributeOf(value)]));
 }
 
-function attributeOf(value: unknown): AttributeValue {
+export function attributeOf(value: unknown): AttributeValue {
   if (value === null) return { NULL: true };
   if (typeof value === 'string') return { S: value };
   if (typeof value === 'boolean') return { BOOL: value };

@@ -1,0 +1,17 @@
+# The checkout with its development dependencies. docker-compose.yml runs dynalite and the shop's loader from it.
+FROM node:20-slim AS checkout
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npm run build
+
+FROM node:20-slim
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --omit=dev --ignore-scripts && npm cache clean --force
+COPY --from=checkout /app/dist dist
+USER node
+EXPOSE 5432
+ENTRYPOINT ["node", "/app/dist/src/cli.js"]
+CMD ["--help"]

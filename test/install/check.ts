@@ -1,0 +1,63 @@
+// Installs pgspan outside the checkout, from a tarball and from git, and has each copy answer the join. It needs the
+// npm registry and takes a minute, so it is not part of `npm test`. The copy from git is that of the last commit.
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { revenueByCountry, shop } from '../datasets/shop.js';
+import { assertAnswer, expectationFor } from '../differential/compare.js';
+import { PlainPostgres } from '../differential/plain-postgres.js';
+import { runOnWire } from '../differential/result.js';
+import { tableShapes } from '../differential/shapes.js';
+import { type Cleanup, withCleanup } from '../support/cleanup.js';
+import { maskUserSettings } from '../support/environment.js';
+import { launchOpenSearch } from '../support/launch-opensearch.js';
+import { loadStores } from '../support/load-stores.js';
+import { configFor, startPgspan } from '../support/pgspan.js';
+
+const checkout = fileURLToPath(new URL('../..', import.meta.url));
+
+function npm(cwd: string, ...args: string[]): void {
+  execFileSync('npm', [...args, '--loglevel=error'], { cwd, stdio: 'inherit' });
+}
+
+function emptyFolder(cleanup: Cleanup): string {
+  const folder = mkdtempSync(join(tmpdir(), 'pgspan-install-'));
+  cleanup.defer(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+function pack(cleanup: Cleanup): string {
+  const folder = emptyFolder(cleanup);
+  npm(checkout, 'pack', '--pack-destination', folder);
+  return join(folder, String(readdirSync(folder)[0]));
+}
+
+/** Returns the installed command. */
+function install(source: string, cleanup: Cleanup): string {
+  const folder = emptyFolder(cleanup);
+  writeFileSync(join(folder, 'package.json'), '{}');
+  npm(folder, 'install', '--no-audit', '--no-fund', source);
+  return join(folder, 'node_modules/.bin/pgspan');
+}
+
+maskUserSettings();
+await withCleanup(async (cleanup) => {
+  const sources = [pack(cleanup), `git+${pathToFileURL(checkout)}`];
+  const commands = new Map(sources.map((source) => [source, install(source, cleanup)]));
+  const { url, stop } = await launchOpenSearch();
+  cleanup.defer(stop);
+  const fixture = shop({ customers: 100, orders: 500 });
+  const endpoints = await loadStores(fixture, url, cleanup);
+  const plain = cleanup.use(new PlainPostgres());
+
+  for (const [source, command] of commands) {
+    const pgspan = cleanup.use(await startPgspan(configFor(fixture, endpoints), command));
+    await plain.load({ ...fixture, cases: [] }, endpoints.prefix, await tableShapes(pgspan));
+    const client = await pgspan.connect();
+    const answer = await runOnWire(client, 'simple', revenueByCountry).finally(() => client.end());
+    assertAnswer(answer, await expectationFor(revenueByCountry, (sql) => plain.run(sql)));
+    console.log(`Installed from ${source}, pgspan answers the join.`);
+  }
+});
