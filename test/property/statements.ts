@@ -1,0 +1,190 @@
+import type { TableShape } from '../differential/shapes.js';
+import type { Case } from '../differential/suite.js';
+import { type Random, times } from '../support/random.js';
+import { type Expression, Expressions, type Kind, type Scope } from './expressions.js';
+
+interface Relation {
+  readonly sql: string;
+  readonly scope: Scope;
+}
+
+interface Select {
+  readonly sql: string;
+  readonly kinds: readonly Kind[];
+}
+
+const kindsByType: Record<string, Kind> = {
+  text: 'text',
+  numeric: 'number',
+  smallint: 'number',
+  integer: 'number',
+  bigint: 'number',
+  real: 'float',
+  'double precision': 'float',
+  boolean: 'boolean',
+  'timestamp with time zone': 'time',
+  'text[]': 'array',
+  jsonb: 'json',
+};
+
+/** A SELECT that has one right answer, but for the choice of rows under an outermost LIMIT without ORDER BY. */
+export function randomStatement(random: Random, tables: readonly TableShape[]): Pick<Case, 'sql' | 'params'> {
+  const writer = new StatementWriter(random, tables);
+  const { sql } = writer.select(2, []);
+  const { params } = writer.expressions;
+  const limit = /LIMIT \d+( OFFSET \d+)?$/.test(sql) || random.chance(80) ? '' : ` LIMIT ${random.integer(0, 6)}`;
+  return { sql: sql + limit, ...(params.length > 0 && { params }) };
+}
+
+class StatementWriter {
+  readonly expressions: Expressions;
+  private aliases = 0;
+
+  constructor(
+    private readonly random: Random,
+    private readonly tables: readonly TableShape[],
+  ) {
+    this.expressions = new Expressions(random);
+  }
+
+  /** Given an outer scope, the SELECT is correlated with it. Its columns are named c1, c2 and so on. */
+  select(depth: number, outer: Scope): Select {
+    const { random, expressions } = this;
+    const { sql: from, scope } = this.from(depth);
+    const where = this.where(scope, depth, outer);
+    const values = (min: number, max: number): Expression[] =>
+      times(random.integer(min, max), () => expressions.value(scope));
+
+    const grouped = random.chance(30);
+    const keys = grouped ? values(0, 2) : values(1, 3);
+    const outputs = [...keys, ...times(grouped ? random.integer(1, 3) : 0, () => expressions.aggregate(scope))];
+    if (!grouped && depth > 0 && random.chance(10)) outputs.push(this.scalarSubquery(scope));
+    if (!grouped && random.chance(4)) {
+      outputs.push({ sql: `count(*) OVER (PARTITION BY ${expressions.value(scope).sql})`, kind: 'number' });
+    }
+
+    const clauses = [
+      random.chance(12) ? 'SELECT DISTINCT' : 'SELECT',
+      outputs.map(({ sql }, at) => `${sql} AS c${at + 1}`).join(', '),
+      `FROM ${from}${where}`,
+    ];
+    if (grouped && keys.length > 0) clauses.push(`GROUP BY ${keys.map((_, at) => at + 1).join(', ')}`);
+    if (grouped && random.chance(15)) clauses.push('HAVING count(*) > 1');
+    if (random.chance(30)) clauses.push(this.topRows(outputs.length));
+    return { sql: clauses.join(' '), kinds: outputs.map(({ kind }) => kind) };
+  }
+
+  /** Sorts by every column, so that tied rows are equal. */
+  private topRows(columns: number): string {
+    const { random } = this;
+    const keys = times(columns, (at) => at + 1 + random.pick(['', '', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST']));
+    return `ORDER BY ${keys.join(', ')} LIMIT ${random.integer(1, 6)}${random.pick(['', '', ' OFFSET 2'])}`;
+  }
+
+  private from(depth: number): Relation {
+    const { random, expressions } = this;
+    let left = this.source(depth);
+    for (let joins = random.pick(depth === 2 ? [0, 0, 1, 1, 1, 2] : [0, 0, 0, 1]); joins > 0; joins--) {
+      const lateral = depth > 0 && random.chance(10);
+      const right = lateral ? this.named(this.select(0, left.scope), 'LATERAL ') : this.source(depth);
+      const scope = [...left.scope, ...right.scope];
+      const kind = random.pick(lateral ? ['INNER', 'LEFT'] : ['INNER', 'INNER', 'LEFT', 'LEFT', 'RIGHT', 'FULL']);
+      const equality = (): string => expressions.joinKeys(left.scope, right.scope).join(' = ');
+      const on = [lateral ? 'true' : equality()];
+      // Postgres can run a full join only on a plain equality.
+      if (kind !== 'FULL' && random.chance(15)) on.push(`${random.pick(['AND', 'AND', 'OR'])} ${equality()}`);
+      if (kind !== 'FULL' && random.chance(25)) on.push(`AND ${expressions.condition(scope, 1)}`);
+      left = { sql: `${left.sql} ${kind} JOIN ${right.sql} ON ${on.join(' ')}`, scope };
+    }
+    return left;
+  }
+
+  private source(depth: number): Relation {
+    if (depth === 0 || this.random.chance(72)) return this.table();
+    return this.expressions.oneOf(
+      () => this.named(this.select(depth - 1, [])),
+      () => this.named(this.materialized(this.select(depth - 1, []))),
+      () => this.named(this.setOperation()),
+      () => this.named(this.values()),
+    );
+  }
+
+  private table(): Relation {
+    const { schema, name, columns } = this.random.pick(this.tables);
+    const alias = this.alias();
+    const scope = columns.flatMap((column) => {
+      const kind = kindsByType[column.type];
+      const expression =
+        kind && !['_extra', '_index'].includes(column.name) ? [{ sql: `${alias}.${column.name}`, kind }] : [];
+      // The columns that are keys somewhere get more of the attention.
+      return ['k', 'n'].includes(column.name) ? [...expression, ...expression] : expression;
+    });
+    return { sql: `${schema}.${name} ${alias}`, scope };
+  }
+
+  private materialized({ sql, kinds }: Select): Select {
+    return { sql: `WITH kept AS MATERIALIZED (${sql}) SELECT * FROM kept`, kinds };
+  }
+
+  private setOperation(): Select {
+    const kinds = ['text', 'number'] as const;
+    const branch = (): string => {
+      const { sql, scope } = this.table();
+      const columns = kinds.map(
+        (kind, at) => `${this.random.pick(scope.filter((c) => c.kind === kind)).sql} AS c${at + 1}`,
+      );
+      return `SELECT ${columns.join(', ')} FROM ${sql}${this.where(scope, 0, [])}`;
+    };
+    const operator = this.random.pick(['UNION ALL', 'UNION ALL', 'UNION', 'INTERSECT', 'EXCEPT']);
+    return { sql: `${branch()} ${operator} ${branch()}`, kinds };
+  }
+
+  private values(): Select {
+    const kinds = ['text', 'number'] as const;
+    const rows = times(
+      this.random.integer(1, 4),
+      () => `(${kinds.map((kind) => this.expressions.constant(kind)).join(', ')})`,
+    );
+    return { sql: `SELECT * FROM (VALUES ${rows.join(', ')}) v(c1, c2)`, kinds };
+  }
+
+  private named({ sql, kinds }: Select, prefix = ''): Relation {
+    const alias = this.alias();
+    return {
+      sql: `${prefix}(${sql}) ${alias}`,
+      scope: kinds.map((kind, at) => ({ sql: `${alias}.c${at + 1}`, kind })),
+    };
+  }
+
+  private where(scope: Scope, depth: number, outer: Scope): string {
+    const { random, expressions } = this;
+    const conditions = times(random.pick([0, 0, 0, 1, 1, 1, 1, 2]), () => expressions.condition(scope));
+    if (outer.length > 0) conditions.push(expressions.joinKeys(outer, scope).join(' = '));
+    if (depth > 0 && random.chance(20)) conditions.push(this.subqueryCondition(scope, depth - 1));
+    return conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : '';
+  }
+
+  private subqueryCondition(scope: Scope, depth: number): string {
+    const { random, expressions } = this;
+    const not = random.pick(['', 'NOT ']);
+    const test = expressions.oneOf(
+      () => `${not}EXISTS (${this.select(depth, scope).sql})`,
+      () => {
+        const inner = this.source(depth);
+        const [outerKey, innerKey] = expressions.joinKeys(scope, inner.scope);
+        return `${outerKey} ${not}IN (SELECT ${innerKey} FROM ${inner.sql}${this.where(inner.scope, 0, [])})`;
+      },
+    );
+    return random.chance(15) ? `(${test} OR ${expressions.condition(scope, 0)})` : test;
+  }
+
+  private scalarSubquery(outer: Scope): Expression {
+    const { sql: from, scope } = this.table();
+    const { sql, kind } = this.expressions.aggregate(scope);
+    return { sql: `(SELECT ${sql} FROM ${from}${this.where(scope, 0, this.random.chance(80) ? outer : [])})`, kind };
+  }
+
+  private alias(): string {
+    return `t${++this.aliases}`;
+  }
+}
