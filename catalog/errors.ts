@@ -30,6 +30,7 @@ export class SqlError extends Error {
 }
 
 export const SqlState = {
+  success: '00000',
   connectionFailure: '08006',
   protocolViolation: '08P01',
   featureNotSupported: '0A000',
@@ -38,6 +39,7 @@ export const SqlState = {
   invalidParameterValue: '22023',
   activeTransaction: '25001',
   readOnly: '25006',
+  noActiveTransaction: '25P01',
   inFailedTransaction: '25P02',
   undefinedStatement: '26000',
   invalidAuthorization: '28000',
@@ -46,15 +48,19 @@ export const SqlState = {
   syntaxError: '42601',
   ambiguousColumn: '42702',
   undefinedColumn: '42703',
+  undefinedObject: '42704',
   datatypeMismatch: '42804',
   undefinedTable: '42P01',
   duplicateCursor: '42P03',
   duplicateStatement: '42P05',
   insufficientResources: '53000',
+  diskFull: '53100',
   programLimitExceeded: '54000',
   statementTooComplex: '54001',
   queryCanceled: '57014',
+  adminShutdown: '57P01',
   systemError: '58000',
+  ioError: '58030',
   configFileError: 'F0000',
   internalError: 'XX000',
 } as const;

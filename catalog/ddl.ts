@@ -1,0 +1,65 @@
+import type { Column, Table } from './table.js';
+
+/** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
+
+export interface FeedPlace {
+  /** The child's qualified name. */
+  readonly relation: string;
+  readonly path: string;
+}
+
+export function quoteName(name: string): string {
+  return `"${name.replaceAll('"', '""')}"`;
+}
+
+export function quoteText(text: string): string {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+export function qualifiedName({ schema, name }: Pick<Table, 'schema' | 'name'>): string {
+  return `${quoteName(schema)}.${quoteName(name)}`;
+}
+
+export function schemaDdl(schema: string): string {
+  return `CREATE SCHEMA ${quoteName(schema)}; GRANT USAGE ON SCHEMA ${quoteName(schema)} TO PUBLIC`;
+}
+
+function definition({ name, type, array }: Column): string {
+  return `${quoteName(name)} ${type}${array ? '[]' : ''}`;
+}
+
+/** Creates the table, or adds to it the columns that `before` lacks. It ends by selecting the two object ids. */
+export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlace): string {
+  const name = qualifiedName(table);
+  const added = table.columns.slice(before?.columns.length);
+  const key = table.primaryKey.length > 0 ? [`PRIMARY KEY (${table.primaryKey.map(quoteName).join(', ')})`] : [];
+  let filler = 'filler';
+  while (table.columns.some((column) => column.name === filler)) filler += '_';
+  const parent = `${quoteText(name)}::regclass::oid`;
+  const child = `${quoteText(feed.relation)}::regclass::oid`;
+  return [
+    ...(before
+      ? [
+          `DROP FOREIGN TABLE ${feed.relation}`,
+          ...added.map((column) => `ALTER TABLE ${name} ADD ${definition(column)}`),
+        ]
+      : [
+          `CREATE TABLE ${name} (${[...added.map(definition), ...key].join(', ')})`,
+          `GRANT SELECT ON ${name} TO PUBLIC`,
+        ]),
+    `CREATE FOREIGN TABLE ${feed.relation} (${filler} text) INHERITS (${name}) SERVER pgspan OPTIONS (filename ${quoteText(feed.path)})`,
+    `COMMENT ON TABLE ${name} IS ${quoteText(table.comment)}`,
+    ...added.flatMap(({ name: column, comment }) =>
+      comment ? `COMMENT ON COLUMN ${name}.${quoteName(column)} IS ${quoteText(comment)}` : [],
+    ),
+    `UPDATE pg_catalog.pg_class SET reltuples = ${Math.round(table.estimatedRows)} WHERE oid = ${parent}`,
+    // At one row a page, the size of the feed's file gives the planner its rows.
+    `UPDATE pg_catalog.pg_class SET relpages = 1, reltuples = 1 WHERE oid = ${child}`,
+    `SELECT ${parent}, ${child}`,
+  ].join(';\n');
+}
+
+export function viewDdl(name: string, select: string): string {
+  const view = qualifiedName({ schema: 'public', name });
+  return `CREATE VIEW ${view} WITH (security_invoker) AS ${select}\n; GRANT SELECT ON ${view} TO PUBLIC`;
+}

@@ -1,0 +1,200 @@
+import { randomUUID } from 'node:crypto';
+import { readFile, rm } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { MessageChannel, Worker } from 'node:worker_threads';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import {
+  type BootOptions,
+  type Exchange,
+  type FeedChunk,
+  type FeedReply,
+  type FeedRequest,
+  type Outcome,
+  type Seal,
+  Signal,
+  type WorkerMessage,
+} from './messages.js';
+import { workerScript } from './template.js';
+import { parseError, parseRows, queries } from './wire.js';
+
+export interface EngineSite {
+  /** The folder in which workers keep their data directories. */
+  readonly scratch: string;
+  readonly searchPath: string;
+}
+
+export interface ExchangeHandlers {
+  /** Takes output that is ready before the exchange ends. Postgres pauses while too many calls are unresolved. */
+  output(bytes: Uint8Array): Promise<void>;
+  feed(request: FeedRequest): Promise<FeedChunk>;
+  readonly signal: AbortSignal;
+}
+
+export type Result = Omit<Outcome, 'error'> & { readonly error: Error | undefined };
+
+/** How long Postgres gets to notice a cancellation before its thread is ended. */
+const cancelGraceMs = 50;
+
+export const nextTransactionSql = 'pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::pg_catalog.text';
+
+let compiledModule: Promise<WebAssembly.Module> | undefined;
+
+function postgresModule(): Promise<WebAssembly.Module> {
+  const folder = dirname(createRequire(import.meta.url).resolve('@electric-sql/pglite'));
+  compiledModule ??= readFile(join(folder, 'pglite.wasm')).then((bytes) => WebAssembly.compile(bytes));
+  return compiledModule;
+}
+
+function crashError(cause: unknown): SqlError {
+  const text = cause instanceof Error ? cause.message : String((cause as { message?: string })?.message ?? cause);
+  return /call stack size/.test(text)
+    ? new SqlError(SqlState.statementTooComplex, 'the statement or one of its values is nested too deeply')
+    : new SqlError(SqlState.internalError, `the SQL engine stopped: ${text}`, { hint: 'Run the statement again.' });
+}
+
+/** The main thread's handle on one worker. It takes one command at a time. */
+export class Engine {
+  /** What the last user left in this Postgres, so that the next can tell whether it needs a reset. */
+  sessionState = '';
+  /** The id that the first transaction to write anything will get. */
+  firstTransaction = '';
+  private failure: Error | undefined;
+  private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
+  private stopped: Promise<void> | undefined;
+  private readonly signals = new Int32Array(new SharedArrayBuffer(Object.keys(Signal).length * 4));
+  private readonly feedReplies = new MessageChannel();
+  private readonly directory: string;
+  private readonly worker: Worker;
+
+  private constructor({ scratch, searchPath }: EngineSite, image: string | undefined, module: WebAssembly.Module) {
+    this.directory = join(scratch, `worker-${randomUUID()}`);
+    const { directory, signals } = this;
+    const feedReplies = this.feedReplies.port2;
+    const workerData: BootOptions = { directory, image, searchPath, module, signals, feedReplies };
+    this.worker = new Worker(workerScript, {
+      workerData,
+      transferList: [feedReplies],
+      execArgv: [],
+      // Postgres checks only its own stack, so the thread's must not run out first.
+      resourceLimits: { stackSizeMb: 256 },
+    });
+    this.worker.on('message', (message: WorkerMessage) => this.listener?.message(message));
+    this.worker.on('error', (cause) => void this.stop(crashError(cause)));
+    this.worker.on('exit', () => void this.stop(crashError('its thread ended')));
+  }
+
+  static async start(site: EngineSite, image: string | undefined): Promise<Engine> {
+    const engine = new Engine(site, image, await postgresModule());
+    await engine.ready();
+    return engine;
+  }
+
+  get alive(): boolean {
+    return this.failure === undefined;
+  }
+
+  /** Runs messages that read no feed and give little output. */
+  setUp(body: Uint8Array): Promise<Result> {
+    const feed = (): Promise<never> => Promise.reject(new Error('setting up reads no rows'));
+    return this.exchange({ body, scope: 0 }, { output: async () => {}, feed, signal: new AbortController().signal });
+  }
+
+  async seal(command: Omit<Seal, 'kind'>): Promise<void> {
+    this.worker.postMessage({ kind: 'seal', ...command } satisfies Seal);
+    await this.ready();
+    const { output } = await this.setUp(queries([`SELECT ${nextTransactionSql}`]));
+    this.firstTransaction = parseRows(output)[0]?.[0] ?? '';
+  }
+
+  /** Rejects only if the worker is lost. */
+  exchange(request: Omit<Exchange, 'kind'>, handlers: ExchangeHandlers): Promise<Result> {
+    const { signal } = handlers;
+    const { signals } = this;
+    return new Promise((resolve, reject) => {
+      let feedError: Error | undefined;
+      let awaitedFeed: FeedRequest | undefined;
+      let grace: NodeJS.Timeout | undefined;
+
+      const reply = (to: FeedRequest | undefined, chunk: FeedReply): void => {
+        if (to === undefined || to !== awaitedFeed) return;
+        awaitedFeed = undefined;
+        this.feedReplies.port1.postMessage(chunk);
+        Atomics.store(signals, Signal.feedReplied, 1);
+        Atomics.notify(signals, Signal.feedReplied);
+      };
+      const serveFeed = (feed: FeedRequest): void => {
+        awaitedFeed = feed;
+        if (signal.aborted) reply(feed, 'failed');
+        else {
+          handlers.feed(feed).then(
+            (chunk) => reply(feed, chunk),
+            (error: Error) => {
+              feedError = error;
+              reply(feed, 'failed');
+            },
+          );
+        }
+      };
+      const passOutput = (bytes: Uint8Array): void => {
+        void handlers.output(bytes).then(() => {
+          Atomics.sub(signals, Signal.chunksInTransit, 1);
+          Atomics.notify(signals, Signal.chunksInTransit);
+        });
+      };
+      const cancel = (): void => {
+        Atomics.store(signals, Signal.cancel, 1);
+        reply(awaitedFeed, 'failed');
+        grace = setTimeout(() => void this.stop(signal.reason), cancelGraceMs);
+      };
+      const finish = (): void => {
+        signal.removeEventListener('abort', cancel);
+        clearTimeout(grace);
+        this.listener = undefined;
+      };
+      const explain = (errorResponse: Uint8Array): Error => {
+        if (signal.aborted) return signal.reason;
+        const error = parseError(errorResponse);
+        // Postgres knows only that a file could not be read.
+        return error.code === SqlState.ioError ? (feedError ?? error) : error;
+      };
+
+      if (this.failure) return reject(this.failure);
+      this.listener = {
+        fail: (error) => {
+          finish();
+          reject(error);
+        },
+        message: (message) => {
+          if (message.kind === 'feed') serveFeed(message);
+          else if (message.kind === 'output') passOutput(message.bytes);
+          else if (message.kind === 'outcome') {
+            finish();
+            resolve({
+              ...message,
+              error: message.error && message.plan === undefined ? explain(message.error) : undefined,
+            });
+          }
+        },
+      };
+      Atomics.store(signals, Signal.cancel, 0);
+      this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
+      if (signal.aborted) cancel();
+      else signal.addEventListener('abort', cancel);
+    });
+  }
+
+  stop(reason: Error = crashError('it was shut down')): Promise<void> {
+    this.failure ??= reason;
+    this.listener?.fail(this.failure);
+    this.stopped ??= this.worker.terminate().then(() => rm(this.directory, { recursive: true, force: true }));
+    return this.stopped;
+  }
+
+  private ready(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.failure) reject(this.failure);
+      this.listener = { message: () => resolve(), fail: reject };
+    });
+  }
+}

@@ -1,0 +1,97 @@
+import type { FeedChunk, FeedOffer, FeedReply, FeedRequest } from './messages.js';
+import type { Device, DeviceHandle } from './postgres.js';
+
+/** The worker's end of the feeds: devices that file_fdw reads COPY text from. */
+
+interface Origin {
+  readonly scope: number;
+  readonly device: number;
+  readonly planned: boolean;
+  readonly bytes: Uint8Array | undefined;
+}
+
+/** A feed's table claims one row a page, so a device's size tells the planner its rows. */
+const pageBytes = 8192;
+/** Estimates past this change no choice of plan, and would size hash tables for rows that may never come. */
+const largestEstimate = 100_000;
+/** The C library follows each of COPY's reads with a small one to fill its own buffer. */
+const smallRead = 4096;
+const space = 0x20;
+const newline = 0x0a;
+
+export class FeedDevices {
+  private scope = 0;
+  private offers: readonly FeedOffer[] = [];
+  private planned = false;
+  private lastClosed: Origin | undefined;
+  private readonly open = new Set<{ readonly origin: Origin }>();
+
+  constructor(private readonly fetch: (request: FeedRequest) => FeedReply) {}
+
+  beginExchange(scope: number, offers: readonly FeedOffer[]): void {
+    this.scope = scope;
+    this.offers = offers;
+    this.beginExecutor(false);
+  }
+
+  /** The scans of one executor all open before another executor starts. */
+  beginExecutor(planned: boolean): void {
+    this.planned = planned;
+    this.lastClosed = undefined;
+  }
+
+  openScopes(): number[] {
+    return [...new Set(Array.from(this.open, ({ origin }) => origin.scope))];
+  }
+
+  device(device: number, estimatedRows: number): Device {
+    const offer = (): FeedOffer | undefined => this.offers.find((candidate) => candidate.device === device);
+    return {
+      size: () => Math.max(1, Math.min(Math.round(offer()?.rows ?? estimatedRows), largestEstimate)) * pageBytes,
+      open: () => {
+        // A rescan closes and reopens. It must find the same rows, whichever statement is running by then.
+        const rescanned = this.lastClosed?.device === device ? this.lastClosed : undefined;
+        this.lastClosed = undefined;
+        const bytes = this.planned ? offer()?.bytes : undefined;
+        return this.handle(rescanned ?? { scope: this.scope, device, planned: this.planned, bytes });
+      },
+    };
+  }
+
+  private handle(origin: Origin): DeviceHandle {
+    const { scope, device, planned } = origin;
+    const entry = { origin };
+    this.open.add(entry);
+    let chunk: FeedChunk = { bytes: origin.bytes ?? new Uint8Array(), next: origin.bytes ? 'end' : 'ready' };
+    let position = 0;
+    let owesNewline = false;
+    return {
+      close: () => {
+        this.open.delete(entry);
+        this.lastClosed = origin;
+      },
+      read: (target) => {
+        if (owesNewline) {
+          owesNewline = false;
+          target[0] = newline;
+          return 1;
+        }
+        if (chunk.bytes.length === 0 && chunk.next !== 'end') {
+          const reply = this.fetch({ kind: 'feed', scope, device, planned, position });
+          if (reply === 'failed') return undefined;
+          chunk = reply;
+        }
+        const part = chunk.bytes.subarray(0, target.length);
+        target.set(part);
+        position += part.length;
+        chunk = { bytes: chunk.bytes.subarray(part.length), next: chunk.next };
+        if (chunk.next !== 'unread' || chunk.bytes.length > 0 || target.length <= smallRead) return part.length;
+        // COPY parses nothing until its buffer is full. Stretching the last row's filler column to fill it lets
+        // Postgres see these rows without a further read of the store.
+        target.fill(space, part.length - 1);
+        owesNewline = true;
+        return target.length;
+      },
+    };
+  }
+}

@@ -1,0 +1,40 @@
+import { rm } from 'node:fs/promises';
+import { Engine, type EngineSite } from './engine.js';
+import type { FedTable } from './messages.js';
+import { Pool } from './pool.js';
+
+/** A data directory with one catalog in it, and the workers that are copies of it. Copies agree on all object ids. */
+export class Image {
+  readonly pool: Pool;
+  private users = 1;
+  private closed: Promise<void> | undefined;
+
+  /** It starts with one user, and closes when the last has released it. */
+  constructor(
+    readonly directory: string,
+    first: Engine,
+    site: EngineSite,
+    tables: readonly FedTable[],
+    workers: number,
+  ) {
+    const startEngine = async (): Promise<Engine> => {
+      const engine = await Engine.start(site, directory);
+      await engine.seal({ tables, saveImageAs: undefined });
+      return engine;
+    };
+    this.pool = new Pool(first, startEngine, workers);
+  }
+
+  retain(): void {
+    this.users++;
+  }
+
+  release(): void {
+    if (--this.users === 0) void this.close();
+  }
+
+  close(): Promise<void> {
+    this.closed ??= this.pool.close().then(() => rm(this.directory, { recursive: true, force: true }));
+    return this.closed;
+  }
+}

@@ -1,0 +1,97 @@
+import type { MessagePort } from 'node:worker_threads';
+
+/** What passes between the main thread and a worker. */
+
+export interface BootOptions {
+  readonly directory: string;
+  /** A data directory to start from; without one, the package's template. */
+  readonly image: string | undefined;
+  readonly searchPath: string;
+  readonly module: WebAssembly.Module;
+  readonly signals: Int32Array;
+  /** Carries `FeedReply`, which a worker takes without returning to its event loop. */
+  readonly feedReplies: MessagePort;
+}
+
+/** Places in `BootOptions.signals`. */
+export const Signal = { feedReplied: 0, chunksInTransit: 1, cancel: 2 } as const;
+
+export interface FedTable {
+  readonly device: number;
+  readonly oid: number;
+  readonly estimatedRows: number;
+}
+
+/** Ends the set-up: from here on the worker is not a superuser. */
+export interface Seal {
+  readonly kind: 'seal';
+  readonly tables: readonly FedTable[];
+  readonly saveImageAs: string | undefined;
+}
+
+/** One visit to Postgres. Each of its byte strings is frontend messages that end in ReadyForQuery. */
+export interface Exchange {
+  readonly kind: 'exchange';
+  /** Runs first, unheard, with the clock held at `clock`: that is what `now()` says in a transaction begun here. */
+  readonly prelude?: Uint8Array | undefined;
+  readonly clock?: number | undefined;
+  readonly body: Uint8Array;
+  readonly afterSuccess?: Uint8Array | undefined;
+  readonly afterFailure?: Uint8Array | undefined;
+  /** Names the feeds opened in this exchange, for as long as they stay open. */
+  readonly scope: number;
+  readonly statement?: PlannedStatement | undefined;
+  readonly settings?: readonly string[] | undefined;
+}
+
+export type PlannedStatement =
+  /** Stop the statement before it reads a store table, and return its plan. */
+  | { readonly kind: 'capture'; readonly sql: string }
+  /** Serve it the planned feeds, and run `plan` in place of its own if there is one. */
+  | {
+      readonly kind: 'feed';
+      readonly sql: string;
+      readonly feeds: readonly FeedOffer[];
+      readonly plan: string | undefined;
+    };
+
+export interface FeedOffer {
+  readonly device: number;
+  readonly rows: number;
+  /** The whole feed, when it is complete and small. */
+  readonly bytes: Uint8Array | undefined;
+}
+
+export interface FeedRequest {
+  readonly kind: 'feed';
+  readonly scope: number;
+  readonly device: number;
+  /** False for a scan that no plan foresaw, which must see the whole table. */
+  readonly planned: boolean;
+  readonly position: number;
+}
+
+export interface FeedChunk {
+  readonly bytes: Uint8Array;
+  /** What lies past these bytes: more that is at hand, more that has yet to be read (after a whole row), or nothing. */
+  readonly next: 'ready' | 'unread' | 'end';
+}
+
+export type FeedReply = FeedChunk | 'failed';
+
+export interface Outcome {
+  readonly kind: 'outcome';
+  /** The last of the output. */
+  readonly output: Uint8Array;
+  /** The first ErrorResponse. */
+  readonly error: Uint8Array | undefined;
+  readonly inPrelude: boolean;
+  readonly suspended: boolean;
+  readonly plan: string | undefined;
+  /** Scopes with a feed that a cursor still has open. */
+  readonly openScopes: readonly number[];
+  readonly settings: Readonly<Record<string, string>>;
+}
+
+export type WorkerMessage =
+  { readonly kind: 'ready' } | { readonly kind: 'output'; readonly bytes: Uint8Array } | FeedRequest | Outcome;

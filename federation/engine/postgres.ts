@@ -1,0 +1,235 @@
+import { readFileSync } from 'node:fs';
+import { PGlite } from '@electric-sql/pglite';
+import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
+import { serialize } from 'pg-protocol';
+import type { BootOptions } from './messages.js';
+import { clientRole, databaseName, serverSettings, templateArchive } from './template.js';
+
+/** Everything that reaches under PGlite's public interface is in this file. It holds for the pinned version only. */
+
+type Pointer = number;
+
+interface DeviceStream {
+  handle?: DeviceHandle;
+}
+
+interface Internals {
+  HEAPU8: Uint8Array;
+  FS: {
+    ErrnoError: new (errno: number) => Error;
+    makedev(major: number, minor: number): number;
+    registerDevice(device: number, operations: object): void;
+    mkdev(path: string, device: number): { node_ops: { getattr(node: unknown): object } };
+  };
+  addFunction(callback: (...values: number[]) => number, signature: string): Pointer;
+  setValue(address: Pointer, value: number, type: 'i32'): void;
+  UTF8ToString(text: Pointer): string;
+  stringToNewUTF8(text: string): Pointer;
+  stringToUTF8OnStack(text: string): Pointer;
+  stackSave(): Pointer;
+  stackRestore(pointer: Pointer): void;
+  _free(pointer: Pointer): void;
+  _pgl_set_rw_cbs(read: Pointer, write: Pointer): void;
+  _pgl_pq_flush(): void;
+  _pq_buffer_remaining_data(): number;
+  _PostgresMainLoopOnce(): void;
+  _PostgresMainLongJmp(): void;
+  _PostgresSendReadyForQueryIfNecessary(): void;
+  _SetUserIdAndSecContext(role: number, context: number): void;
+  _GetConfigOption(name: Pointer, missingOk: number, restricted: number): Pointer;
+  _standard_planner(query: Pointer, sql: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer;
+  _nodeToString(node: Pointer): Pointer;
+  _stringToNode(text: Pointer): Pointer;
+  _errstart(level: number, domain: Pointer): number;
+  _errcode(code: number): void;
+  _errmsg(format: Pointer, values: Pointer): void;
+  _errhint(format: Pointer, values: Pointer): void;
+  _errfinish(file: Pointer, line: number, routine: Pointer): void;
+  _planner_hook: Pointer;
+  _ExecutorCheckPerms_hook: Pointer;
+  _QueryCancelPending: Pointer;
+  _InterruptPending: Pointer;
+}
+
+export interface DeviceHandle {
+  /** Fills the start of `target` and returns how many bytes that was, or undefined to fail the read. */
+  read(target: Uint8Array): number | undefined;
+  close(): void;
+}
+
+export interface Device {
+  size(): number;
+  open(): DeviceHandle;
+}
+
+export interface Hooks {
+  /** Called for each query to plan. Returns a plan in Postgres's text form to run instead of the planner's. */
+  beforePlanning(sql: string): string | undefined;
+  /** `plan` may be called until the statement ends. */
+  afterPlanning(sql: string, plan: () => string): void;
+  /** Called before any executor or COPY opens its relations. */
+  beforeExecution(accesses: readonly RelationAccess[]): void;
+}
+
+export interface RelationAccess {
+  readonly oid: number;
+  readonly withChildren: boolean;
+  readonly readsSystemColumn: boolean;
+}
+
+const errorLevel = 21;
+const longJumpStatus = 100;
+const ioErrno = 29;
+/** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
+const localUserIdChange = 1;
+/** Sets of columns count from here, so that system columns, which are negative, fit. */
+const wholeRowMember = 7;
+const permissionPattern = /:relid (\d+) :inh (true|false) .*?:selectedCols \(b ?(\d*)/g;
+/** Postgres would die of an end of input in COPY FROM STDIN, the only time that it asks for more than it was given. */
+const noMoreInput = serialize.copyFail('pgspan does not take COPY FROM STDIN');
+
+export class Postgres {
+  private input: Uint8Array = new Uint8Array();
+  private onOutput: (bytes: Uint8Array) => void = () => {};
+  private lockedRole: number | undefined;
+
+  private constructor(private readonly wasm: Internals) {
+    const read = (address: Pointer, capacity: number): number => {
+      if (this.input.length === 0) this.input = noMoreInput;
+      const part = this.input.subarray(0, capacity);
+      wasm.HEAPU8.set(part, address);
+      this.input = this.input.subarray(part.length);
+      return part.length;
+    };
+    const write = (address: Pointer, length: number): number => {
+      this.onOutput(wasm.HEAPU8.subarray(address, address + length));
+      return length;
+    };
+    wasm._pgl_set_rw_cbs(wasm.addFunction(read, 'ipi'), wasm.addFunction(write, 'ipi'));
+  }
+
+  static async start(options: BootOptions): Promise<Postgres> {
+    const settings = Object.entries({ ...serverSettings, search_path: options.searchPath });
+    const pglite = await PGlite.create({
+      dataDir: options.directory,
+      database: databaseName,
+      pgliteWasmModule: options.module,
+      extensions: { file_fdw },
+      startParams: [...PGlite.defaultStartParams, ...settings.flatMap(([name, value]) => ['-c', `${name}=${value}`])],
+      ...(options.image === undefined && { loadDataDir: new Blob([readFileSync(templateArchive)]) }),
+    });
+    return new Postgres(pglite.Module as unknown as Internals);
+  }
+
+  /** Answers frontend messages. If this throws, Postgres is in an unknown state and must not be used again. */
+  run(messages: Uint8Array, onOutput: (bytes: Uint8Array) => void): void {
+    const { wasm } = this;
+    this.input = messages;
+    this.onOutput = onOutput;
+    while (this.input.length > 0 || wasm._pq_buffer_remaining_data() > 0) {
+      // A rollback restores the role that its transaction began with, so the lock is renewed for every message.
+      if (this.lockedRole !== undefined) wasm._SetUserIdAndSecContext(this.lockedRole, localUserIdChange);
+      const stack = wasm.stackSave();
+      try {
+        wasm._PostgresMainLoopOnce();
+      } catch (thrown) {
+        if ((thrown as { status?: number }).status !== longJumpStatus) throw thrown;
+        wasm.stackRestore(stack);
+        wasm._PostgresMainLongJmp();
+      }
+    }
+    wasm._PostgresSendReadyForQueryIfNecessary();
+    wasm._pgl_pq_flush();
+  }
+
+  /** Makes Postgres see one instant, as it takes its time from JavaScript's clock. */
+  static atInstant(milliseconds: number, action: () => void): void {
+    const { now } = Date;
+    Date.now = () => milliseconds;
+    try {
+      action();
+    } finally {
+      Date.now = now;
+    }
+  }
+
+  becomeClient(): void {
+    this.run(serialize.query(`SET SESSION AUTHORIZATION ${clientRole.name}`), () => {});
+    this.lockedRole = clientRole.oid;
+    // Postgres's timeouts could fire only between exchanges, by when it may be serving another connection.
+    Object.assign(globalThis, { setTimeout: () => undefined });
+  }
+
+  setting(name: string): string | undefined {
+    const stack = this.wasm.stackSave();
+    const value = this.wasm._GetConfigOption(this.wasm.stringToUTF8OnStack(name), 1, 0);
+    this.wasm.stackRestore(stack);
+    return value === 0 ? undefined : this.wasm.UTF8ToString(value);
+  }
+
+  setCancelPending(pending: boolean): void {
+    for (const flag of [this.wasm._QueryCancelPending, this.wasm._InterruptPending]) {
+      this.wasm.setValue(flag, Number(pending), 'i32');
+    }
+  }
+
+  /** Raises an error inside Postgres. Only for hooks; the texts are printf formats. */
+  raise(sqlState: string, message: string, hint: string): void {
+    const { wasm } = this;
+    wasm._errstart(errorLevel, 0);
+    wasm._errcode([...sqlState].reduce((code, digit, place) => code + ((digit.charCodeAt(0) - 48) << (6 * place)), 0));
+    wasm._errmsg(wasm.stringToUTF8OnStack(message), 0);
+    wasm._errhint(wasm.stringToUTF8OnStack(hint), 0);
+    wasm._errfinish(0, 0, 0);
+  }
+
+  installHooks(hooks: Hooks): void {
+    const { wasm } = this;
+    const nodeText = (node: Pointer): string => wasm.UTF8ToString(wasm._nodeToString(node));
+    const readNode = (text: string): Pointer => {
+      const address = wasm.stringToNewUTF8(text);
+      const node = wasm._stringToNode(address);
+      wasm._free(address);
+      return node;
+    };
+    const plan = (query: Pointer, text: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer => {
+      const sql = text === 0 ? '' : wasm.UTF8ToString(text);
+      const given = hooks.beforePlanning(sql);
+      const result =
+        given === undefined ? wasm._standard_planner(query, text, options, parameters, explain) : readNode(given);
+      hooks.afterPlanning(sql, () => nodeText(result));
+      return result;
+    };
+    const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
+      hooks.beforeExecution(
+        Array.from(nodeText(permissions).matchAll(permissionPattern), ([, oid, inherits, firstColumn]) => ({
+          oid: Number(oid),
+          withChildren: inherits === 'true',
+          readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
+        })),
+      );
+      return 1;
+    };
+    wasm.setValue(wasm._planner_hook, wasm.addFunction(plan, 'pppipp'), 'i32');
+    wasm.setValue(wasm._ExecutorCheckPerms_hook, wasm.addFunction(checkPermissions, 'ippi'), 'i32');
+  }
+
+  addDevice(path: string, number: number, device: Device): void {
+    const { FS } = this.wasm;
+    const id = FS.makedev(1000 + (number >> 8), number & 0xff);
+    FS.registerDevice(id, {
+      open: (stream: DeviceStream): void => {
+        stream.handle = device.open();
+      },
+      close: (stream: DeviceStream): void => stream.handle?.close(),
+      read: (stream: DeviceStream, _heap: unknown, address: Pointer, length: number): number => {
+        const count = stream.handle?.read(this.wasm.HEAPU8.subarray(address, address + length));
+        if (count === undefined) throw new FS.ErrnoError(ioErrno);
+        return count;
+      },
+    });
+    const node = FS.mkdev(path, id);
+    const operations = node.node_ops;
+    node.node_ops = { ...operations, getattr: () => ({ ...operations.getattr(node), size: device.size() }) };
+  }
+}

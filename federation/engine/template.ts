@@ -1,0 +1,75 @@
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { defaultSettings } from '../settings.js';
+
+/** The database that every worker starts from. The build makes it, because initdb takes seconds. */
+
+const folder = dirname(createRequire(import.meta.url).resolve('#dist/federation/engine/worker.js'));
+
+export const workerScript = join(folder, 'worker.js');
+export const templateArchive = join(folder, 'template.tar.gz');
+export const builtinsFile = join(folder, 'builtins.json');
+
+export const databaseName = 'pgspan';
+export const clientRole = { name: 'pgspan', oid: 16384 } as const;
+
+/** Clients have no USAGE on it, which keeps the feeds out of information_schema. */
+export const feedSchema = 'pgspan_feeds';
+export const refreshDevice = 0;
+
+export function devicePath(device: number): string {
+  return `/dev/feed${device}`;
+}
+
+export const serverSettings: Readonly<Record<string, string>> = {
+  ...defaultSettings,
+  shared_buffers: '8MB',
+  work_mem: '16MB',
+  // A correlated subquery probes one hash table for all its outer rows, as long as that table fits in memory.
+  hash_mem_multiplier: '8',
+  max_stack_depth: '256kB',
+  // Feeds have no statistics, and a nested loop that expected one row would be quadratic.
+  enable_nestloop: 'off',
+  enable_mergejoin: 'off',
+  jit: 'off',
+  // Only a plan that is made for this execution shows the parameters' values.
+  plan_cache_mode: 'force_custom_plan',
+  log_min_messages: 'panic',
+  log_min_error_statement: 'panic',
+  max_wal_size: '16MB',
+  min_wal_size: '2MB',
+};
+
+export const templateSql = `
+  CREATE ROLE ${clientRole.name} LOGIN;
+  CREATE SCHEMA pgspan;
+  GRANT USAGE ON SCHEMA pgspan TO PUBLIC;
+  CREATE SCHEMA ${feedSchema};
+  CREATE EXTENSION file_fdw SCHEMA ${feedSchema};
+  CREATE SERVER pgspan FOREIGN DATA WRAPPER file_fdw;
+
+  CREATE FOREIGN TABLE ${feedSchema}.refresh (report text, filler text)
+    SERVER pgspan OPTIONS (filename '${devicePath(refreshDevice)}');
+  CREATE FUNCTION pgspan.refresh() RETURNS text LANGUAGE sql SECURITY DEFINER
+    RETURN (SELECT report FROM ${feedSchema}.refresh);
+  COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
+
+  -- These would seem to work, yet reach one worker only, or leave something behind in it.
+  DO $$
+  DECLARE signature regprocedure;
+  BEGIN
+    FOR signature IN
+      SELECT oid FROM pg_proc
+      WHERE proname ~ '^(lo_|loread$|lowrite$|pg_(try_)?advisory_(xact_)?lock|pg_notify$|pg_logical_emit_message$|pg_(cancel|terminate)_backend$)'
+    LOOP
+      EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
+    END LOOP;
+  END $$;
+
+  -- TABLESAMPLE would return every fed row. Without its methods it fails, in dynamic SQL too.
+  UPDATE pg_proc SET proname = 'tablesample_' || proname WHERE prorettype = 'tsm_handler'::regtype AND pronargs = 1
+    AND proname IN ('system', 'bernoulli');
+
+  DELETE FROM pg_database WHERE datname <> current_database();
+  UPDATE pg_database SET datname = '${databaseName}';
+`;

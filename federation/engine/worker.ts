@@ -1,0 +1,113 @@
+import { cpSync } from 'node:fs';
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
+import { serialize } from 'pg-protocol';
+import { FeedDevices } from './feed-devices.js';
+import {
+  type BootOptions,
+  type Exchange,
+  type FeedReply,
+  type FeedRequest,
+  type Outcome,
+  type Seal,
+  Signal,
+  type WorkerMessage,
+} from './messages.js';
+import { OutputFilter } from './output-filter.js';
+import { Postgres } from './postgres.js';
+import { StatementHooks } from './statement-hooks.js';
+import { devicePath, refreshDevice } from './template.js';
+
+/** A worker thread: one Postgres, which blocks whenever it waits for a feed or for a slow client. */
+
+const chunkBytes = 64 * 1024;
+const mostChunksInTransit = 8;
+
+const options = workerData as BootOptions;
+const { signals } = options;
+const port = parentPort as MessagePort;
+
+if (options.image !== undefined) cpSync(options.image, options.directory, { recursive: true });
+const postgres = await Postgres.start(options);
+const output = new OutputFilter();
+const unheard = new OutputFilter();
+const feeds = new FeedDevices(fetchFeed);
+const storeTables = new Set<number>();
+const hooks = new StatementHooks(postgres, feeds, storeTables);
+
+function send(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
+  port.postMessage(message, transfer);
+}
+
+function flushOutput(): void {
+  const bytes = output.take();
+  Atomics.add(signals, Signal.chunksInTransit, 1);
+  send({ kind: 'output', bytes }, [bytes.buffer]);
+  while (Atomics.wait(signals, Signal.chunksInTransit, mostChunksInTransit) === 'ok');
+  if (Atomics.load(signals, Signal.cancel) === 1) postgres.setCancelPending(true);
+}
+
+function fetchFeed(request: FeedRequest): FeedReply {
+  if (output.length > 0) flushOutput();
+  Atomics.store(signals, Signal.feedReplied, 0);
+  send(request);
+  while (Atomics.wait(signals, Signal.feedReplied, 0) === 'ok');
+  return receiveMessageOnPort(options.feedReplies)?.message as FeedReply;
+}
+
+function runUnheard(messages: Uint8Array | undefined): Uint8Array | undefined {
+  if (messages === undefined) return undefined;
+  unheard.reset();
+  postgres.run(messages, (bytes) => unheard.write(bytes));
+  return unheard.error;
+}
+
+function exchange(request: Exchange): Outcome {
+  const { statement } = request;
+  output.reset();
+  hooks.expect(undefined);
+  feeds.beginExchange(request.scope, statement?.kind === 'feed' ? statement.feeds : []);
+  Postgres.atInstant(request.clock ?? Date.now(), () => {
+    output.error = runUnheard(request.prelude);
+  });
+  const inPrelude = output.error !== undefined;
+  if (!inPrelude) {
+    hooks.expect(statement);
+    postgres.run(request.body, (bytes) => {
+      output.write(bytes);
+      if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
+    });
+    postgres.setCancelPending(false);
+  }
+  const lateError = runUnheard(output.error === undefined ? request.afterSuccess : request.afterFailure);
+  return {
+    kind: 'outcome',
+    output: output.take(),
+    error: lateError ?? output.error,
+    inPrelude,
+    suspended: output.suspended,
+    plan: hooks.capturedPlan,
+    openScopes: feeds.openScopes(),
+    settings: Object.fromEntries((request.settings ?? []).map((name) => [name, postgres.setting(name) ?? ''])),
+  };
+}
+
+function seal({ tables, saveImageAs }: Seal): void {
+  if (saveImageAs !== undefined) {
+    runUnheard(serialize.query('CHECKPOINT'));
+    cpSync(options.directory, saveImageAs, { recursive: true });
+  }
+  postgres.addDevice(devicePath(refreshDevice), refreshDevice, feeds.device(refreshDevice, 1));
+  for (const { device, oid, estimatedRows } of tables) {
+    postgres.addDevice(devicePath(device), device, feeds.device(device, estimatedRows));
+    storeTables.add(oid);
+  }
+  postgres.installHooks(hooks);
+  postgres.becomeClient();
+}
+
+port.on('message', (command: Exchange | Seal) => {
+  if (command.kind === 'exchange') return send(exchange(command));
+  seal(command);
+  send({ kind: 'ready' });
+});
+send({ kind: 'ready' });

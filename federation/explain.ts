@@ -1,0 +1,171 @@
+import type { Access } from '../catalog/source.js';
+import { describeExpression } from './plan/describe.js';
+import type { Option } from './plan/options.js';
+import type { PlanTree } from './plan/plan-tree.js';
+import type { Condition } from './plan/references.js';
+import type { ReadReport } from './run/reading.js';
+import type { Tally } from './run/tally.js';
+
+/** EXPLAIN: the reads of a statement, each beneath the read that supplies its keys. */
+
+export interface Totals {
+  readonly tally: Tally;
+  readonly milliseconds: number;
+}
+
+interface Cost {
+  readonly Requests: number;
+  readonly Records: number;
+  readonly 'Read Units': number;
+  readonly Bytes?: number;
+  readonly Dollars?: number;
+  readonly Milliseconds?: number;
+}
+
+/** One read, under the names that FORMAT JSON gives its parts. */
+interface Entry {
+  readonly Table: string;
+  readonly Access: string;
+  readonly Reads: string;
+  readonly Columns: readonly string[];
+  readonly Conditions: readonly { readonly Condition: string; readonly Trust: string; readonly Reason?: string }[];
+  readonly Estimated: Cost;
+  readonly Actual?: Cost;
+  readonly Remark?: string;
+  readonly Requests?: Tally['sent'];
+  readonly 'Supplies Keys To': readonly Entry[];
+}
+
+/** DynamoDB's on-demand price in us-east-1. */
+const dollarsPerReadUnit = 0.125 / 1e6;
+const labels: Readonly<Record<string, string>> = { exact: 'pushed', superset: 'pushed in part', local: 'not pushed' };
+
+function tableName({ reference }: Option): string {
+  const { schema, name } = reference.table.source.table;
+  return `${schema}.${name}`;
+}
+
+function extent({ option, keysFrom }: ReadReport): string {
+  const order =
+    option.kind === 'summary'
+      ? []
+      : option.request.order.map(({ column, descending }) => `${column}${descending ? ' DESC' : ''}`);
+  const ordered = order.length > 0 ? ` by ${order.join(', ')}` : '';
+  switch (option.kind) {
+    case 'all':
+      return 'all matching rows';
+    case 'beginning':
+      return option.certain
+        ? `the first ${option.stop.rows} rows${ordered}`
+        : `rows${ordered} until the LIMIT has ${option.stop.rows}`;
+    case 'summary': {
+      const measures = option.request.measures.map((measure) =>
+        measure.kind === 'rows' ? 'count(*)' : `${measure.kind}(${measure.column})`,
+      );
+      const groups = option.request.groups.map(({ column, truncate }) =>
+        truncate ? `${truncate.unit} of ${column}` : column,
+      );
+      return `${measures.join(', ') || 'groups'}${groups.length > 0 ? ` by ${groups.join(', ')}` : ''}`;
+    }
+    case 'lookup': {
+      const { keyFields, rowsPerKey } = option.request;
+      const keys = keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ');
+      const from = [...new Set(keysFrom.map(tableName))].join(' and ') || 'the statement';
+      return `${rowsPerKey ? `the first ${rowsPerKey} rows${ordered}` : 'rows'} for each ${keys} from ${from}`;
+    }
+  }
+}
+
+function estimated({ requests, records, readUnits }: Access): Cost {
+  return { Requests: Math.ceil(requests), Records: Math.ceil(records), 'Read Units': Math.ceil(readUnits * 2) / 2 };
+}
+
+function actual({ requests, records, readUnits, bytes }: Tally, milliseconds: number): Cost {
+  const Dollars = Number((readUnits * dollarsPerReadUnit).toPrecision(2));
+  return {
+    Requests: requests,
+    Records: records,
+    'Read Units': readUnits,
+    Bytes: bytes,
+    Dollars,
+    Milliseconds: Math.round(milliseconds),
+  };
+}
+
+function conditionsOf({ reference, request, access }: Option, tree: PlanTree): Entry['Conditions'] {
+  const [scan] = reference.scans;
+  const text = ({ qual }: Condition): string =>
+    qual && scan ? describeExpression(qual, scan, tree.builtins) : 'the conditions of any of its references';
+  return reference.conditions.flatMap((condition) => {
+    const verdict = access.verdicts[request.filter.indexOf(condition.predicate)];
+    return verdict
+      ? [
+          {
+            Condition: text(condition),
+            Trust: verdict.trust,
+            ...(verdict.trust !== 'exact' && { Reason: verdict.reason }),
+          },
+        ]
+      : [];
+  });
+}
+
+function costText(cost: Cost): string {
+  const counted = (count: number, noun: string): string =>
+    `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+  return [
+    counted(cost.Records, 'record'),
+    counted(cost.Requests, 'request'),
+    ...(cost.Bytes === undefined ? [] : [counted(cost.Bytes, 'byte')]),
+    ...(cost['Read Units'] > 0 ? [counted(cost['Read Units'], 'read unit')] : []),
+    ...(cost.Dollars ? [`$${cost.Dollars.toLocaleString('en-US', { maximumSignificantDigits: 2 })}`] : []),
+    ...(cost.Milliseconds === undefined ? [] : [`${cost.Milliseconds} ms`]),
+  ].join(', ');
+}
+
+function linesOf(entry: Entry): string[] {
+  const details = [
+    `columns: ${entry.Columns.join(', ') || 'none'}`,
+    ...entry.Conditions.map(
+      ({ Condition, Trust, Reason }) => `${labels[Trust]}: ${Condition}${Reason ? `  (${Reason})` : ''}`,
+    ),
+    `estimated: ${costText(entry.Estimated)}`,
+    ...(entry.Actual ? [`actual: ${costText(entry.Actual)}`] : []),
+    ...(entry.Remark ? [`then: ${entry.Remark}`] : []),
+    ...(entry.Requests ?? []).map(({ operation, request }) => `request: ${operation} ${JSON.stringify(request)}`),
+    ...entry['Supplies Keys To'].flatMap((child) =>
+      linesOf(child).map((line, index) => (index === 0 ? '-> ' : '   ') + line),
+    ),
+  ];
+  return [`${entry.Access} on ${entry.Table}: ${entry.Reads}`, ...details.map((line) => `  ${line}`)];
+}
+
+export function explainLines(
+  tree: PlanTree,
+  reports: readonly ReadReport[],
+  totals: Totals | undefined,
+  { format, verbose }: { readonly format: string; readonly verbose: boolean },
+): string[] {
+  const entriesUnder = (supplier: Option | undefined): Entry[] =>
+    reports
+      .filter(({ keysFrom }) => keysFrom.at(-1) === supplier)
+      .map((report) => ({
+        Table: tableName(report.option),
+        Access: report.option.access.path,
+        Reads: extent(report),
+        Columns: report.option.reference.columns,
+        Conditions: conditionsOf(report.option, tree),
+        Estimated: estimated(report.option.access),
+        ...(totals && { Actual: actual(report.tally, report.tally.milliseconds) }),
+        ...(report.remark && { Remark: report.remark }),
+        ...(verbose && { Requests: report.tally.sent }),
+        'Supplies Keys To': entriesUnder(report.option),
+      }));
+  const entries = entriesUnder(undefined);
+  const total = totals && actual(totals.tally, totals.milliseconds);
+  if (format === 'json') return [JSON.stringify([{ Reads: entries, Total: total }], undefined, 2)];
+  return [
+    ...(entries.length > 0 ? entries.flatMap(linesOf) : ['Nothing is read']),
+    ...(total ? [`Total: ${costText(total)}`] : []),
+  ];
+}

@@ -1,0 +1,72 @@
+import { serialize } from 'pg-protocol';
+import { qualifiedName, tableDdl, viewDdl } from '../catalog/ddl.js';
+import type { ViewDeclaration } from '../catalog/declarations.js';
+import { SqlError, SqlState } from '../catalog/errors.js';
+import type { Source } from '../catalog/source.js';
+import type { Engine } from './engine/engine.js';
+import { devicePath, feedSchema, refreshDevice } from './engine/template.js';
+import { parseRows } from './engine/wire.js';
+import type { StoreTable } from './plan/plan-tree.js';
+import { spellingsOf, type Unreadable } from './snapshot.js';
+import { correctSpelling, isUnknownName } from './sql/spelling.js';
+import { parseStatements } from './sql/statements.js';
+
+/** Puts tables and views into a worker that is still a superuser. */
+
+export function needsInstalling(source: Source, installed: StoreTable | undefined): boolean {
+  return installed?.source.table.columns.length !== source.table.columns.length;
+}
+
+export function byName(tables: readonly StoreTable[]): Map<string, StoreTable> {
+  return new Map(tables.map((table) => [qualifiedName(table.source.table), table]));
+}
+
+/** Returns all tables, old and new. One that Postgres refuses stays as it was, and does not stop the others. */
+export async function installTables(
+  engine: Engine,
+  installed: readonly StoreTable[],
+  sources: readonly Source[],
+): Promise<{ tables: StoreTable[]; failures: Unreadable[] }> {
+  const tables = byName(installed);
+  const failures: Unreadable[] = [];
+  for (const source of sources) {
+    const { table } = source;
+    const before = tables.get(qualifiedName(table));
+    if (!needsInstalling(source, before)) continue;
+    const device = before?.device ?? refreshDevice + tables.size + 1;
+    const feed = { relation: `${feedSchema}.feed${device}`, path: devicePath(device) };
+    const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed)));
+    const [oid, feedOid] = parseRows(output)[0] ?? [];
+    if (error) failures.push({ schema: table.schema, table: table.name, error });
+    else tables.set(qualifiedName(table), { source, device, oid: Number(oid), feedOid: Number(feedOid) });
+  }
+  return { tables: [...tables.values()], failures };
+}
+
+export async function installView(
+  engine: Engine,
+  view: ViewDeclaration,
+  tables: readonly StoreTable[],
+  views: readonly string[],
+): Promise<void> {
+  const check = async (sql: string): Promise<Error | undefined> =>
+    (await engine.setUp(Buffer.concat([serialize.parse({ text: sql }), serialize.sync()]))).error;
+  try {
+    const [statement, ...others] = parseStatements(view.sql, () => true);
+    if (statement?.kind !== 'query' || others.length > 0) throw new Error('it must be one SELECT');
+    let { text } = statement;
+    // Parse refuses a second statement, which keeps the text inside the view's definition.
+    const error = await check(text.sql);
+    if (error && !isUnknownName(error)) throw error;
+    if (error) text = await correctSpelling(text, error, spellingsOf(tables, views), check);
+    const created = await engine.setUp(serialize.query(viewDdl(view.name, text.sql)));
+    if (created.error) throw created.error;
+  } catch (cause) {
+    const hint = `Correct views.${view.name} in the configuration.`;
+    throw new SqlError(
+      SqlState.configFileError,
+      `the view "${view.name}" cannot be created: ${(cause as Error).message}`,
+      { hint },
+    );
+  }
+}

@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { serialize } from 'pg-protocol';
+import { qualifiedName, schemaDdl } from '../catalog/ddl.js';
+import type { Source } from '../catalog/source.js';
+import { Engine, type EngineSite } from './engine/engine.js';
+import { Image } from './engine/image.js';
+import type { FederationOptions } from './federation.js';
+import { byName, installTables, installView, needsInstalling } from './install.js';
+import type { StoreTable } from './plan/plan-tree.js';
+import { Snapshot, type Unreadable } from './snapshot.js';
+
+interface Findings {
+  readonly sources: readonly Source[];
+  readonly unreadable: readonly Unreadable[];
+}
+
+function columnCount(tables: readonly StoreTable[]): number {
+  return tables.reduce((sum, { source }) => sum + source.table.columns.length, 0);
+}
+
+/** Keeps the current snapshot of the catalog, and makes the next. */
+export class LiveCatalog {
+  private snapshot: Snapshot | undefined;
+  private refreshing: Promise<unknown> = Promise.resolve();
+  private readonly images = new Set<Image>();
+  private readonly closing = new AbortController();
+
+  constructor(
+    private readonly options: FederationOptions,
+    private readonly site: EngineSite,
+  ) {}
+
+  get current(): Snapshot {
+    if (!this.snapshot) throw new Error('the catalog has not been loaded');
+    return this.snapshot;
+  }
+
+  /** Resolves to a sentence on what was added. Refreshes take turns, so that each sees all that came before its call. */
+  refresh(): Promise<string> {
+    const done = this.refreshing.then(async () => {
+      const before = this.snapshot?.tables ?? [];
+      await this.load();
+      const { tables, unreadable } = this.current;
+      const added = `tables added: ${tables.length - before.length}, columns added: ${columnCount(tables) - columnCount(before)}`;
+      return [added, ...unreadable.map(({ error }) => error.message)].join('; ');
+    });
+    this.refreshing = done.catch(() => {});
+    return done;
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    await this.refreshing;
+    await Promise.all(Array.from(this.images, (image) => image.close()));
+  }
+
+  private async load(): Promise<void> {
+    const previous = this.snapshot;
+    // The first worker starts while the stores answer.
+    const starting = previous ? undefined : Engine.start(this.site, undefined);
+    starting?.catch(() => {});
+    const findings = await this.discover().catch(async (error: unknown) => {
+      await (await starting)?.stop();
+      throw error;
+    });
+    const installed = byName(previous?.tables ?? []);
+    const changed = findings.sources.filter((source) =>
+      needsInstalling(source, installed.get(qualifiedName(source.table))),
+    );
+    for (const source of findings.sources) {
+      const known = installed.get(qualifiedName(source.table));
+      if (known && !changed.includes(source)) installed.set(qualifiedName(source.table), { ...known, source });
+    }
+    const tables = [...installed.values()];
+    if (previous && changed.length === 0)
+      this.snapshot = new Snapshot(previous.image, tables, findings.unreadable, previous.views);
+    else {
+      const engine = await (starting ?? Engine.start(this.site, previous?.image.directory));
+      this.snapshot = await this.install(engine, tables, { ...findings, sources: changed }).catch(
+        async (error: unknown) => {
+          await engine.stop();
+          throw error;
+        },
+      );
+      previous?.image.release();
+    }
+    const wasKnown = ({ error }: Unreadable): boolean =>
+      previous?.unreadable.some((known) => known.error.message === error.message) ?? false;
+    for (const problem of this.snapshot.unreadable) if (!wasKnown(problem)) this.options.warn(problem.error);
+  }
+
+  private async discover(): Promise<Findings> {
+    const { signal } = this.closing;
+    const stores = await Promise.all(
+      this.options.connectors.map((connector): Promise<Findings> => {
+        const { schema } = connector;
+        return connector.discover(signal).then(
+          ({ sources, unreadable }) => ({ sources, unreadable: unreadable.map((problem) => ({ schema, ...problem })) }),
+          (error: Error) => ({ sources: [], unreadable: [{ schema, error }] }),
+        );
+      }),
+    );
+    signal.throwIfAborted();
+    const unreadable = stores.flatMap((store) => store.unreadable);
+    const [failure, ...otherFailures] = unreadable.filter(({ table }) => table === undefined);
+    if (!this.snapshot && failure && otherFailures.length + 1 === stores.length) {
+      for (const { error } of otherFailures) this.options.warn(error);
+      throw failure.error;
+    }
+    return { sources: stores.flatMap(({ sources }) => sources), unreadable };
+  }
+
+  private async install(engine: Engine, installed: readonly StoreTable[], findings: Findings): Promise<Snapshot> {
+    const { connectors, views: declared, workers } = this.options;
+    if (!this.snapshot) {
+      const { error } = await engine.setUp(
+        serialize.query(connectors.map(({ schema }) => schemaDdl(schema)).join(';')),
+      );
+      if (error) throw error;
+    }
+    const { tables, failures } = await installTables(engine, installed, findings.sources);
+    const unreadable = [...findings.unreadable, ...failures];
+    const views = [...(this.snapshot?.views ?? [])];
+    for (const view of declared.filter(({ name }) => !views.includes(name))) {
+      try {
+        await installView(engine, view, tables, views);
+        views.push(view.name);
+      } catch (error) {
+        // With every table in sight the fault is the view's. Otherwise its table may yet turn up.
+        if (!this.snapshot && unreadable.length === 0) throw error;
+        unreadable.push({ schema: 'public', table: view.name, error: error as Error });
+      }
+    }
+    const fed = tables.map(({ device, oid, source }) => ({ device, oid, estimatedRows: source.table.estimatedRows }));
+    const directory = join(this.site.scratch, `image-${randomUUID()}`);
+    await engine.seal({ tables: fed, saveImageAs: directory });
+    const image = new Image(directory, engine, this.site, fed, workers);
+    this.images.add(image);
+    return new Snapshot(image, tables, unreadable, views);
+  }
+}

@@ -1,0 +1,148 @@
+import type { SortKey } from '../../catalog/source.js';
+import { constantValues } from './constants.js';
+import { outerInput, variable } from './expressions.js';
+import { columnOf } from './fields.js';
+import { isJoin, JoinType, roleOf, type Side, sideOf } from './joins.js';
+import { findTagged, listOf, type Node, nodeOf, numberOf, numbersOf } from './nodes.js';
+import {
+  isScan,
+  outputsOf,
+  type PlanTree,
+  qualsOf,
+  type Scan,
+  type Step,
+  SubLink,
+  throughOutputs,
+} from './plan-tree.js';
+import { ordersByBytes } from './types.js';
+
+/** A scan of which a LIMIT needs only a beginning, because more of its rows could only add to the end of the result. */
+export interface EarlyStop {
+  readonly limit: Step;
+  /** LIMIT, and LIMIT plus OFFSET. */
+  readonly count: number;
+  readonly rows: number;
+  readonly scan: Scan;
+  /** The order that the beginning must have. */
+  readonly order: readonly SortKey[];
+  /** Each row that passes the scan's conditions gives the LIMIT at least one. */
+  readonly lossless: boolean;
+}
+
+interface Path {
+  /** Over the outputs of the step that the path has reached. */
+  readonly keys: readonly Node[];
+  readonly directions: readonly Omit<SortKey, 'column'>[];
+  readonly lossless: boolean;
+}
+
+type Driver = Pick<EarlyStop, 'scan' | 'order' | 'lossless'>;
+
+const withoutTies = 0;
+
+function boundOf(limit: Step, name: string, absent: number): number {
+  const bound = nodeOf(limit.node, name);
+  const [value] = bound ? (constantValues(bound) ?? []) : [null];
+  return value === null ? absent : Number(value);
+}
+
+function sortedBy({ node }: Step, path: Path, tree: PlanTree): Path | undefined {
+  const symbols = numbersOf(node, 'sortOperators').map((id) => tree.builtins.operators[id]?.symbol);
+  const plain =
+    symbols.every((symbol) => symbol === '<' || symbol === '>') && numbersOf(node, 'collations').every(ordersByBytes);
+  if (!plain || path.keys.length > 0) return undefined;
+  const nullsFirst = listOf(node, 'nullsFirst');
+  return {
+    keys: numbersOf(node, 'sortColIdx').map((column) => variable(outerInput, column, 0)),
+    directions: symbols.map((symbol, index) => ({
+      descending: symbol === '>',
+      nullsFirst: nullsFirst[index] === 'true',
+    })),
+    lossless: path.lossless,
+  };
+}
+
+function joinDrivers(join: Step, path: Path, tree: PlanTree): Driver[] {
+  const { tag } = join.node;
+  // A merge join, and a nested loop's outer side, may be what gives the result its order.
+  const sides: Side[] = tag === 'HASHJOIN' ? [0, 1] : tag === 'NESTLOOP' ? [0] : [];
+  const keepsAll = [JoinType.left, JoinType.right].some((type) => type === numberOf(join.node, 'jointype'));
+  return sides
+    .filter((side) => roleOf(join, side).monotone && (path.keys.length === 0 || sideOf(path.keys) === side))
+    .flatMap((side) => driversOf(join.inputs[side] as Step, { ...path, lossless: path.lossless && keepsAll }, tree));
+}
+
+/** Whether the step only removes rows that equal an earlier one. DISTINCT ON and GROUP BY with aggregates do more. */
+function isPlainDistinct(step: Step): boolean {
+  const { tag, fields } = step.node;
+  if (tag === 'UNIQUE') return numberOf(step.node, 'numCols') === outputsOf(step).length;
+  return (
+    (tag === 'AGG' || tag === 'GROUP') &&
+    !fields.groupingSets &&
+    numberOf(step.node, 'numCols') > 0 &&
+    findTagged(step.expressions, 'AGGREF').length === 0
+  );
+}
+
+function driversOf(step: Step, above: Path, tree: PlanTree): Driver[] {
+  const keys = throughOutputs(step, above.keys);
+  if (!keys) return [];
+  if (isScan(step)) {
+    const columns = keys.map((key) => columnOf(key, step));
+    if (columns.some((column) => !column || column.array || column.type === 'jsonb')) return [];
+    const order = above.directions.map((direction, index) => ({
+      column: columns[index]?.name as string,
+      ...direction,
+    }));
+    return [{ scan: step, order, lossless: above.lossless }];
+  }
+  if (keys.some((key) => key.tag !== 'VAR')) return [];
+  const filters = qualsOf(step).length > 0 || Boolean(step.node.fields.resconstantqual);
+  const path = { ...above, keys, lossless: above.lossless && !filters };
+  if (isJoin(step)) return joinDrivers(step, path, tree);
+
+  const [input, ...others] = step.inputs;
+  const { tag } = step.node;
+  if (!input || others.length > 0) return [];
+  if (tag === 'SORT') {
+    const sorted = sortedBy(step, path, tree);
+    return sorted ? driversOf(input, sorted, tree) : [];
+  }
+  if (tag === 'PROJECTSET' || isPlainDistinct(step)) return driversOf(input, { ...path, lossless: false }, tree);
+  const passesRows = ['APPEND', 'MERGEAPPEND', 'RESULT', 'SUBQUERYSCAN', 'HASH', 'MATERIAL'].includes(tag);
+  return passesRows ? driversOf(input, path, tree) : [];
+}
+
+export function earlyStops(tree: PlanTree): EarlyStop[] {
+  return tree.steps.flatMap((limit) => {
+    if (limit.node.tag !== 'LIMIT' || numberOf(limit.node, 'limitOption') !== withoutTies) return [];
+    const count = boundOf(limit, 'limitCount', Number.NaN);
+    const rows = count + boundOf(limit, 'limitOffset', 0);
+    if (!(count > 0 && rows >= count)) return [];
+    const drivers = driversOf(limit.inputs[0] as Step, { keys: [], directions: [], lossless: true }, tree);
+    return drivers.map((driver) => ({ limit, count, rows, ...driver }));
+  });
+}
+
+/** The scans that nothing ever asks for a row, under a LIMIT 0. */
+export function unreadScans(tree: PlanTree): Set<Scan> {
+  const beneath = (step: Step): Scan[] =>
+    isScan(step) ? [step] : step.node.tag === 'CTESCAN' ? [] : step.inputs.flatMap(beneath);
+  return new Set(
+    tree.steps.filter((step) => step.node.tag === 'LIMIT' && boundOf(step, 'limitCount', 1) === 0).flatMap(beneath),
+  );
+}
+
+/** The scans whose rows go straight to the client or to an EXISTS, so that they can be read as they are asked for. */
+export function streamedScans(tree: PlanTree): Set<Scan> {
+  const passing = ['APPEND', 'RESULT', 'SUBQUERYSCAN', 'PROJECTSET', 'LIMIT', 'MATERIAL'];
+  const beneath = (step: Step): Scan[] => {
+    if (isScan(step)) return [step];
+    if (step.node.tag === 'NESTLOOP') return beneath(step.inputs[0] as Step);
+    return passing.includes(step.node.tag) ? step.inputs.flatMap(beneath) : [];
+  };
+  const tests = tree.steps
+    .flatMap((step) => step.subplans)
+    .filter(({ call }) => numberOf(call, 'subLinkType') === SubLink.exists && numbersOf(call, 'parParam').length === 0);
+  return new Set([tree.root, ...tests.map(({ root }) => root)].flatMap(beneath));
+}

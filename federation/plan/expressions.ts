@@ -1,0 +1,166 @@
+import type { Builtins } from './builtins.js';
+import { findNodes, findTagged, flagOf, type Item, makeNode, type Node, nodeOf, nodesOf, numberOf } from './nodes.js';
+import { defaultCollation, typeIds } from './types.js';
+
+/** Questions about a plan's expressions, and the few that pgspan builds. */
+
+/** A plan node's variables name a column of its first or its second input with these in place of a relation. */
+export const outerInput = -2;
+export const innerInput = -1;
+
+const executorParameter = 1;
+
+const resultTypeFields: Readonly<Record<string, string>> = {
+  VAR: 'vartype',
+  CONST: 'consttype',
+  PARAM: 'paramtype',
+  AGGREF: 'aggtype',
+  WINDOWFUNC: 'wintype',
+  FUNCEXPR: 'funcresulttype',
+  OPEXPR: 'opresulttype',
+  NULLIFEXPR: 'opresulttype',
+  RELABELTYPE: 'resulttype',
+  COERCEVIAIO: 'resulttype',
+  ARRAYCOERCEEXPR: 'resulttype',
+  FIELDSELECT: 'resulttype',
+  SUBSCRIPTINGREF: 'refrestype',
+  CASEEXPR: 'casetype',
+  COALESCEEXPR: 'coalescetype',
+  MINMAXEXPR: 'minmaxtype',
+  ARRAYEXPR: 'array_typeid',
+  SQLVALUEFUNCTION: 'type',
+  SUBPLAN: 'firstColType',
+};
+
+/** NaN where it is not known. */
+export function typeIdOf(expression: Node): number {
+  return numberOf(expression, resultTypeFields[expression.tag] ?? '');
+}
+
+export function argumentsOf(expression: Node): Node[] {
+  const only = nodeOf(expression, 'arg');
+  return only ? [only] : nodesOf(expression, 'args');
+}
+
+/** The function that this very node calls, or NaN. */
+function functionIdOf({ fields }: Node): number {
+  return Number(fields.funcid ?? fields.opfuncid ?? fields.aggfnoid ?? fields.winfnoid);
+}
+
+export function functionName(expression: Node, builtins: Builtins): string | undefined {
+  return builtins.functions[functionIdOf(expression)]?.name;
+}
+
+export function operatorSymbol(expression: Node, builtins: Builtins): string | undefined {
+  return builtins.operators[numberOf(expression, 'opno')]?.symbol;
+}
+
+/** Whether evaluating it an extra time has no effect and gives what the statement itself will get. */
+export function isRepeatable(item: Item, builtins: Builtins): boolean {
+  const breaksRepetition = (node: Node): boolean => {
+    if (node.tag === 'PARAM') return numberOf(node, 'paramkind') !== executorParameter;
+    if (['NEXTVALUEEXPR', 'COERCETODOMAIN', 'CURRENTOFEXPR', 'MODIFYTABLE', 'LOCKROWS'].includes(node.tag)) return true;
+    const id = functionIdOf(node);
+    return !Number.isNaN(id) && !builtins.functions[id]?.repeatable;
+  };
+  return findNodes(item, breaksRepetition).length === 0;
+}
+
+/** Whether one row of input is all that it takes to evaluate it to one value. */
+export function isRowwise(item: Item): boolean {
+  const needsMore = (node: Node): boolean =>
+    ['AGGREF', 'WINDOWFUNC', 'GROUPINGFUNC', 'SUBPLAN'].includes(node.tag) ||
+    flagOf(node, 'funcretset') ||
+    flagOf(node, 'opretset');
+  return findNodes(item, needsMore).length === 0;
+}
+
+/** Whether a plan made for the purpose can evaluate it, given a row of its input. */
+export function standsAlone(item: Item, builtins: Builtins): boolean {
+  return isRowwise(item) && isRepeatable(item, builtins) && findTagged(item, 'PARAM').length === 0;
+}
+
+/** Whether a NULL in any of its variables makes it NULL. */
+export function isStrict(expression: Node, builtins: Builtins): boolean {
+  if (['VAR', 'PARAM', 'CONST'].includes(expression.tag)) return true;
+  const strictItself =
+    ['RELABELTYPE', 'COERCEVIAIO'].includes(expression.tag) ||
+    (['FUNCEXPR', 'OPEXPR'].includes(expression.tag) && builtins.functions[functionIdOf(expression)]?.strict === true);
+  return strictItself && argumentsOf(expression).every((argument) => isStrict(argument, builtins));
+}
+
+function collationOf(typeId: number): number {
+  return typeId === typeIds.text ? defaultCollation : 0;
+}
+
+export function variable(input: number, column: number, typeId: number): Node {
+  return makeNode('VAR', {
+    varno: input,
+    varattno: column,
+    vartype: typeId,
+    vartypmod: -1,
+    varcollid: collationOf(typeId),
+    varnullingrels: ['b'],
+    varlevelsup: 0,
+    varreturningtype: 0,
+    varnosyn: 0,
+    varattnosyn: 0,
+    location: -1,
+  });
+}
+
+export function call(functionId: number, typeId: number, args: readonly Node[]): Node {
+  return makeNode('FUNCEXPR', {
+    funcid: functionId,
+    funcresulttype: typeId,
+    funcretset: false,
+    funcvariadic: false,
+    funcformat: 0,
+    funccollid: collationOf(typeId),
+    inputcollid: 0,
+    args,
+    location: -1,
+  });
+}
+
+export function castThroughText(arg: Node, typeId: number): Node {
+  return makeNode('COERCEVIAIO', {
+    arg,
+    resulttype: typeId,
+    resultcollid: collationOf(typeId),
+    coerceformat: 1,
+    location: -1,
+  });
+}
+
+export function integerConstant(type: 'integer' | 'bigint', value: number): Node {
+  const image = Buffer.alloc(8);
+  image.writeBigInt64LE(BigInt(value));
+  const length = type === 'integer' ? 4 : 8;
+  return makeNode('CONST', {
+    consttype: typeIds[type],
+    consttypmod: -1,
+    constcollid: 0,
+    constlen: length,
+    constbyval: true,
+    constisnull: false,
+    location: -1,
+    constvalue: `${length} [ ${image.join(' ')} ]`,
+  });
+}
+
+export function targetEntry(expr: Node, resno: number): Node {
+  return makeNode('TARGETENTRY', {
+    expr,
+    resno,
+    resname: null,
+    ressortgroupref: 0,
+    resorigtbl: 0,
+    resorigcol: 0,
+    resjunk: false,
+  });
+}
+
+export function targetList(expressions: readonly Node[]): Node[] {
+  return expressions.map((expression, index) => targetEntry(expression, index + 1));
+}

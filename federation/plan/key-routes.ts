@@ -1,0 +1,173 @@
+import type { Field } from '../../catalog/predicate.js';
+import { typeIdOf } from './expressions.js';
+import { fieldOf } from './fields.js';
+import { type Equality, equalitiesIn, isJoin, joinEqualities, roleOf, sideOf, twinsOf } from './joins.js';
+import { findTagged, flagOf, type Node, nodeOf, numberOf, numbersOf } from './nodes.js';
+import { originsOf, originsWithin, type Supply } from './origins.js';
+import {
+  isScan,
+  outputVariable,
+  type PlanTree,
+  qualsOf,
+  type Scan,
+  type Step,
+  SubLink,
+  throughOutputs,
+} from './plan-tree.js';
+import { spelledAlike, type ValueType, valueType } from './types.js';
+
+/** A way to read a scan by key: its rows whose fields have none of the supplied values cannot affect the result. */
+export interface KeyRoute {
+  readonly scan: Scan;
+  readonly fields: readonly Field[];
+  /** The type of each supplied value. Each element of an array is a key. */
+  readonly types: readonly ValueType[];
+  readonly supply: Supply;
+  /** The scan's own conditions that say no more than the keys do. */
+  readonly quals: readonly Node[];
+}
+
+interface Target {
+  readonly scan: Scan;
+  readonly field: Field;
+}
+
+interface Match extends Target {
+  readonly equality: Equality;
+}
+
+/** Steps that treat each row by itself. */
+const rowwiseSteps = ['HASH', 'SORT', 'INCREMENTALSORT', 'MATERIAL', 'MEMOIZE', 'RESULT', 'PROJECTSET', 'SUBQUERYSCAN'];
+/** Steps that treat each group by itself, and the field that lists the columns which make a group. */
+const groupwiseSteps: Readonly<Record<string, string>> = {
+  AGG: 'grpColIdx',
+  GROUP: 'grpColIdx',
+  UNIQUE: 'uniqColIdx',
+  WINDOWAGG: 'partColIdx',
+};
+
+function scalarField(expression: Node, scan: Scan, tree: PlanTree): Target[] {
+  const field = fieldOf(expression, scan, tree.builtins);
+  return field && !field.array && field.type !== 'jsonb' ? [{ scan, field }] : [];
+}
+
+/**
+ * The scans that give an output of the step its value, reached only through steps where leaving out the rows with one
+ * value cannot change the rows with another. That rules out LIMIT, set operations, and a CTE that several places read.
+ */
+function targetsOf(step: Step, output: Node, tree: PlanTree): Target[] {
+  const [expression] = throughOutputs(step, [output]) ?? [];
+  const [column, ...others] = findTagged(expression, 'VAR');
+  if (!expression || !column || others.length > 0) return [];
+  if (isScan(step)) return scalarField(expression, step, tree);
+
+  const { tag, fields } = step.node;
+  if (isJoin(step)) {
+    return [expression, ...twinsOf(step, expression, tree.builtins)].flatMap((candidate) =>
+      targetsOf(step.inputs[sideOf(candidate) ?? 0] as Step, candidate, tree),
+    );
+  }
+  const passes =
+    tag.endsWith('APPEND') ||
+    rowwiseSteps.includes(tag) ||
+    (tag === 'CTESCAN' &&
+      tree.steps.filter((other) => other.node.fields.ctePlanId === fields.ctePlanId).length === 1) ||
+    (!fields.groupingSets && numbersOf(step.node, groupwiseSteps[tag] ?? '').includes(numberOf(column, 'varattno')));
+  return passes ? step.inputs.flatMap((input) => targetsOf(input, expression, tree)) : [];
+}
+
+function suppliedType({ field, equality }: Match): ValueType | undefined {
+  const kind = valueType(typeIdOf(equality.right));
+  return kind?.array === equality.anyElement && spelledAlike(kind.type, field.type) ? kind : undefined;
+}
+
+/** A route for each equality, and one for all the equalities of a scan together. */
+function routesFor(step: Step, matches: readonly Match[], tree: PlanTree): KeyRoute[] {
+  const usable = matches.filter(suppliedType);
+  const composites = [...new Set(usable.map(({ scan }) => scan))]
+    .map((scan) => usable.filter((match) => match.scan === scan && !match.equality.anyElement))
+    .map((group) => [...new Map(group.map((match) => [JSON.stringify(match.field), match])).values()])
+    .filter((group) => group.length > 1);
+  return [...composites, ...usable.map((match) => [match])].flatMap((group) =>
+    originsWithin(
+      step,
+      group.map(({ equality }) => equality.right),
+      tree,
+    ).map((supply) => ({
+      scan: (group[0] as Match).scan,
+      fields: group.map(({ field }) => field),
+      types: group.map((match) => suppliedType(match) as ValueType),
+      supply,
+      quals: group.flatMap(({ scan, equality }) => (scan === step && !equality.anyElement ? [equality.qual] : [])),
+    })),
+  );
+}
+
+function joinRoutes(join: Step, tree: PlanTree): KeyRoute[] {
+  return ([0, 1] as const)
+    .filter((side) => roleOf(join, side).dropsUnmatched)
+    .flatMap((side) => {
+      const matches = joinEqualities(join, side, tree.builtins).flatMap((equality) =>
+        targetsOf(join.inputs[side] as Step, equality.left, tree).map((target) => ({ ...target, equality })),
+      );
+      return routesFor(join, matches, tree);
+    });
+}
+
+/** `column = value of the outer query`, in a correlated or lateral subquery, and `column = (SELECT …)`. */
+function parameterRoutes(scan: Scan, tree: PlanTree): KeyRoute[] {
+  const matches = equalitiesIn(qualsOf(scan), tree.builtins)
+    .filter(({ right }) => findTagged(right, 'PARAM').length > 0)
+    .flatMap((equality) => scalarField(equality.left, scan, tree).map((target) => ({ ...target, equality })));
+  return [...routesFor(scan, matches, tree), ...matches.flatMap((match) => arraySubqueryRoutes(match, tree))];
+}
+
+/** `column = ANY (ARRAY(SELECT …))`. */
+function arraySubqueryRoutes(match: Match, tree: PlanTree): KeyRoute[] {
+  const { scan, field, equality } = match;
+  const yields = ({ call }: Step['subplans'][number]): boolean =>
+    numberOf(call, 'subLinkType') === SubLink.array &&
+    numbersOf(call, 'setParam').includes(numberOf(equality.right, 'paramid'));
+  const root = tree.steps.flatMap((step) => step.subplans).find(yields)?.root;
+  const element = root && outputVariable(root, 1);
+  const type = element && valueType(typeIdOf(element));
+  if (!root || !element || !type || !suppliedType(match)) return [];
+  return originsOf(root, [element], tree).map((supply) => ({
+    scan,
+    fields: [field],
+    types: [type],
+    supply,
+    quals: [],
+  }));
+}
+
+/** `value IN (SELECT …)` that stayed a subquery. Where NULL and false differ, as under NOT, every row matters. */
+function membershipRoutes(step: Step, tree: PlanTree): KeyRoute[] {
+  const callCount = (root: Step): number =>
+    tree.steps.flatMap((other) => other.subplans).filter((other) => other.root === root).length;
+  return step.subplans.flatMap(({ call, root }) => {
+    const test = nodeOf(call, 'testexpr');
+    if (
+      !test ||
+      numberOf(call, 'subLinkType') !== SubLink.any ||
+      !flagOf(call, 'unknownEqFalse') ||
+      callCount(root) > 1
+    )
+      return [];
+    const matches = equalitiesIn([test], tree.builtins).flatMap((equality) => {
+      const column = numbersOf(call, 'paramIds').indexOf(numberOf(equality.left, 'paramid')) + 1;
+      return column === 0
+        ? []
+        : targetsOf(root, outputVariable(root, column), tree).map((target) => ({ ...target, equality }));
+    });
+    return routesFor(step, matches, tree);
+  });
+}
+
+export function keyRoutes(tree: PlanTree): KeyRoute[] {
+  return tree.steps.flatMap((step) => [
+    ...(isJoin(step) ? joinRoutes(step, tree) : []),
+    ...(isScan(step) ? parameterRoutes(step, tree) : []),
+    ...membershipRoutes(step, tree),
+  ]);
+}

@@ -1,0 +1,180 @@
+import type { Access, LookupPlan, LookupRequest, ReadRequest, SummaryRequest } from '../../catalog/source.js';
+import { constantValues } from './constants.js';
+import type { EarlyStop } from './early-stops.js';
+import type { KeyRoute } from './key-routes.js';
+import { nodeOf, numberOf } from './nodes.js';
+import { canRunAlone, type Origin } from './origins.js';
+import { type PlanTree, type Scan, type Step, scansUnder } from './plan-tree.js';
+import { filterOf, type Reference } from './references.js';
+import type { Summary } from './summaries.js';
+
+/** The ways to read one reference, and what each would cost. */
+
+interface Priced {
+  readonly reference: Reference;
+  readonly access: Access;
+  /** The rows that it is expected to deliver. */
+  readonly rows: number;
+  readonly cost: number;
+}
+
+export type Option = Priced &
+  (
+    | { readonly kind: 'all'; readonly request: ReadRequest }
+    /** `certain`: the first rows are known to be enough, so no trial is needed. */
+    | { readonly kind: 'beginning'; readonly request: ReadRequest; readonly stop: EarlyStop; readonly certain: boolean }
+    | { readonly kind: 'summary'; readonly request: SummaryRequest; readonly summary: Summary }
+    | {
+        readonly kind: 'lookup';
+        readonly request: LookupRequest;
+        readonly access: LookupPlan;
+        readonly route: KeyRoute;
+        readonly instead: AllOption;
+      }
+  );
+
+export type AllOption = Priced & { readonly kind: 'all'; readonly request: ReadRequest };
+
+export interface Facts {
+  readonly tree: PlanTree;
+  readonly stops: readonly EarlyStop[];
+  readonly summaries: readonly Summary[];
+  /** How many records match a scan's conditions, where the store was asked. */
+  readonly counts: ReadonlyMap<Scan, number>;
+}
+
+/** Costs are in records. A request is a round trip, and worth several. */
+const requestCost = 10;
+export const keyCost = 0.05;
+/** A table that seems small may have grown since it was measured, while a lookup costs what it is told to. */
+const wholeTableRisk = 1000;
+/** The number of keys is an upper bound, often far too high, and a lookup that turns out dear gives way to a scan. */
+const benefitOfDoubt = 3;
+/** Running a part of the plan twice is not free. */
+const subplanCost = 20;
+
+export function costOf({ records, requests, readUnits }: Pick<Access, 'records' | 'requests' | 'readUnits'>): number {
+  return records + readUnits + requestCost * requests;
+}
+
+function isExact({ verdicts }: Access): boolean {
+  return verdicts.every(({ trust }) => trust === 'exact');
+}
+
+function requestFor({ columns, conditions, shared }: Reference): ReadRequest {
+  return { columns, filter: filterOf(conditions), identify: shared, order: [] };
+}
+
+/** An early stop, or a summary, would also cut short what the table's other references see. */
+function soleScan({ scans, shared }: Reference): Scan | undefined {
+  return scans.length === 1 && !shared ? scans[0] : undefined;
+}
+
+export function readingAll(reference: Reference, { counts }: Facts): AllOption {
+  const { source } = reference.table;
+  const request = requestFor(reference);
+  const planned = source.planRead(request);
+  const count = reference.scans.length === 1 ? counts.get(reference.scans[0] as Scan) : undefined;
+  const requests = (rows: number): number =>
+    Math.max(1, Math.ceil((planned.requests * rows) / Math.max(1, planned.rows)));
+  const access = count === undefined ? planned : { ...planned, rows: count, records: count, requests: requests(count) };
+  const risk =
+    count === undefined && access.records >= source.planRead({ ...request, filter: [] }).records ? wholeTableRisk : 0;
+  return { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) + risk };
+}
+
+/** `survival` is the share of the driver's rows that the other tables under the LIMIT are expected to let through. */
+export function readingBeginning(all: AllOption, stop: EarlyStop, survival: number, { tree }: Facts): Option[] {
+  const { reference } = all;
+  if (soleScan(reference) !== stop.scan) return [];
+  const wanted = stop.lossless ? stop.rows : Math.ceil(stop.rows / survival);
+  const request = { ...all.request, order: stop.order, expectedRows: stop.rows };
+  const plan = reference.table.source.planRead(request);
+  const certain = stop.lossless && isExact(plan);
+  if ((stop.order.length > 0 && !plan.ordered) || !(certain || canRunAlone(stop.limit, tree))) return [];
+  const share = Math.min(1, wanted / Math.max(1, all.rows));
+  const whole = stop.order.length > 0 ? plan : all.access;
+  const access = {
+    ...plan,
+    rows: all.rows * share,
+    records: whole.records * share,
+    requests: Math.max(1, whole.requests * share),
+    readUnits: whole.readUnits * share,
+  };
+  return [
+    {
+      kind: 'beginning',
+      reference,
+      request,
+      stop,
+      certain,
+      access,
+      rows: access.rows,
+      cost: Math.min(costOf(access), all.cost - 1),
+    },
+  ];
+}
+
+export function summarizing(all: AllOption, { summaries }: Facts): Option[] {
+  const { reference } = all;
+  return summaries
+    .filter(({ scan }) => scan === soleScan(reference))
+    .flatMap((summary) => {
+      const request = { filter: all.request.filter, groups: summary.groups, measures: summary.measures };
+      const access = reference.table.source.planSummary(request);
+      return access
+        ? [
+            {
+              kind: 'summary',
+              reference,
+              request,
+              summary,
+              access,
+              rows: access.rows,
+              cost: Math.min(costOf(access), all.cost - 2),
+            },
+          ]
+        : [];
+    });
+}
+
+/** The scans that must be read before the origin can give its keys. */
+export function scansBehind(origin: Origin): Scan[] {
+  if (origin.kind === 'scan') return [origin.scan];
+  return origin.step ? scansUnder(origin.step) : [];
+}
+
+function keysOutOf(step: Step, rowsRead: readonly number[]): number {
+  const count = nodeOf(step.node, 'limitCount');
+  const limit = Number((count && constantValues(count)?.[0]) ?? Number.POSITIVE_INFINITY);
+  // Postgres's estimate is as good as any where it has no feed to guess about.
+  return rowsRead.length === 0 ? numberOf(step.node, 'plan_rows') : Math.min(limit, Math.max(...rowsRead) / 2);
+}
+
+export function lookingUp(all: AllOption, route: KeyRoute, rowsOf: (scan: Scan) => number, facts: Facts): Option[] {
+  const { reference } = all;
+  const { source } = reference.table;
+  const keys = route.supply.reduce((sum, origin) => {
+    const rowsRead = scansBehind(origin).map(rowsOf);
+    return sum + (origin.kind === 'scan' ? (rowsRead[0] ?? 0) : origin.step ? keysOutOf(origin.step, rowsRead) : 1);
+  }, 0);
+  const others = reference.conditions.filter(({ qual }) => !qual || !route.quals.includes(qual));
+  const plain: LookupRequest = { ...all.request, filter: filterOf(others), keyFields: route.fields };
+  const plainPlan = source.planLookup(plain, Math.max(1, Math.ceil(keys)));
+  if (!plainPlan) return [];
+
+  // A lateral `ORDER BY … LIMIT 3` needs three rows for each key, when the key is all that ties it to the outer row.
+  const isPerKey = route.quals.length === route.fields.length && isExact(plainPlan);
+  const stop = facts.stops.find(({ scan, lossless }) => isPerKey && lossless && scan === soleScan(reference));
+  const request = stop ? { ...plain, order: stop.order, rowsPerKey: stop.rows } : plain;
+  const access = (stop && source.planLookup(request, Math.max(1, Math.ceil(keys)))) || plainPlan;
+
+  const estimate = costOf(access) + keys * keyCost;
+  if (estimate > all.cost * benefitOfDoubt) return [];
+  const reruns = route.supply.filter((origin) => origin.kind === 'subplan' && scansBehind(origin).length > 0).length;
+  // Of two routes that both get the benefit of the doubt, the one with the lower estimate still wins.
+  const cost = Math.min(estimate, all.cost - 3 + estimate / (all.cost * benefitOfDoubt)) + reruns * subplanCost;
+  return [
+    { kind: 'lookup', reference, request, route, access, instead: all, rows: Math.min(access.rows, all.rows), cost },
+  ];
+}

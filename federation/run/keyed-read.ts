@@ -1,0 +1,113 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Lookup } from '../../catalog/source.js';
+import type { Value } from '../../catalog/table.js';
+import { costOf, keyCost, type Option } from '../plan/options.js';
+import type { Tally } from './tally.js';
+
+type LookupOption = Option & { readonly kind: 'lookup' };
+
+export interface KeyedReadHost {
+  readonly lookup: Lookup;
+  readonly tally: Tally;
+  readonly batchSize: number | undefined;
+  /** Reads all that the keys could have reached, in place of what they did. */
+  readAll(reason: string): Promise<void>;
+  /** Stops the statement's other reads, which would otherwise run on until someone waits for this one. */
+  fail(error: unknown): void;
+  notice(error: SqlError): void;
+}
+
+const firstBatchSize = 100;
+/** The keys seen are the only memory that grows with a table, so past this many the read stops being keyed. */
+export const mostKeys = 1_000_000;
+/** What is spent is lost by a switch, so lookups go on a little past the point where a scan would have been cheaper. */
+const switchAtCost = 1.5;
+
+/** Looks up each distinct key once, in batches that grow and that run while more keys arrive. */
+export class KeyedRead {
+  private readonly seen = new Set<string>();
+  private waiting: (readonly Value[])[] = [];
+  private readonly inFlight = new Set<Promise<void>>();
+  private answeredKeys = 0;
+  private nextSize = firstBatchSize;
+  private draining = 0;
+  private wholeRead: Promise<void> | undefined;
+
+  constructor(
+    private readonly option: LookupOption,
+    private readonly host: KeyedReadHost,
+  ) {}
+
+  get keys(): number {
+    return this.seen.size;
+  }
+
+  get gaveUp(): boolean {
+    return this.wholeRead !== undefined;
+  }
+
+  add(keys: Iterable<readonly Value[]>): void {
+    if (this.wholeRead) return;
+    const { seen } = this;
+    for (const key of keys) {
+      if (seen.size < seen.add(key.length === 1 ? (key[0] as Value) : key.join('\0')).size) this.waiting.push(key);
+    }
+    this.dispatch();
+  }
+
+  /** Resolves when the rows of all keys so far are delivered. */
+  async drain(): Promise<void> {
+    this.draining++;
+    this.dispatch();
+    while (this.inFlight.size > 0) await Promise.all(this.inFlight);
+    this.draining--;
+    await this.wholeRead;
+  }
+
+  giveUp(reason: string): void {
+    if (this.wholeRead) return;
+    this.waiting = [];
+    this.wholeRead = Promise.all(this.inFlight).then(() => this.host.readAll(reason));
+    this.wholeRead.catch(this.host.fail);
+  }
+
+  private dispatch(): void {
+    if (this.waiting.length === 0) return;
+    if (this.seen.size > mostKeys || this.expectedCost() > this.option.instead.cost * switchAtCost) {
+      this.giveUp(`${this.seen.size} keys made it cheaper`);
+    }
+    const { batchSize, concurrency } = this.option.access;
+    const largest = Math.min(batchSize, this.host.batchSize ?? batchSize);
+    while (
+      this.inFlight.size < concurrency &&
+      this.waiting.length >= (this.draining > 0 ? 1 : Math.min(this.nextSize, largest))
+    ) {
+      this.send(this.waiting.splice(-largest));
+      this.nextSize = Math.min(2 * this.nextSize, largest);
+    }
+  }
+
+  private expectedCost(): number {
+    const { reference, request } = this.option;
+    const open = this.seen.size - this.answeredKeys;
+    const rest = reference.table.source.planLookup(request, open);
+    return costOf(this.host.tally) + (rest ? costOf(rest) : 0) + this.seen.size * keyCost;
+  }
+
+  private send(batch: readonly (readonly Value[])[]): void {
+    const fetch = this.host.lookup
+      .fetch(batch)
+      .catch((error: unknown) => {
+        if (!(error instanceof SqlError && error.code === SqlState.insufficientPrivilege)) throw error;
+        if (!this.wholeRead) this.host.notice(error);
+        this.giveUp('reading by key is not permitted');
+      })
+      .then(() => {
+        this.inFlight.delete(fetch);
+        this.answeredKeys += batch.length;
+        this.dispatch();
+      });
+    fetch.catch(this.host.fail);
+    this.inFlight.add(fetch);
+  }
+}

@@ -1,0 +1,160 @@
+import type { Row } from '../../catalog/table.js';
+import { chooseReads, totalCost } from '../plan/choose-reads.js';
+import { printedValues, type Values } from '../plan/constants.js';
+import { earlyStops } from '../plan/early-stops.js';
+import { typeIdOf } from '../plan/expressions.js';
+import { keyRoutes } from '../plan/key-routes.js';
+import { type Node, replaceNodes, withFields, writeNode } from '../plan/nodes.js';
+import type { Option } from '../plan/options.js';
+import { projection, selectOf } from '../plan/plan-nodes.js';
+import type { PlanTree, Scan } from '../plan/plan-tree.js';
+import { type ReadPlan, spellOut } from '../plan/read-plan.js';
+import { filterOf, type Reference, referencesOf, wholeTables } from '../plan/references.js';
+import { summaries } from '../plan/summaries.js';
+import { valueType } from '../plan/types.js';
+import { Reading, type ReadReport } from './reading.js';
+import type { Run } from './run.js';
+import { Tally } from './tally.js';
+
+/** From Postgres's plan to feeds that it can run on. These are the steps of planning that need Postgres or a store. */
+
+type SummaryOption = Option & { readonly kind: 'summary' };
+
+/** Builds the tree of a plan, taking the feeds of these devices for given. */
+export type TreeBuilder = (statement: Node, filled: ReadonlySet<number>) => PlanTree;
+
+export interface Prepared {
+  readonly plan: string | undefined;
+  readonly reports: readonly ReadReport[];
+}
+
+/** A plan that costs less than this is not worth a round trip to improve. */
+const worthCounting = 500;
+
+/** With the values of `now() - interval '1 day'` and the like, which Postgres works out in one go. */
+async function evaluatedReferences(tree: PlanTree, run: Run): Promise<Reference[][]> {
+  const wanted = new Map<string, Node>();
+  const references = referencesOf(tree, (expression) => void wanted.set(writeNode(expression), expression));
+  if (wanted.size === 0 || !run.host.settings.printsCanonically) return references;
+  const plan = withFields(selectOf(projection([...wanted.values()], undefined), tree), { subplans: null });
+  // An expression that fails is left to the statement, which may never reach it.
+  const [row] = await run.host.select(writeNode(plan), 1, []).catch((): Row[] => []);
+  const texts = [...wanted.keys()];
+  return referencesOf(tree, (expression): Values | undefined => {
+    const type = valueType(typeIdOf(expression));
+    return row && type && printedValues(type, row[texts.indexOf(writeNode(expression))] ?? null);
+  });
+}
+
+async function countMatches(references: readonly Reference[], run: Run): Promise<Map<Scan, number>> {
+  const counted = references.map(async ({ table: { source }, scans: [scan], conditions }) => {
+    const filter = filterOf(conditions).filter(({ kind }) => kind !== 'opaque');
+    if (!scan || !source.countRows || filter.length === 0) return [];
+    // Without the count the plan is only less well informed.
+    return source.countRows(filter, run.context()).then(
+      (count) => [[scan, count] as const],
+      () => [],
+    );
+  });
+  return new Map((await Promise.all(counted)).flat());
+}
+
+async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Promise<Option[]> {
+  const { printsCanonically, timeZone, pushdown } = run.host.settings;
+  if (!pushdown) return chooseReads(wholeTables(tree), [], { tree, stops: [], summaries: [], counts: new Map() });
+  const references = await evaluatedReferences(tree, run);
+  const everyRoute = keyRoutes(tree);
+  // Keys that Postgres works out come back as text, which such settings can round.
+  const routes = everyRoute.filter(
+    ({ types }) => printsCanonically || types.every(({ type }) => /text|numeric|int|uuid/.test(type)),
+  );
+  const facts = {
+    tree,
+    stops: earlyStops(tree),
+    summaries: summarize ? summaries(tree, timeZone) : [],
+    counts: new Map(),
+  };
+  const options = chooseReads(references, routes, facts);
+  if (routes.length === 0 || totalCost(options) < worthCounting) return options;
+  const counts = await countMatches(references.flat(), run);
+  return counts.size === 0 ? options : chooseReads(references, routes, { ...facts, counts });
+}
+
+/** Resolves to false if the store cannot answer exactly. */
+async function fillSummary(
+  { reference: { table }, request }: SummaryOption,
+  run: Run,
+  report: { tally: Tally; rows: number },
+): Promise<boolean> {
+  const { groups, measures } = request;
+  const feed = run.newFeed(
+    table,
+    groups.map(({ column }) => column),
+  );
+  const rowCount = groups.length + measures.findIndex(({ kind }) => kind === 'rows');
+  const sink = run.sink(({ rows }) => {
+    const inhabited = groups.length > 0 ? rows : rows.filter((row) => row[rowCount] !== '0');
+    feed.add({
+      rows: inhabited.map((row) => [...row.slice(0, groups.length), JSON.stringify(row.slice(groups.length))]),
+    });
+  });
+  if (!(await table.source.summarize(request, run.context(report.tally), sink))) return false;
+  report.rows = run.usePlanned(feed).rows;
+  return true;
+}
+
+async function startReads(plan: ReadPlan, run: Run, fetchSize: number | undefined): Promise<Reading[]> {
+  const readings = new Map<Option, Reading>();
+  const readingOf = (option: Option): Reading => readings.get(option) as Reading;
+  for (const read of plan.reads) readings.set(read.option, new Reading(read, run, readingOf, fetchSize));
+  await Promise.all(Array.from(readings.values(), (reading) => reading.complete()));
+  return [...readings.values()];
+}
+
+/** The reads that `prepareFeeds` would start. */
+export async function previewFeeds(statement: Node, buildTree: TreeBuilder, run: Run): Promise<Prepared> {
+  const tree = buildTree(statement, new Set());
+  const { reads } = spellOut(await chooseOptions(tree, run, true), tree, false);
+  const reports = reads.map(({ option, suppliers }) => ({
+    option,
+    keysFrom: suppliers.flatMap((supplier) => supplier.reads),
+    tally: new Tally(),
+    rows: 0,
+  }));
+  return { plan: undefined, reports };
+}
+
+export async function prepareFeeds(
+  statement: Node,
+  buildTree: TreeBuilder,
+  run: Run,
+  fetchSize: number | undefined,
+): Promise<Prepared> {
+  let tree = buildTree(statement, new Set());
+  let options = await chooseOptions(tree, run, true);
+
+  // Whether a summary is exact shows only in the store's answer, so the rest is planned once that is known.
+  const tried = options
+    .filter((option) => option.kind === 'summary')
+    .map((option) => ({ option, keysFrom: [], tally: new Tally(), rows: 0 }));
+  const exact = await Promise.all(tried.map((report) => fillSummary(report.option, run, report)));
+  const made = tried.filter((_, index) => exact[index]).map(({ option }) => option);
+  if (tried.length > 0) {
+    const edited = replaceNodes(
+      statement,
+      (node) => made.find(({ summary }) => summary.original === node)?.summary.replacement,
+    );
+    tree = buildTree(edited, new Set(made.map(({ reference }) => reference.table.device)));
+    options = await chooseOptions(tree, run, false);
+  }
+
+  const plan = spellOut(options, tree, made.length > 0);
+  for (const { reference } of options) run.plannedFeed(reference.table, reference.columns);
+  // A table that the plan scans but no row can match gets an empty feed.
+  for (const { table } of tree.scans) run.plannedFeed(table, []);
+  const summaryReports = tried.map((report, index) => ({
+    ...report,
+    remark: exact[index] ? undefined : 'not exact for this data, so rows were read',
+  }));
+  return { plan: plan.plan, reports: [...summaryReports, ...(await startReads(plan, run, fetchSize))] };
+}

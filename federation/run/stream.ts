@@ -1,0 +1,34 @@
+import type { Reader } from '../../catalog/source.js';
+import type { Feed } from './feed.js';
+
+const largestStep = 50_000;
+const readAheadBytes = 16 * 1024 * 1024;
+
+/**
+ * Fills a feed as Postgres asks for rows, in growing steps, and returns once the first are there. For a client that
+ * takes rows as fast as it can, the next step starts before it is asked for.
+ */
+export async function streamInto(feed: Feed, reader: Reader, firstRows: number, readAhead: boolean): Promise<void> {
+  let step: Promise<void> | undefined;
+  let consumed = 0;
+  const advance = (): Promise<void> => {
+    step ??= reader
+      .advance(Math.min(Math.max(firstRows, feed.rows * (readAhead ? 3 : 1)), largestStep))
+      .then((more) => {
+        step = undefined;
+        if (!more) feed.demand = undefined;
+        else if (consumed > 0) keepAhead();
+      });
+    return step;
+  };
+  const keepAhead = (): void => {
+    // A failure stays in `step`, for the demand that reaches it.
+    if (readAhead && feed.demand && feed.bytes - consumed < readAheadBytes) advance().catch(() => {});
+  };
+  feed.demand = advance;
+  feed.onProgress = (position) => {
+    consumed = Math.max(consumed, position);
+    keepAhead();
+  };
+  await advance();
+}

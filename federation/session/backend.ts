@@ -1,0 +1,197 @@
+import pLimit from 'p-limit';
+import { SqlError } from '../../catalog/errors.js';
+import type { Engine, Result } from '../engine/engine.js';
+import type { FeedChunk, FeedRequest, PlannedStatement } from '../engine/messages.js';
+import { refreshDevice } from '../engine/template.js';
+import { queries } from '../engine/wire.js';
+import { rowEncoder } from '../run/copy-text.js';
+import type { Run } from '../run/run.js';
+import { watchedSettings } from '../settings.js';
+import type { Snapshot } from '../snapshot.js';
+import type { Shared } from './context.js';
+import type { SessionState } from './session-state.js';
+
+export interface Visit {
+  readonly body: Uint8Array;
+  /** SQL to run first, unheard. */
+  readonly before?: string;
+  readonly signal: AbortSignal;
+  readonly run?: Run;
+  readonly statement?: PlannedStatement | undefined;
+  /** A failure must leave the transaction as it was. */
+  readonly tentative?: boolean;
+  /** It runs outside any transaction. */
+  readonly bare?: boolean;
+  /** Whether the worker now has something of this connection's that cannot be replayed. */
+  readonly keeps?: (result: Result) => boolean;
+  readonly readsSettings?: boolean;
+  /** Takes the output that comes before the result's. Without it, the result has all. */
+  readonly output?: (bytes: Uint8Array) => Promise<void>;
+}
+
+const unknownState = '?';
+const savepoint = '"pgspan attempt"';
+const release = queries([`RELEASE ${savepoint}`]);
+const undo = queries([`ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`]);
+
+/**
+ * Gives one connection a Postgres of its own, out of shared workers. It takes a worker for one visit, and first replays
+ * its settings and its transaction so far. Only what cannot be replayed makes it keep the worker.
+ */
+export class Backend {
+  snapshot: Snapshot;
+  /** The statements that rebuild the open transaction after a BEGIN. */
+  journal: string[] = [];
+  /** Whether losing the kept worker would lose something that outlasts a rollback. */
+  irreplaceable = false;
+  private engine: Engine | undefined;
+  private begun = false;
+  private startedAt: number | undefined;
+  private retained = false;
+  private readonly turn = pLimit(1);
+  /** The runs of statements that have ended but for a cursor. */
+  private readonly cursors = new Map<number, Run>();
+  private openScopes: readonly number[] = [];
+
+  constructor(
+    private readonly shared: Shared,
+    public state: SessionState,
+  ) {
+    this.snapshot = shared.catalog.current;
+  }
+
+  get keptEngine(): Engine | undefined {
+    return this.engine;
+  }
+
+  /** Whether the kept worker is in this connection's transaction. */
+  get inTransaction(): boolean {
+    return this.begun;
+  }
+
+  /** Moves to the newest catalog, unless a kept worker still has an older one, and holds on to it until `leave`. */
+  enter(): void {
+    this.leave();
+    const { current } = this.shared.catalog;
+    if (!this.engine || current.image === this.snapshot.image) this.snapshot = current;
+    if (!this.retained) this.snapshot.image.retain();
+    this.retained = true;
+  }
+
+  leave(): void {
+    if (this.retained && !this.engine) this.snapshot.image.release();
+    this.retained &&= this.engine !== undefined;
+  }
+
+  startClock(): void {
+    this.startedAt ??= Date.now();
+  }
+
+  /** To be called once Postgres's transaction is over, or abandoned in a worker that was let go. */
+  forgetTransaction(): void {
+    this.journal = [];
+    this.begun = false;
+    this.startedAt = undefined;
+  }
+
+  /** Gives the kept worker back, or with `spoiled` ends it. */
+  letGo(spoiled: boolean): void {
+    const { engine } = this;
+    if (!engine) return;
+    this.engine = undefined;
+    this.begun = this.irreplaceable = false;
+    if (spoiled) this.snapshot.image.pool.retire(engine);
+    else this.snapshot.image.pool.release(engine);
+    this.closeCursors([]);
+  }
+
+  /** Closes the run, now or when its last cursor is gone. */
+  async finish(run: Run): Promise<void> {
+    if (this.engine && this.openScopes.includes(run.id)) this.cursors.set(run.id, run);
+    else await run.close();
+  }
+
+  /** Resolves once the visits asked for so far are over. */
+  idle(): Promise<void> {
+    return this.turn(() => {});
+  }
+
+  visit(visit: Visit): Promise<Result> {
+    return this.turn(async () => {
+      visit.signal.throwIfAborted();
+      visit.run?.signal.throwIfAborted();
+      const kept = this.engine;
+      const engine = kept ?? (await this.snapshot.image.pool.acquire(visit.signal));
+      this.engine = engine;
+      try {
+        const result = await this.exchange(engine, visit, kept !== undefined);
+        if (result.error && !kept)
+          engine.sessionState = result.inPrelude || visit.keeps ? unknownState : engine.sessionState;
+        if (kept || (!result.error && result.plan === undefined && visit.keeps?.(result)))
+          this.closeCursors(result.openScopes);
+        else this.letGo(false);
+        return result;
+      } catch (error) {
+        const lostState = this.irreplaceable;
+        this.letGo(true);
+        if (!lostState || !(error instanceof SqlError)) throw error;
+        const detail = "The worker that held this connection's temporary tables or cursors had to be stopped.";
+        throw new SqlError(error.code, error.message, { detail, severity: 'FATAL' });
+      }
+    });
+  }
+
+  private async exchange(engine: Engine, visit: Visit, kept: boolean): Promise<Result> {
+    const prelude = kept ? [] : this.takeOver(engine);
+    if (!this.begun && !visit.bare) prelude.push('BEGIN', ...this.journal);
+    this.begun = !visit.bare;
+    // A worker that is not kept is simply let go after a failure.
+    const guarded = kept && visit.tentative;
+    if (guarded) prelude.push(`SAVEPOINT ${savepoint}`);
+    if (visit.before) prelude.push(visit.before);
+    const early: Uint8Array[] = [];
+    const result = await engine.exchange(
+      {
+        prelude: prelude.length > 0 ? queries(prelude) : undefined,
+        clock: this.startedAt,
+        body: visit.body,
+        afterSuccess: guarded ? release : undefined,
+        afterFailure: guarded ? undo : undefined,
+        scope: visit.run?.id ?? 0,
+        statement: visit.statement,
+        settings: visit.readsSettings ? watchedSettings : undefined,
+      },
+      {
+        signal: visit.signal,
+        output: visit.output ?? (async (bytes) => void early.push(bytes)),
+        feed: (request) => this.serve(request, visit.run),
+      },
+    );
+    return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
+  }
+
+  /** Workers are given back in mid-transaction, which saves a visit for each statement. */
+  private takeOver(engine: Engine): string[] {
+    if (engine.sessionState === this.state.key) return ['ROLLBACK'];
+    engine.sessionState = this.state.key;
+    return ['ROLLBACK', 'RESET ALL; DEALLOCATE ALL', ...this.state.statements];
+  }
+
+  private async serve(request: FeedRequest, current: Run | undefined): Promise<FeedChunk> {
+    if (request.device === refreshDevice) {
+      return { bytes: rowEncoder(['report'], ['report'])([[await this.shared.catalog.refresh()]]), next: 'end' };
+    }
+    const run = request.scope === current?.id ? current : this.cursors.get(request.scope);
+    if (!run) throw new Error('a feed was read after its statement had ended');
+    return run.serve(request);
+  }
+
+  private closeCursors(stillOpen: readonly number[]): void {
+    this.openScopes = stillOpen;
+    for (const [id, run] of this.cursors) {
+      if (stillOpen.includes(id)) continue;
+      this.cursors.delete(id);
+      void run.close();
+    }
+  }
+}

@@ -1,0 +1,25 @@
+import type { ErrorFields } from '../../catalog/errors.js';
+import type { LiveCatalog } from '../live-catalog.js';
+import type { Builtins } from '../plan/builtins.js';
+
+/** What all sessions have in common. */
+export interface Shared {
+  readonly catalog: LiveCatalog;
+  readonly builtins: Builtins;
+  /** A private folder for temporary files. */
+  readonly scratch: string;
+}
+
+export interface Login {
+  readonly user: string;
+  readonly processId: number;
+  readonly settings: ReadonlyMap<string, string>;
+}
+
+/** The client's end of a session. */
+export interface Output {
+  /** Takes whole backend messages. Resolves when the client is ready for more, or gone. */
+  write(messages: Uint8Array): Promise<void>;
+  notice(notice: { readonly code: string; readonly message: string; readonly fields: ErrorFields }): void;
+  parameterStatus(name: string, value: string): void;
+}

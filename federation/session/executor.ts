@@ -1,0 +1,303 @@
+import { serialize } from 'pg-protocol';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Result } from '../engine/engine.js';
+import type { FeedOffer, PlannedStatement } from '../engine/messages.js';
+import { bindMessage, findMessage, type Parameters, parseRows, textRow } from '../engine/wire.js';
+import { explainLines } from '../explain.js';
+import { readNode } from '../plan/nodes.js';
+import { buildPlanTree } from '../plan/plan-tree.js';
+import { prepareFeeds, previewFeeds, type TreeBuilder } from '../run/prepare-feeds.js';
+import { Run } from '../run/run.js';
+import { Tally } from '../run/tally.js';
+import { correctSpelling, isUnknownName } from '../sql/spelling.js';
+import { type Explain, explained, type Query } from '../sql/statements.js';
+import { type SqlText, withSourcePosition } from '../sql/text.js';
+import type { Backend, Visit } from './backend.js';
+import type { Output, Shared } from './context.js';
+import type { Transaction } from './transaction.js';
+
+/** How the extended protocol asked for a statement. */
+export interface Call extends Parameters {
+  readonly types: readonly number[];
+  /** The worker's name for the portal, and how many rows to stop after. Both are empty without a row limit. */
+  readonly portal: string;
+  readonly maxRows: number;
+}
+
+export interface Description {
+  readonly text: SqlText;
+  /** The ParameterDescription, and the RowDescription or NoData. */
+  readonly parameters: Buffer;
+  readonly rows: Buffer;
+}
+
+const noParameters: Call = {
+  types: [],
+  parameterFormats: [],
+  parameters: [],
+  resultFormats: [],
+  portal: '',
+  maxRows: 0,
+};
+/** What a cursor reads before its first FETCH says how much it wants. */
+const firstCursorRows = 100;
+const discard = async (): Promise<void> => {};
+
+function messagesFor(query: Pick<Query, 'parsed'>, sql: string, call: Call | undefined): Buffer {
+  // Text that pgspan could not parse goes through Parse, which takes a single statement only.
+  if (!call && query.parsed) return serialize.query(sql);
+  const { types, portal, maxRows, ...parameters } = call ?? noParameters;
+  return Buffer.concat([
+    serialize.parse({ text: sql, types: [...types] }),
+    bindMessage(portal, parameters),
+    ...(!call ? [serialize.describe({ type: 'P', name: portal })] : []),
+    serialize.execute({ portal, rows: maxRows }),
+    serialize.sync(),
+  ]);
+}
+
+/** Takes one statement through Postgres: once to get its plan if it reads a store, and once more when the feeds are ready. */
+export class Executor {
+  /** What the running or last statement has read. */
+  progress = new Tally();
+
+  constructor(
+    private readonly shared: Shared,
+    private readonly backend: Backend,
+    private readonly transaction: Transaction,
+    private readonly output: Output,
+  ) {}
+
+  async describe(query: Query, types: readonly number[], signal: AbortSignal): Promise<Description> {
+    const memo = this.backend.snapshot.memo<Description>('descriptions');
+    const key = query.leavesState ? undefined : this.memoKey(query, types);
+    const known = key === undefined ? undefined : memo.get(key);
+    if (known) return known;
+    const { text, result } = await this.spelled(query, types, signal, ({ sql }) => this.analyse(sql, types, signal));
+    if (result.error) throw withSourcePosition(result.error, text);
+    const description = {
+      text,
+      parameters: findMessage(result.output, 't') as Buffer,
+      rows: findMessage(result.output, 'Tn') as Buffer,
+    };
+    if (key !== undefined) memo.set(key, description);
+    return description;
+  }
+
+  async checkSyntax({ text }: Query, signal: AbortSignal): Promise<void> {
+    const { error } = await this.analyse(text.sql, [], signal);
+    if (error instanceof SqlError && error.code === SqlState.syntaxError) throw withSourcePosition(error, text);
+  }
+
+  /** Resolves to whether the portal is suspended. */
+  execute(query: Query, call: Call | undefined, signal: AbortSignal): Promise<boolean> {
+    return this.withRun(signal, async (run) => {
+      const { pushdown } = this.transaction.settings;
+      const first = await this.attempt(query, call, run, signal, pushdown);
+      if (first.result.plan === undefined) return this.conclude(first.query, first.result);
+      const fetchSize = query.cursor ? firstCursorRows : call?.maxRows || undefined;
+      const { plan } = await prepareFeeds(readNode(first.result.plan), this.treeBuilder(), run, fetchSize);
+      const visit = this.visitFor(first.query, call, run, signal, {
+        kind: 'feed',
+        sql: this.plannedSql(first.query),
+        feeds: run.offers(),
+        plan,
+      });
+      return this.conclude(first.query, await this.backend.visit(visit));
+    });
+  }
+
+  /** Returns the rows to send, or undefined if the statement reads no store and Postgres has answered for itself. */
+  explain(statement: Explain, call: Call | undefined, signal: AbortSignal): Promise<Buffer[] | undefined> {
+    return this.withRun(signal, async (run) => {
+      const started = performance.now();
+      const whole = call && { ...call, portal: '', maxRows: 0 };
+      const { query, result } = await this.attempt(statement.whole, whole, run, signal, true);
+      if (result.plan === undefined) return void (await this.conclude(query, result));
+      if (statement.format !== 'text' && statement.format !== 'json') {
+        throw new SqlError(
+          SqlState.featureNotSupported,
+          `reads of a store cannot be explained as ${statement.format}`,
+          { hint: 'Use FORMAT TEXT or FORMAT JSON.' },
+        );
+      }
+      if (!call) await this.output.write(findMessage(result.output, 'T') as Buffer);
+      const [tree, buildTree] = [readNode(result.plan), this.treeBuilder()];
+      const { plan, reports } = await (statement.analyze
+        ? prepareFeeds(tree, buildTree, run, undefined)
+        : previewFeeds(tree, buildTree, run));
+      if (statement.analyze) {
+        const inner = explained(query);
+        const visit = this.visitFor(inner, whole, run, signal, {
+          kind: 'feed',
+          sql: this.plannedSql(inner),
+          feeds: run.offers(),
+          plan,
+        });
+        await this.conclude(inner, {
+          ...(await this.backend.visit({ ...visit, output: discard })),
+          output: new Uint8Array(),
+        });
+      }
+      const totals = statement.analyze ? { tally: run.total, milliseconds: performance.now() - started } : undefined;
+      return explainLines(buildTree(tree, new Set()), reports, totals, statement).map(textRow);
+    });
+  }
+
+  /** Sends messages about a portal or cursor that lives in the kept worker. */
+  async forward(messages: Buffer, signal: AbortSignal): Promise<boolean> {
+    return this.withRun(signal, async (run) => {
+      const result = await this.backend.visit({
+        body: Buffer.concat([messages, serialize.sync()]),
+        signal,
+        run,
+        output: this.write,
+      });
+      await this.write(result.output);
+      if (result.error) throw result.error;
+      return result.suspended;
+    });
+  }
+
+  private readonly write = async (bytes: Uint8Array): Promise<void> =>
+    bytes.length > 0 ? this.output.write(bytes) : undefined;
+
+  private async withRun<T>(signal: AbortSignal, work: (run: Run) => Promise<T>): Promise<T> {
+    const { backend } = this;
+    const { snapshot } = backend;
+    const runPlan = async (
+      plan: string,
+      feeds: readonly FeedOffer[],
+      maxRows: number,
+      output?: Visit['output'],
+    ): Promise<Uint8Array> => {
+      const sql = 'SELECT /* part of a plan */';
+      const body = messagesFor({ parsed: true }, sql, { ...noParameters, maxRows });
+      const result = await backend.visit({
+        body,
+        signal,
+        run,
+        tentative: true,
+        statement: { kind: 'feed', sql, feeds, plan },
+        ...(output && { output }),
+      });
+      if (result.error) throw result.error;
+      return result.output;
+    };
+    const run: Run = new Run({
+      settings: this.transaction.settings,
+      scratch: this.shared.scratch,
+      table: (device) => snapshot.tableByDevice(device),
+      select: async (plan, mostRows, feeds) => parseRows(await runPlan(plan, feeds, mostRows)),
+      count: async (plan, feeds) => parseRows(await runPlan(plan, feeds, 0)).length,
+      notice: (message, { message: detail }) =>
+        this.output.notice({ code: SqlState.success, message, fields: { severity: 'NOTICE', detail } }),
+    });
+    this.progress = run.total;
+    const stop = (): void => run.fail(signal.reason);
+    signal.addEventListener('abort', stop);
+    try {
+      return await work(run);
+    } catch (error) {
+      run.fail(error);
+      throw run.signal.reason;
+    } finally {
+      signal.removeEventListener('abort', stop);
+      await backend.finish(run);
+    }
+  }
+
+  private treeBuilder(): TreeBuilder {
+    const { snapshot } = this.backend;
+    return (statement, filled) => {
+      const tableByOid = (oid: number): ReturnType<typeof snapshot.tableByOid> => {
+        const table = snapshot.tableByOid(oid);
+        return table && filled.has(table.device) ? undefined : table;
+      };
+      return buildPlanTree(statement, tableByOid, this.shared.builtins);
+    };
+  }
+
+  /** The text by which the planner knows the statement. */
+  private plannedSql({ executes, text }: Query): string {
+    return (executes && this.backend.state.prepared.get(executes)) || text.sql;
+  }
+
+  private visitFor(
+    query: Query,
+    call: Call | undefined,
+    run: Run,
+    signal: AbortSignal,
+    statement: PlannedStatement | undefined,
+  ): Visit {
+    return {
+      body: messagesFor(query, query.text.sql, call),
+      // A prepared statement without parameters would otherwise keep its first plan, and skip the planner.
+      ...(query.executes && { before: 'DISCARD PLANS' }),
+      run,
+      signal,
+      statement,
+      output: this.write,
+      readsSettings: query.leavesState,
+      ...((query.leavesState || call?.maxRows) && { keeps: ({ suspended }: Result) => query.leavesState || suspended }),
+    };
+  }
+
+  /** Runs the statement, unless `capture` is set and it reads a store: then the result has its plan. */
+  private async attempt(
+    query: Query,
+    call: Call | undefined,
+    run: Run,
+    signal: AbortSignal,
+    capture: boolean,
+  ): Promise<{ query: Query; result: Result }> {
+    if (query.cursor === 'plain') this.transaction.requireBlock('DECLARE CURSOR');
+    if (query.leavesState) {
+      const parameters = call?.parameters.map((value) => Buffer.from(value?.subarray(0, 200) ?? [])) ?? [];
+      this.transaction.watchNamesIn([query.text.sql, ...parameters].join(' '));
+    }
+    const { text, result } = await this.spelled(query, call?.types ?? [], signal, (candidate) => {
+      const tried = { ...query, text: candidate };
+      const statement = capture ? ({ kind: 'capture', sql: this.plannedSql(tried) } as const) : undefined;
+      return this.backend.visit({ ...this.visitFor(tried, call, run, signal, statement), tentative: true });
+    });
+    return { query: { ...query, text }, result };
+  }
+
+  private async conclude(query: Query, result: Result): Promise<boolean> {
+    await this.write(result.output);
+    if (result.error) throw withSourcePosition(result.error, query.text);
+    if (query.leavesState) this.transaction.noteChange(result);
+    return result.suspended;
+  }
+
+  private analyse(sql: string, types: readonly number[], signal: AbortSignal): Promise<Result> {
+    const body = Buffer.concat([
+      serialize.parse({ text: sql, types: [...types] }),
+      serialize.describe({ type: 'S' }),
+      serialize.sync(),
+    ]);
+    return this.backend.visit({ body, signal, tentative: true });
+  }
+
+  /** Tries the text, and once more with its names spelled as the catalog has them if Postgres does not know one. */
+  private async spelled(
+    { text }: Query,
+    types: readonly number[],
+    signal: AbortSignal,
+    attempt: (text: SqlText) => Promise<Result>,
+  ): Promise<{ text: SqlText; result: Result }> {
+    const result = await attempt(text);
+    if (!isUnknownName(result.error)) return { text, result };
+    const check = async (sql: string): Promise<Error | undefined> => (await this.analyse(sql, types, signal)).error;
+    const corrected = await correctSpelling(text, result.error, this.backend.snapshot.spellings, check);
+    return { text: corrected, result: await attempt(corrected) };
+  }
+
+  private memoKey({ text }: Query, types: readonly number[]): string | undefined {
+    const { namespaceKey } = this.transaction;
+    return namespaceKey === undefined
+      ? undefined
+      : [namespaceKey, types, text.sourcePosition(1), text.sql].join('\0\0');
+  }
+}

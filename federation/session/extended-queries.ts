@@ -1,0 +1,208 @@
+import { serialize } from 'pg-protocol';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import {
+  commandComplete,
+  emptyQueryResponse,
+  noData,
+  type Parameters,
+  parameterDescription,
+  parameterTypes,
+  portalSuspended,
+  withFormats,
+} from '../engine/wire.js';
+import type { Query, Statement } from '../sql/statements.js';
+import type { Backend } from './backend.js';
+import type { Output } from './context.js';
+import type { Call, Executor } from './executor.js';
+import type { Transaction } from './transaction.js';
+
+export interface Binding extends Parameters {
+  readonly portal: string;
+  readonly statement: string;
+}
+
+type Dispatch = (statement: Statement, call: Call) => Promise<boolean | Buffer[]>;
+
+interface Prepared {
+  /** As the client wrote it, and with its names as the catalog spells them. Undefined for an empty query. */
+  readonly written: Statement | undefined;
+  readonly statement: Statement | undefined;
+  readonly types: readonly number[];
+  readonly rows: Buffer;
+  /** What it was described under. */
+  readonly image: unknown;
+  readonly version: number;
+}
+
+interface Portal {
+  readonly binding: Binding;
+  readonly prepared: Prepared;
+  /** A list is rows that pgspan made itself and has yet to send. */
+  state: 'ready' | 'suspended' | 'done' | Buffer[];
+}
+
+function queryOf(statement: Statement | undefined): Query | undefined {
+  if (statement?.kind === 'explain') return statement.whole;
+  return statement?.kind === 'query' ? statement : undefined;
+}
+
+/** Postgres drops its unnamed portal at every Bind, and pgspan sends those of its own. */
+function nameInWorker(portal: string): string {
+  return portal || 'pgspan unnamed portal';
+}
+
+/** A connection's prepared statements and portals. They are in a worker only while they run. */
+export class ExtendedQueries {
+  private readonly statements = new Map<string, Prepared>();
+  private readonly portals = new Map<string, Portal>();
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly transaction: Transaction,
+    private readonly executor: Executor,
+    private readonly output: Output,
+  ) {}
+
+  async parse(
+    name: string,
+    [written, ...others]: readonly Statement[],
+    types: readonly number[],
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (name === '') this.statements.delete(name);
+    if (this.statements.has(name))
+      throw new SqlError(SqlState.duplicateStatement, `prepared statement "${name}" already exists`);
+    if (others.length > 0)
+      throw new SqlError(SqlState.syntaxError, 'cannot insert multiple commands into a prepared statement');
+    this.statements.set(name, await this.prepare(written, types, signal));
+  }
+
+  async bind(binding: Binding, signal: AbortSignal): Promise<void> {
+    const { portal, statement, parameters } = binding;
+    const prepared = this.statementNamed(statement);
+    if (parameters.length !== prepared.types.length) {
+      const message = `bind message supplies ${parameters.length} parameters, but prepared statement "${statement}" requires ${prepared.types.length}`;
+      throw new SqlError(SqlState.protocolViolation, message);
+    }
+    if (this.portals.has(portal)) {
+      if (portal !== '') throw new SqlError(SqlState.duplicateCursor, `cursor "${portal}" already exists`);
+      await this.close('portal', portal, signal);
+    }
+    this.portals.set(portal, { binding, prepared, state: 'ready' });
+  }
+
+  async describe(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
+    if (kind === 'statement') {
+      const { types, rows } = this.statementNamed(name);
+      return this.output.write(Buffer.concat([parameterDescription(types), rows]));
+    }
+    const portal = this.portals.get(name);
+    if (portal) return this.output.write(withFormats(portal.prepared.rows, portal.binding.resultFormats));
+    // It may be a cursor from DECLARE.
+    await this.forward(serialize.describe({ type: 'P', name }), signal);
+  }
+
+  async execute(name: string, maxRows: number, signal: AbortSignal, dispatch: Dispatch): Promise<void> {
+    const portal = this.portals.get(name);
+    if (!portal) return void (await this.forward(serialize.execute({ portal: name, rows: maxRows }), signal));
+    if (portal.state === 'done') return this.output.write(commandComplete('SELECT 0'));
+    if (portal.state === 'suspended') {
+      if (await this.forward(serialize.execute({ portal: nameInWorker(name), rows: maxRows }), signal)) return;
+      return this.finish(name, portal, signal);
+    }
+    if (portal.state === 'ready') {
+      const { statement, types } = await this.revalidated(portal, signal);
+      if (!statement) return this.output.write(emptyQueryResponse);
+      const outcome = await dispatch(statement, {
+        ...portal.binding,
+        types,
+        maxRows,
+        portal: maxRows > 0 ? nameInWorker(name) : '',
+      });
+      if (outcome === true) this.transaction.portals.add(name);
+      if (outcome === false && maxRows > 0 && statement.kind === 'query') return this.finish(name, portal, signal);
+      portal.state = Array.isArray(outcome) ? outcome : outcome ? 'suspended' : 'done';
+    }
+    if (!Array.isArray(portal.state)) return;
+    const rows = portal.state.splice(0, maxRows || portal.state.length);
+    if (portal.state.length === 0) portal.state = 'done';
+    await this.output.write(
+      Buffer.concat([...rows, portal.state === 'done' ? commandComplete('EXPLAIN') : portalSuspended]),
+    );
+  }
+
+  async close(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
+    if (kind === 'statement') return void this.statements.delete(name);
+    const portal = this.portals.get(name);
+    this.portals.delete(name);
+    if (!portal || portal.state === 'suspended') await this.finish(name, portal, signal);
+  }
+
+  dropStatement(name: string): boolean {
+    return this.statements.delete(name);
+  }
+
+  dropStatements(): void {
+    for (const name of this.statements.keys()) if (name !== '') this.statements.delete(name);
+  }
+
+  /** A simple query does this. */
+  dropUnnamed(): void {
+    this.statements.delete('');
+  }
+
+  dropPortals(): void {
+    this.portals.clear();
+  }
+
+  private statementNamed(name: string): Prepared {
+    const prepared = this.statements.get(name);
+    if (prepared) return prepared;
+    throw new SqlError(
+      SqlState.undefinedStatement,
+      `${name ? `prepared statement "${name}"` : 'unnamed prepared statement'} does not exist`,
+    );
+  }
+
+  private async prepare(
+    written: Statement | undefined,
+    types: readonly number[],
+    signal: AbortSignal,
+  ): Promise<Prepared> {
+    const context = { written, image: this.backend.snapshot.image, version: this.transaction.version };
+    const query = queryOf(written);
+    if (!written || !query) return { ...context, statement: written, types, rows: noData };
+    this.transaction.requireHealthy();
+    this.backend.startClock();
+    const { text, parameters, rows } = await this.executor.describe(query, types, signal);
+    const statement = written.kind === 'explain' ? { ...written, whole: { ...query, text } } : { ...query, text };
+    return { ...context, statement, types: parameterTypes(parameters), rows };
+  }
+
+  /** A refresh or a change of `search_path` can give `SELECT *` other columns than the client was told of. */
+  private async revalidated({ prepared, binding }: Portal, signal: AbortSignal): Promise<Prepared> {
+    if (prepared.image === this.backend.snapshot.image && prepared.version === this.transaction.version)
+      return prepared;
+    const fresh = await this.prepare(prepared.written, prepared.types, signal);
+    if (!fresh.rows.equals(prepared.rows)) {
+      // Drivers know this routine's name, and prepare again when they see it.
+      throw new SqlError(SqlState.featureNotSupported, 'cached plan must not change result type', {
+        routine: 'RevalidateCachedQuery',
+      });
+    }
+    if (this.statements.get(binding.statement) === prepared) this.statements.set(binding.statement, fresh);
+    return fresh;
+  }
+
+  private forward(message: Buffer, signal: AbortSignal): Promise<boolean> {
+    this.transaction.requireHealthy();
+    return this.executor.forward(message, signal);
+  }
+
+  private async finish(name: string, portal: Portal | undefined, signal: AbortSignal): Promise<void> {
+    if (portal) portal.state = 'done';
+    if (this.backend.keptEngine)
+      await this.executor.forward(serialize.close({ type: 'P', name: nameInWorker(name) }), signal);
+    this.transaction.dropPortal(name);
+  }
+}

@@ -1,0 +1,217 @@
+import { serialize } from 'pg-protocol';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { commandComplete, emptyQueryResponse } from '../engine/wire.js';
+import type { Tally } from '../run/tally.js';
+import { checkSettingName } from '../settings.js';
+import { parseStatements, type Statement } from '../sql/statements.js';
+import { Backend } from './backend.js';
+import type { Login, Output, Shared } from './context.js';
+import { type Call, Executor } from './executor.js';
+import { type Binding, ExtendedQueries } from './extended-queries.js';
+import { SessionState } from './session-state.js';
+import { Transaction } from './transaction.js';
+
+type Values = Readonly<Record<string, string>>;
+
+/** One client's statements, from its messages to the parts that answer them. */
+export class Session {
+  private readonly transaction: Transaction;
+  private readonly executor: Executor;
+  private readonly extended: ExtendedQueries;
+  private readonly initialState: SessionState;
+  private cancelling = new AbortController();
+  private running: Promise<unknown> | undefined;
+  private ended = false;
+
+  private constructor(
+    shared: Shared,
+    private readonly backend: Backend,
+    private readonly output: Output,
+    private readonly initialValues: Values,
+  ) {
+    this.initialState = backend.state;
+    this.transaction = new Transaction(backend, output, initialValues, () => this.extended.dropPortals());
+    this.executor = new Executor(shared, backend, this.transaction, output);
+    this.extended = new ExtendedQueries(backend, this.transaction, this.executor, output);
+  }
+
+  static async open(shared: Shared, { settings }: Login, output: Output): Promise<Session> {
+    for (const name of settings.keys()) checkSettingName(name);
+    const backend = new Backend(shared, new SessionState(settings));
+    backend.enter();
+    try {
+      const memo = backend.snapshot.memo<Values>('start-up settings');
+      const ask = async (): Promise<Values> => {
+        const result = await backend.visit({
+          body: serialize.sync(),
+          signal: new AbortController().signal,
+          readsSettings: true,
+        });
+        if (result.error) throw result.error;
+        return result.settings;
+      };
+      const values = memo.get(backend.state.key) ?? (await ask());
+      memo.set(backend.state.key, values);
+      return new Session(shared, backend, output, values);
+    } finally {
+      backend.leave();
+    }
+  }
+
+  get status(): 'I' | 'T' | 'E' {
+    return this.transaction.status;
+  }
+
+  progress(): Pick<Tally, 'requests' | 'records' | 'readUnits'> {
+    return this.executor.progress;
+  }
+
+  query(sql: string): Promise<void> {
+    return this.guarded(async (signal) => {
+      this.extended.dropUnnamed();
+      const statements = this.statementsOf(sql);
+      if (statements.length === 0) await this.output.write(emptyQueryResponse);
+      // Postgres runs none of a text that has a syntax error.
+      for (const statement of statements.length > 1 ? statements : []) {
+        if (statement.kind === 'query' && !statement.parsed) await this.executor.checkSyntax(statement, signal);
+      }
+      for (const statement of statements) {
+        this.backend.enter();
+        const rows = await this.dispatch(statement, undefined, signal);
+        if (Array.isArray(rows)) await this.output.write(Buffer.concat([...rows, commandComplete('EXPLAIN')]));
+      }
+      await this.transaction.sync(signal);
+    });
+  }
+
+  parse(name: string, sql: string, types: readonly number[]): Promise<void> {
+    return this.guarded((signal) => this.extended.parse(name, this.statementsOf(sql), types, signal));
+  }
+
+  bind(binding: Binding): Promise<void> {
+    return this.guarded((signal) => this.extended.bind(binding, signal));
+  }
+
+  describe(kind: 'statement' | 'portal', name: string): Promise<void> {
+    return this.guarded((signal) => this.extended.describe(kind, name, signal));
+  }
+
+  execute(portal: string, maxRows: number): Promise<void> {
+    return this.guarded((signal) =>
+      this.extended.execute(portal, maxRows, signal, (statement, call) => this.dispatch(statement, call, signal)),
+    );
+  }
+
+  close(kind: 'statement' | 'portal', name: string): Promise<void> {
+    return this.guarded((signal) => this.extended.close(kind, name, signal));
+  }
+
+  sync(): Promise<void> {
+    return this.guarded((signal) => this.transaction.sync(signal));
+  }
+
+  fail(): Promise<void> {
+    return this.guarded(() => this.transaction.fail());
+  }
+
+  cancel(reason = 'user request'): void {
+    if (this.running)
+      this.cancelling.abort(new SqlError(SqlState.queryCanceled, `canceling statement due to ${reason}`));
+  }
+
+  async end(): Promise<void> {
+    if (this.ended) return;
+    this.ended = true;
+    this.cancel();
+    await this.running?.catch(() => {});
+    this.backend.enter();
+    await this.transaction.discard().catch(() => this.backend.letGo(true));
+    this.backend.leave();
+  }
+
+  private statementsOf(sql: string): Statement[] {
+    const { snapshot } = this.backend;
+    const memo = snapshot.memo<Statement[]>('statements');
+    const statements = memo.get(sql) ?? parseStatements(sql, snapshot.isStoreTable);
+    memo.set(sql, statements);
+    return statements;
+  }
+
+  /** Any failure fails the transaction. */
+  private guarded(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    const { backend } = this;
+    const attempt = async (): Promise<void> => {
+      backend.enter();
+      try {
+        await work(this.cancelling.signal);
+      } catch (error) {
+        await this.transaction.fail();
+        throw backend.snapshot.clarify(error);
+      } finally {
+        backend.leave();
+      }
+    };
+    if (this.ended) return Promise.reject(new SqlError(SqlState.connectionFailure, 'the connection has ended'));
+    const running = attempt().finally(() => {
+      this.running = undefined;
+      if (this.cancelling.signal.aborted) this.cancelling = new AbortController();
+    });
+    this.running = running;
+    return running;
+  }
+
+  /** Resolves to whether the portal is suspended, or to rows that pgspan made itself and that are yet to be sent. */
+  private async dispatch(
+    statement: Statement,
+    call: Call | undefined,
+    signal: AbortSignal,
+  ): Promise<boolean | Buffer[]> {
+    const { transaction } = this;
+    if (!['commit', 'rollback', 'rollback to'].includes(statement.kind)) transaction.requireHealthy();
+    this.backend.startClock();
+    const { statementTimeoutMs } = transaction.settings;
+    const timeout =
+      statementTimeoutMs > 0 ? setTimeout(() => this.cancel('statement timeout'), statementTimeoutMs) : undefined;
+    try {
+      if (statement.kind === 'query') return await this.executor.execute(statement, call, signal);
+      if (statement.kind === 'explain') return (await this.executor.explain(statement, call, signal)) ?? false;
+      const answer = await this.command(statement, signal);
+      if (answer) await this.output.write(answer);
+      return false;
+    } finally {
+      clearTimeout(timeout);
+    }
+  }
+
+  private async command(
+    statement: Exclude<Statement, { kind: 'query' | 'explain' }>,
+    signal: AbortSignal,
+  ): Promise<Uint8Array | undefined> {
+    const { transaction } = this;
+    switch (statement.kind) {
+      case 'refused':
+        throw statement.error;
+      case 'set':
+        checkSettingName(statement.name);
+        return transaction.set(statement.text, statement.name, signal);
+      case 'deallocate':
+        if (statement.name === undefined) this.extended.dropStatements();
+        else if (this.extended.dropStatement(statement.name)) return commandComplete('DEALLOCATE');
+        return void (await this.executor.execute(statement.query, undefined, signal));
+      case 'discard all':
+        if (this.status !== 'I')
+          throw new SqlError(SqlState.activeTransaction, 'DISCARD ALL cannot run inside a transaction block');
+        await transaction.discard();
+        this.extended.dropStatements();
+        this.backend.state = this.initialState;
+        transaction.restart(this.initialValues);
+        return commandComplete('DISCARD ALL');
+      case 'begin':
+      case 'commit':
+      case 'rollback':
+      case 'savepoint':
+      case 'rollback to':
+        return transaction.control(statement, signal);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { SqlError, SqlState } from '../catalog/errors.js';
+
+/** The settings of a connection that pgspan itself acts on. Postgres stores them; this file reads them. */
+
+export interface Settings {
+  readonly pushdown: boolean;
+  readonly consistentRead: boolean;
+  readonly pageSize: number | undefined;
+  readonly batchSize: number | undefined;
+  readonly statementTimeoutMs: number;
+  readonly timeZone: string;
+  /** Whether Postgres prints every value exactly and in a form that pgspan reads. */
+  readonly printsCanonically: boolean;
+}
+
+export const defaultSettings: Readonly<Record<string, string>> = {
+  'pgspan.pushdown': 'on',
+  'pgspan.consistent_read': 'off',
+  'pgspan.page_size': '0',
+  'pgspan.batch_size': '0',
+};
+
+/** Those that Postgres reports to a client whenever they change. */
+export const reportedSettings = [
+  'application_name',
+  'client_encoding',
+  'DateStyle',
+  'default_transaction_read_only',
+  'in_hot_standby',
+  'integer_datetimes',
+  'IntervalStyle',
+  'is_superuser',
+  'scram_iterations',
+  'search_path',
+  'server_encoding',
+  'server_version',
+  'session_authorization',
+  'standard_conforming_strings',
+  'TimeZone',
+] as const;
+
+export const watchedSettings: readonly string[] = [
+  ...reportedSettings,
+  ...Object.keys(defaultSettings),
+  'statement_timeout',
+  'extra_float_digits',
+  'bytea_output',
+];
+
+function invalid(name: string, value: string, hint: string): SqlError {
+  return new SqlError(SqlState.invalidParameterValue, `invalid value for parameter "${name}": "${value}"`, { hint });
+}
+
+export function checkSettingName(name: string): void {
+  if (!name.startsWith('pgspan.') || Object.hasOwn(defaultSettings, name)) return;
+  const hint = `pgspan's settings are ${Object.keys(defaultSettings).join(', ')}.`;
+  throw new SqlError(SqlState.undefinedObject, `unrecognized configuration parameter "${name}"`, { hint });
+}
+
+export function readSettings(values: Readonly<Record<string, string>>): Settings {
+  const text = (name: string): string => values[name] ?? '';
+  const flag = (name: string): boolean => {
+    if (/^(on|true|yes|t|y|1)$/i.test(text(name))) return true;
+    if (/^(off|false|no|f|n|0)$/i.test(text(name))) return false;
+    throw invalid(name, text(name), 'Give on or off.');
+  };
+  const size = (name: string): number | undefined => {
+    if (!/^\d{1,9}$/.test(text(name)))
+      throw invalid(name, text(name), "Give a whole number, or 0 for the store's best size.");
+    return Number(text(name)) || undefined;
+  };
+  // SQL_ASCII converts nothing, and is what psql asks for in the C locale.
+  if (!['UTF8', 'UNICODE', 'SQL_ASCII'].includes(text('client_encoding'))) {
+    throw invalid('client_encoding', text('client_encoding'), 'pgspan speaks UTF8 only.');
+  }
+  return {
+    pushdown: flag('pgspan.pushdown'),
+    consistentRead: flag('pgspan.consistent_read'),
+    pageSize: size('pgspan.page_size'),
+    batchSize: size('pgspan.batch_size'),
+    statementTimeoutMs: Number(text('statement_timeout')),
+    timeZone: text('TimeZone'),
+    printsCanonically:
+      text('DateStyle').startsWith('ISO') && Number(text('extra_float_digits')) > 0 && text('bytea_output') === 'hex',
+  };
+}

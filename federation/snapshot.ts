@@ -1,0 +1,105 @@
+import { LRUCache } from 'lru-cache';
+import { SqlError, SqlState } from '../catalog/errors.js';
+import { extraColumn } from '../catalog/table.js';
+import type { Image } from './engine/image.js';
+import type { StoreTable } from './plan/plan-tree.js';
+import type { Spellings } from './sql/spelling.js';
+
+/** A table that discovery could not describe, or with no name, a store that it could not list. */
+export interface Unreadable {
+  readonly schema: string;
+  readonly table?: string;
+  readonly error: Error;
+}
+
+const memoCharacters = 8 * 1024 * 1024;
+
+/** The catalog as one refresh left it. A statement sees one snapshot from start to end. */
+export class Snapshot {
+  readonly spellings: Spellings;
+  private readonly byOid = new Map<number, StoreTable>();
+  private readonly byDevice = new Map<number, StoreTable>();
+  private readonly tableNames = new Set<string>();
+  private readonly memos = new Map<string, LRUCache<string, object>>();
+
+  constructor(
+    readonly image: Image,
+    readonly tables: readonly StoreTable[],
+    readonly unreadable: readonly Unreadable[],
+    readonly views: readonly string[],
+  ) {
+    this.spellings = spellingsOf(tables, views);
+    for (const table of tables) {
+      this.byOid.set(table.oid, table).set(table.feedOid, table);
+      this.byDevice.set(table.device, table);
+      this.tableNames.add(table.source.table.name.toLowerCase());
+    }
+  }
+
+  readonly isStoreTable = (name: string): boolean => this.tableNames.has(name.toLowerCase());
+
+  tableByOid(oid: number): StoreTable | undefined {
+    return this.byOid.get(oid);
+  }
+
+  tableByDevice(device: number): StoreTable {
+    return this.byDevice.get(device) as StoreTable;
+  }
+
+  /** A cache, shared by all connections, of things that follow from this catalog and a text. */
+  memo<T extends object>(name: string): LRUCache<string, T> {
+    const memo =
+      this.memos.get(name) ??
+      new LRUCache({ max: 2000, maxSize: memoCharacters, sizeCalculation: (_, key) => key.length + 1 });
+    this.memos.set(name, memo);
+    return memo as unknown as LRUCache<string, T>;
+  }
+
+  /** Adds to one of Postgres's errors what only pgspan knows about its cause. */
+  clarify(error: unknown): unknown {
+    if (!(error instanceof SqlError) || error.fields.routine === undefined) return error;
+    const { code, message, fields } = error;
+    const hinting = (hint: string): SqlError =>
+      new SqlError(code, message, { ...fields, hint: [fields.hint, hint].join(' ').trim() });
+    if (code === SqlState.undefinedColumn && this.tables.length > 0) {
+      return hinting(
+        `What has no column is in ${extraColumn}, as in ${extraColumn}->>'name'. To give it one, declare it in pgspan.yaml or run SELECT pgspan.refresh().`,
+      );
+    }
+    if (
+      code === SqlState.insufficientPrivilege &&
+      /^(permission denied for|must be owner of) (table|schema|view|database)/.test(message)
+    ) {
+      return hinting('pgspan is read-only. Only temporary tables can be created and changed.');
+    }
+    if (message.startsWith('tablesample method ')) {
+      return new SqlError(SqlState.featureNotSupported, 'pgspan does not support TABLESAMPLE', {
+        hint: 'Use LIMIT, or WHERE random() < 0.01.',
+      });
+    }
+    const [, missing] = /^relation "(.*)" does not exist$/s.exec(message) ?? [];
+    if (missing === undefined) return error;
+    const isMeant = ({ schema, table = missing.replace(/^[^.]*\./, '') }: Unreadable): boolean =>
+      [table, `${schema}.${table}`].some((name) => name.toLowerCase() === missing.toLowerCase());
+    const meant = this.unreadable.find(isMeant);
+    if (!meant) return hinting('If it is new in its store, run SELECT pgspan.refresh().');
+    // An unqualified name may as well be a slip of the pen as a table of the store that is down.
+    return meant.table !== undefined || missing.includes('.')
+      ? meant.error
+      : hinting(`The schema ${meant.schema} could not be listed: ${meant.error.message}`);
+  }
+}
+
+export function spellingsOf(tables: readonly StoreTable[], views: readonly string[]): Spellings {
+  const spellings = new Map<string, Set<string>>();
+  const names = tables.flatMap(({ source: { table } }) => [
+    table.schema,
+    table.name,
+    ...table.columns.map(({ name }) => name),
+  ]);
+  for (const name of [...names, ...views]) {
+    const folded = name.toLowerCase();
+    if (name !== folded) spellings.set(folded, (spellings.get(folded) ?? new Set()).add(name));
+  }
+  return spellings;
+}

@@ -1,0 +1,132 @@
+import { quoteName } from '../../catalog/ddl.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import {
+  byteOffset,
+  type Edit,
+  edited,
+  isWord,
+  outermost,
+  type SqlText,
+  type Token,
+  tokensOf,
+  withSourcePosition,
+} from './text.js';
+
+/**
+ * Lets `o.customerId` stand for `o."customerId"`. Postgres tries each name first, so one that means something as it
+ * stands keeps that meaning. Only a name that it rejects is tried in the spellings that the catalog has.
+ */
+
+/** Has Postgres analyse a statement without running it. */
+export type Check = (sql: string) => Promise<Error | undefined>;
+
+/** The names of schemas, tables and columns, by their lower-case form. */
+export type Spellings = ReadonlyMap<string, ReadonlySet<string>>;
+
+interface Attempt {
+  readonly text: SqlText;
+  readonly error: Error | undefined;
+}
+
+const usingError = /^column "(.*)" specified in USING clause does not exist/s;
+
+export function isUnknownName(error: Error | undefined): error is SqlError {
+  if (
+    !(error instanceof SqlError) ||
+    (error.code !== SqlState.undefinedColumn && error.code !== SqlState.undefinedTable)
+  )
+    return false;
+  return error.fields.position !== undefined || usingError.test(error.message);
+}
+
+/** Postgres analyses the query in COPY, PREPARE and CREATE VIEW only as it runs them, so that is checked alone. */
+function analysedPart(sql: string): string {
+  const top = outermost(tokensOf(sql));
+  const [first, second, third] = top;
+  const bytes = Buffer.from(sql);
+  const as = top.findIndex((token) => isWord(token, 'as'));
+  const isDefinition =
+    isWord(first, 'prepare') || (isWord(first, 'create') && top.slice(0, as).some((token) => isWord(token, 'view')));
+  const [start, end] =
+    isWord(first, 'copy') && second?.text === '(' ? [second.end, third?.start] : [isDefinition ? top[as]?.end : 0];
+  return ' '.repeat([...bytes.toString('utf8', 0, start ?? 0)].length) + bytes.toString('utf8', start, end);
+}
+
+/** The tokens that the error may be about, the likeliest first. */
+function suspects(sql: string, error: SqlError): Token[] {
+  const tokens = tokensOf(sql);
+  const [, joinColumn] = usingError.exec(error.message) ?? [];
+  if (joinColumn !== undefined) {
+    let inList = false;
+    return tokens.filter((token) => {
+      inList = isWord(token, 'using') || (inList && token.text !== ')');
+      return inList && isWord(token, joinColumn.toLowerCase());
+    });
+  }
+  const offset = byteOffset(sql, Number(error.fields.position));
+  const parts: Token[] = [];
+  for (let index = tokens.findIndex(({ start }) => start === offset); tokens[index]; index += 2) {
+    parts.unshift(tokens[index] as Token);
+    if (tokens[index + 1]?.text !== '.') break;
+  }
+  return parts;
+}
+
+function placeOf({ text, error }: Attempt): string | undefined {
+  if (!isUnknownName(error)) return undefined;
+  const { position } = error.fields;
+  return position === undefined
+    ? error.message.toLowerCase()
+    : `${error.code} ${text.sourcePosition(Number(position))}`;
+}
+
+/** The one respelling that gets Postgres past the error, if there is one. */
+async function respell(
+  failed: Attempt & { readonly error: SqlError },
+  spellings: Spellings,
+  check: Check,
+): Promise<Attempt | undefined> {
+  const tokens = suspects(failed.text.sql, failed.error);
+  // An error in USING does not say in which join, and the same name means the same in each.
+  const groups = failed.error.fields.position === undefined ? [tokens] : tokens.map((token) => [token]);
+  for (const group of groups) {
+    const written = group[0]?.text ?? '';
+    const working: (Attempt & { readonly name: string })[] = [];
+    for (const name of spellings.get(written.toLowerCase()) ?? []) {
+      const text = edited(
+        failed.text,
+        group.map(({ start, end }): Edit => ({ start, end, text: quoteName(name) })),
+      );
+      const attempt = { text, name, error: await check(analysedPart(text.sql)) };
+      if (placeOf(attempt) !== placeOf(failed)) working.push(attempt);
+    }
+    if (working.length > 1) {
+      const hint = `Write the one you mean in quotes: ${working.map(({ name }) => quoteName(name)).join(' or ')}.`;
+      const fields = { hint, ...(failed.error.fields.position && { position: failed.error.fields.position }) };
+      const error = new SqlError(
+        SqlState.ambiguousColumn,
+        `"${written}" matches several names that differ only in case`,
+        fields,
+      );
+      throw withSourcePosition(error, failed.text);
+    }
+    if (working[0]) return working[0];
+  }
+  return undefined;
+}
+
+/** Takes a text that Postgres rejected for an unknown name. Returns one without unknown names, or throws the error. */
+export async function correctSpelling(
+  text: SqlText,
+  error: SqlError,
+  spellings: Spellings,
+  check: Check,
+): Promise<SqlText> {
+  let attempt: Attempt = { text, error };
+  while (isUnknownName(attempt.error)) {
+    const next: Attempt | undefined = await respell({ text: attempt.text, error: attempt.error }, spellings, check);
+    if (!next) throw withSourcePosition(attempt.error, attempt.text);
+    attempt = next;
+  }
+  return attempt.text;
+}

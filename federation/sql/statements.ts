@@ -1,0 +1,210 @@
+import {
+  type DefElem,
+  type ExplainStmt,
+  type FuncCall,
+  type Node,
+  parseSync,
+  type RangeVar,
+  type TransactionStmt,
+} from 'libpg-query';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { copyAsSelect, withoutOnly } from './bypasses.js';
+import { asSent, edited, isWord, outermost, type SqlText, slice, tokensOf } from './text.js';
+
+/** Splits a client's text into statements and says what each means for the connection. Postgres does all the rest. */
+
+export interface Query {
+  readonly kind: 'query';
+  readonly text: SqlText;
+  /** Whether it may leave something in the worker: a setting, a cursor, a temporary table. */
+  readonly leavesState: boolean;
+  /** False for syntax that only Postgres itself knows, or nobody. */
+  readonly parsed: boolean;
+  readonly cursor?: 'plain' | 'with hold' | undefined;
+  /** For EXECUTE, the prepared statement. */
+  readonly executes?: string | undefined;
+}
+
+export interface Explain {
+  readonly kind: 'explain';
+  readonly whole: Query;
+  readonly analyze: boolean;
+  readonly verbose: boolean;
+  readonly format: string;
+}
+
+export interface Control {
+  readonly kind: 'begin' | 'commit' | 'rollback' | 'savepoint' | 'rollback to';
+  readonly text: SqlText;
+  readonly chain: boolean;
+}
+
+export type Statement =
+  | Query
+  | Explain
+  | Control
+  | { readonly kind: 'set'; readonly text: SqlText; readonly name: string }
+  | { readonly kind: 'deallocate'; readonly query: Query; readonly name: string | undefined }
+  | { readonly kind: 'discard all' }
+  | { readonly kind: 'refused'; readonly error: SqlError };
+
+const controls: Readonly<Record<string, Control['kind']>> = {
+  TRANS_STMT_BEGIN: 'begin',
+  TRANS_STMT_START: 'begin',
+  TRANS_STMT_COMMIT: 'commit',
+  TRANS_STMT_ROLLBACK: 'rollback',
+  TRANS_STMT_SAVEPOINT: 'savepoint',
+  TRANS_STMT_RELEASE: 'savepoint',
+  TRANS_STMT_ROLLBACK_TO: 'rollback to',
+};
+
+const reading = ['SelectStmt', 'VariableShowStmt', 'CopyStmt', 'ExplainStmt'];
+const stateful = [
+  'intoClause',
+  'InsertStmt',
+  'UpdateStmt',
+  'DeleteStmt',
+  'MergeStmt',
+  'CreateTableAsStmt',
+  'DeclareCursorStmt',
+  'ExecuteStmt',
+];
+/** Built-in functions that change a setting, or run SQL that could. */
+const statefulFunctions = /^(set_config|(query|cursor)_to_xml.*|ts_stat|ts_rewrite)$/;
+/** Any role may run these, and they would take effect in one worker only. */
+const unshareable =
+  /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
+const holdOption = 0x20;
+
+function refused(what: string, hint: string): Statement {
+  return {
+    kind: 'refused',
+    error: new SqlError(SqlState.featureNotSupported, `pgspan does not support ${what}`, { hint }),
+  };
+}
+
+/** What a parse tree mentions anywhere in it. */
+function survey(tree: unknown): { leavesState: boolean; onlyRelations: RangeVar[] } {
+  const found = { leavesState: false, onlyRelations: [] as RangeVar[] };
+  for (const pending = [tree]; pending.length > 0; ) {
+    for (const [key, value] of Object.entries(pending.pop() as object)) {
+      if (typeof value !== 'object' || value === null) continue;
+      pending.push(value);
+      if (key === 'RangeVar' && !(value as RangeVar).inh) found.onlyRelations.push(value);
+      const name = key === 'FuncCall' ? (value as FuncCall).funcname?.at(-1) : undefined;
+      found.leavesState ||=
+        stateful.includes(key) || (!!name && 'String' in name && statefulFunctions.test(name.String.sval ?? ''));
+    }
+  }
+  return found;
+}
+
+function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
+  const option = (name: string): string | undefined => {
+    const found = options
+      .map((item) => (item as { DefElem: DefElem }).DefElem)
+      .findLast(({ defname }) => defname === name);
+    const { arg } = found ?? {};
+    return (
+      found &&
+      (!arg ? 'on' : 'String' in arg ? arg.String.sval?.toLowerCase() : String('Integer' in arg && !!arg.Integer.ival))
+    );
+  };
+  const isOn = (name: string): boolean => ['on', 'true'].includes(option(name) ?? '');
+  return {
+    kind: 'explain',
+    whole,
+    analyze: isOn('analyze'),
+    verbose: isOn('verbose'),
+    format: option('format') ?? 'text',
+  };
+}
+
+function controlOf({ kind = 'TRANS_STMT_BEGIN', chain = false }: TransactionStmt, text: SqlText): Statement {
+  const control = controls[kind];
+  return control ? { kind: control, text, chain } : refused('two-phase commit', 'Use COMMIT.');
+}
+
+/** `offset` is where the statement starts in the text that its locations count from. */
+function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (name: string) => boolean): Statement {
+  const [tag = ''] = Object.keys(tree);
+  if ('TransactionStmt' in tree) return controlOf(tree.TransactionStmt, source);
+  if ('VariableSetStmt' in tree) return { kind: 'set', text: source, name: tree.VariableSetStmt.name ?? '' };
+  if ('DiscardStmt' in tree && tree.DiscardStmt.target === 'DISCARD_ALL') return { kind: 'discard all' };
+  if ('CopyStmt' in tree && tree.CopyStmt.is_from)
+    return refused('COPY FROM', 'Store tables are read-only. Fill a temporary table with INSERT.');
+  if (unshareable.test(tag)) {
+    const words = tokensOf(source.sql).slice(0, /Listen|Notify/.test(tag) ? 1 : 2);
+    return refused(words.map(({ text }) => text.toUpperCase()).join(' '), 'Connections share nothing but the stores.');
+  }
+
+  const { leavesState, onlyRelations } = survey(tree);
+  const bypassing = onlyRelations.filter(({ relname = '' }) => isStoreTable(relname));
+  const copy = 'CopyStmt' in tree && tree.CopyStmt.relation ? tree.CopyStmt : undefined;
+  const tokens = copy || bypassing.length > 0 ? tokensOf(source.sql) : [];
+  const edits = copy
+    ? copyAsSelect(copy, tokens, offset)
+    : bypassing.flatMap((relation) => withoutOnly(relation, tokens, offset));
+  const subject = 'ExplainStmt' in tree ? (tree.ExplainStmt.query ?? tree) : tree;
+  const query: Query = {
+    kind: 'query',
+    text: edited(source, edits),
+    leavesState: leavesState || !reading.includes(tag),
+    parsed: true,
+    cursor:
+      'DeclareCursorStmt' in tree
+        ? (tree.DeclareCursorStmt.options ?? 0) & holdOption
+          ? 'with hold'
+          : 'plain'
+        : undefined,
+    executes: 'ExecuteStmt' in subject ? subject.ExecuteStmt.name : undefined,
+  };
+  if ('ExplainStmt' in tree) return explainOf(tree.ExplainStmt, query);
+  return 'DeallocateStmt' in tree ? { kind: 'deallocate', query, name: tree.DeallocateStmt.name } : query;
+}
+
+function tryParse(sql: string): ReturnType<typeof parseSync> | undefined {
+  try {
+    return parseSync(sql);
+  } catch {
+    return undefined;
+  }
+}
+
+function unparsed(text: SqlText): Query {
+  return { kind: 'query', text, leavesState: true, parsed: false };
+}
+
+export function parseStatements(sql: string, isStoreTable: (name: string) => boolean): Statement[] {
+  if (sql.trim() === '') return [];
+  const bytes = Buffer.from(sql);
+  const parsed = tryParse(sql);
+  if (parsed) {
+    return (parsed.stmts ?? []).map(({ stmt, stmt_location: start = 0, stmt_len: length }) =>
+      classify(stmt as Node, slice(bytes, start, length ? start + length : bytes.length), start, isStoreTable),
+    );
+  }
+  // The parser may be a release behind Postgres. One statement that it does not know must not hide what the others are.
+  const ends = outermost(tokensOf(sql)).flatMap(({ text, end }) => (text === ';' ? [end] : []));
+  if (ends.length === 0) return [unparsed(asSent(sql))];
+  return [0, ...ends].flatMap((start, index) => {
+    const text = slice(bytes, start, ends[index] ?? bytes.length);
+    const statements = text.sql.trim() === '' ? [] : tryParse(text.sql)?.stmts;
+    return statements ? statements.map(({ stmt }) => classify(stmt as Node, text, 0, isStoreTable)) : [unparsed(text)];
+  });
+}
+
+/** The statement that an EXPLAIN is about. */
+export function explained(whole: Query): Query {
+  const top = outermost(tokensOf(whole.text.sql));
+  const [, second, third] = top;
+  const options =
+    second?.text === '('
+      ? third
+      : top
+          .slice(0, 3)
+          .findLast(
+            (token, index) => index === 0 || ['analyze', 'analyse', 'verbose'].some((word) => isWord(token, word)),
+          );
+  return { ...whole, text: edited(whole.text, [{ start: 0, end: options?.end ?? 0, text: '' }]) };
+}
