@@ -4,19 +4,11 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { MessageChannel, Worker } from 'node:worker_threads';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import {
-  type BootOptions,
-  type Exchange,
-  type FeedChunk,
-  type FeedReply,
-  type FeedRequest,
-  type Outcome,
-  type Seal,
-  Signal,
-  type WorkerMessage,
-} from './messages.js';
+import { type BootOptions, type Exchange, type Seal, Signal, type WorkerMessage } from './messages.js';
+import { type ExchangeHandlers, type Result, RunningExchange } from './running-exchange.js';
+import { withSharedMemory } from './shared-memory.js';
 import { workerScript } from './template.js';
-import { parseError, parseRows, queries } from './wire.js';
+import { parseRows, queries } from './wire.js';
 
 export interface EngineSite {
   /** The folder in which workers keep their data directories. */
@@ -24,25 +16,15 @@ export interface EngineSite {
   readonly searchPath: string;
 }
 
-export interface ExchangeHandlers {
-  /** Takes output that is ready before the exchange ends. Postgres pauses while too many calls are unresolved. */
-  output(bytes: Uint8Array): Promise<void>;
-  feed(request: FeedRequest): Promise<FeedChunk>;
-  readonly signal: AbortSignal;
-}
-
-export type Result = Omit<Outcome, 'error'> & { readonly error: Error | undefined };
-
-/** How long Postgres gets to notice a cancellation before its thread is ended. */
-const cancelGraceMs = 50;
-
 export const nextTransactionSql = 'pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::pg_catalog.text';
 
 let compiledModule: Promise<WebAssembly.Module> | undefined;
 
 function postgresModule(): Promise<WebAssembly.Module> {
   const folder = dirname(createRequire(import.meta.url).resolve('@electric-sql/pglite'));
-  compiledModule ??= readFile(join(folder, 'pglite.wasm')).then((bytes) => WebAssembly.compile(bytes));
+  compiledModule ??= readFile(join(folder, 'pglite.wasm')).then((bytes) =>
+    WebAssembly.compile(withSharedMemory(bytes)),
+  );
   return compiledModule;
 }
 
@@ -59,6 +41,7 @@ export class Engine {
   sessionState = '';
   /** The id that the first transaction to write anything will get. */
   firstTransaction = '';
+  private cancelFlags: readonly Int32Array[] = [];
   private failure: Error | undefined;
   private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
   private stopped: Promise<void> | undefined;
@@ -109,79 +92,18 @@ export class Engine {
 
   /** Rejects only if the worker is lost. */
   exchange(request: Omit<Exchange, 'kind'>, handlers: ExchangeHandlers): Promise<Result> {
-    const { signal } = handlers;
-    const { signals } = this;
-    return new Promise((resolve, reject) => {
-      let feedError: Error | undefined;
-      let awaitedFeed: FeedRequest | undefined;
-      let grace: NodeJS.Timeout | undefined;
-
-      const reply = (to: FeedRequest | undefined, chunk: FeedReply): void => {
-        if (to === undefined || to !== awaitedFeed) return;
-        awaitedFeed = undefined;
-        this.feedReplies.port1.postMessage(chunk);
-        Atomics.store(signals, Signal.feedReplied, 1);
-        Atomics.notify(signals, Signal.feedReplied);
-      };
-      const serveFeed = (feed: FeedRequest): void => {
-        awaitedFeed = feed;
-        if (signal.aborted) reply(feed, 'failed');
-        else {
-          handlers.feed(feed).then(
-            (chunk) => reply(feed, chunk),
-            (error: Error) => {
-              feedError = error;
-              reply(feed, 'failed');
-            },
-          );
-        }
-      };
-      const passOutput = (bytes: Uint8Array): void => {
-        void handlers.output(bytes).then(() => {
-          Atomics.sub(signals, Signal.chunksInTransit, 1);
-          Atomics.notify(signals, Signal.chunksInTransit);
-        });
-      };
-      const cancel = (): void => {
-        Atomics.store(signals, Signal.cancel, 1);
-        reply(awaitedFeed, 'failed');
-        grace = setTimeout(() => void this.stop(signal.reason), cancelGraceMs);
-      };
-      const finish = (): void => {
-        signal.removeEventListener('abort', cancel);
-        clearTimeout(grace);
-        this.listener = undefined;
-      };
-      const explain = (errorResponse: Uint8Array): Error => {
-        if (signal.aborted) return signal.reason;
-        const error = parseError(errorResponse);
-        // Postgres knows only that a file could not be read.
-        return error.code === SqlState.ioError ? (feedError ?? error) : error;
-      };
-
-      if (this.failure) return reject(this.failure);
-      this.listener = {
-        fail: (error) => {
-          finish();
-          reject(error);
-        },
-        message: (message) => {
-          if (message.kind === 'feed') serveFeed(message);
-          else if (message.kind === 'output') passOutput(message.bytes);
-          else if (message.kind === 'outcome') {
-            finish();
-            resolve({
-              ...message,
-              error: message.error && message.plan === undefined ? explain(message.error) : undefined,
-            });
-          }
-        },
-      };
-      Atomics.store(signals, Signal.cancel, 0);
-      this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
-      if (signal.aborted) cancel();
-      else signal.addEventListener('abort', cancel);
-    });
+    if (this.failure) return Promise.reject(this.failure);
+    const { signals, cancelFlags } = this;
+    const link = {
+      signals,
+      cancelFlags,
+      feedReplies: this.feedReplies.port1,
+      stop: (reason: Error) => void this.stop(reason),
+    };
+    const exchange = new RunningExchange(link, handlers);
+    this.listener = exchange;
+    this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
+    return exchange.result;
   }
 
   stop(reason: Error = crashError('it was shut down')): Promise<void> {
@@ -194,7 +116,11 @@ export class Engine {
   private ready(): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.failure) reject(this.failure);
-      this.listener = { message: () => resolve(), fail: reject };
+      const message = (ready: WorkerMessage): void => {
+        if (ready.kind === 'ready') this.cancelFlags = ready.cancelFlags;
+        resolve();
+      };
+      this.listener = { message, fail: reject };
     });
   }
 }

@@ -14,7 +14,7 @@ export interface BootOptions {
 }
 
 /** Places in `BootOptions.signals`. */
-export const Signal = { feedReplied: 0, chunksInTransit: 1, cancel: 2 } as const;
+export const Signal = { feedReplied: 0, chunksInTransit: 1 } as const;
 
 export interface FedTable {
   readonly device: number;
@@ -94,4 +94,7 @@ export interface Outcome {
 }
 
 export type WorkerMessage =
-  { readonly kind: 'ready' } | { readonly kind: 'output'; readonly bytes: Uint8Array } | FeedRequest | Outcome;
+  | { readonly kind: 'ready'; readonly cancelFlags: readonly Int32Array[] }
+  | { readonly kind: 'output'; readonly bytes: Uint8Array }
+  | FeedRequest
+  | Outcome;

@@ -3,9 +3,10 @@ import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { serialize } from 'pg-protocol';
 import type { BootOptions } from './messages.js';
+import { shareMemoryInThisThread } from './shared-memory.js';
 import { clientRole, databaseName, serverSettings, templateArchive } from './template.js';
 
-/** Everything that reaches under PGlite's public interface is in this file. It holds for the pinned version only. */
+/** All that reaches under PGlite's public interface is here and in shared-memory.ts. It holds for the pinned version only. */
 
 type Pointer = number;
 
@@ -109,6 +110,7 @@ export class Postgres {
   }
 
   static async start(options: BootOptions): Promise<Postgres> {
+    shareMemoryInThisThread();
     const settings = Object.entries({ ...serverSettings, search_path: options.searchPath });
     const pglite = await PGlite.create({
       dataDir: options.directory,
@@ -167,10 +169,10 @@ export class Postgres {
     return value === 0 ? undefined : this.wasm.UTF8ToString(value);
   }
 
-  setCancelPending(pending: boolean): void {
-    for (const flag of [this.wasm._QueryCancelPending, this.wasm._InterruptPending]) {
-      this.wasm.setValue(flag, Number(pending), 'i32');
-    }
+  /** Setting these from any thread cancels the running statement. Postgres clears them before it reads a message. */
+  get cancelFlags(): Int32Array[] {
+    const { HEAPU8, _QueryCancelPending, _InterruptPending } = this.wasm;
+    return [_QueryCancelPending, _InterruptPending].map((address) => new Int32Array(HEAPU8.buffer, address, 1));
   }
 
   /** Raises an error inside Postgres. Only for hooks; the texts are printf formats. */

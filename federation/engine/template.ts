@@ -66,6 +66,14 @@ export const templateSql = `
     END LOOP;
   END $$;
 
+  -- The built-in sleep cannot be cancelled here.
+  UPDATE pg_proc SET proname = 'pg_nap' WHERE proname = 'pg_sleep';
+  CREATE FUNCTION pg_catalog.pg_sleep(seconds double precision) RETURNS void LANGUAGE plpgsql STRICT AS $$
+  DECLARE until timestamptz := clock_timestamp() + make_interval(secs => seconds);
+  BEGIN
+    WHILE clock_timestamp() < until LOOP PERFORM pg_nap(0.005); END LOOP;
+  END $$;
+
   -- TABLESAMPLE would return every fed row. Without its methods it fails, in dynamic SQL too.
   UPDATE pg_proc SET proname = 'tablesample_' || proname WHERE prorettype = 'tsm_handler'::regtype AND pronargs = 1
     AND proname IN ('system', 'bernoulli');

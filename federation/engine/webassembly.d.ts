@@ -1,5 +1,11 @@
 // Node has WebAssembly, but TypeScript declares it only along with the browser's globals.
 declare namespace WebAssembly {
-  type Module = object;
+  class Module {
+    constructor(bytes: unknown);
+  }
+  class Memory {
+    constructor(limits: object);
+  }
   function compile(bytes: Uint8Array): Promise<Module>;
+  function instantiate(source: unknown, imports: object): Promise<unknown>;
 }

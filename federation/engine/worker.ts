@@ -43,7 +43,6 @@ function flushOutput(): void {
   Atomics.add(signals, Signal.chunksInTransit, 1);
   send({ kind: 'output', bytes }, [bytes.buffer]);
   while (Atomics.wait(signals, Signal.chunksInTransit, mostChunksInTransit) === 'ok');
-  if (Atomics.load(signals, Signal.cancel) === 1) postgres.setCancelPending(true);
 }
 
 function fetchFeed(request: FeedRequest): FeedReply {
@@ -76,7 +75,6 @@ function exchange(request: Exchange): Outcome {
       output.write(bytes);
       if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
     });
-    postgres.setCancelPending(false);
   }
   const lateError = runUnheard(output.error === undefined ? request.afterSuccess : request.afterFailure);
   return {
@@ -108,6 +106,6 @@ function seal({ tables, saveImageAs }: Seal): void {
 port.on('message', (command: Exchange | Seal) => {
   if (command.kind === 'exchange') return send(exchange(command));
   seal(command);
-  send({ kind: 'ready' });
+  send({ kind: 'ready', cancelFlags: postgres.cancelFlags });
 });
-send({ kind: 'ready' });
+send({ kind: 'ready', cancelFlags: postgres.cancelFlags });

@@ -1,7 +1,8 @@
 import pLimit from 'p-limit';
 import { SqlError } from '../../catalog/errors.js';
-import type { Engine, Result } from '../engine/engine.js';
+import type { Engine } from '../engine/engine.js';
 import type { FeedChunk, FeedRequest, PlannedStatement } from '../engine/messages.js';
+import type { Result } from '../engine/running-exchange.js';
 import { refreshDevice } from '../engine/template.js';
 import { queries } from '../engine/wire.js';
 import { rowEncoder } from '../run/copy-text.js';

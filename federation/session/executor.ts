@@ -1,7 +1,7 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Result } from '../engine/engine.js';
 import type { FeedOffer, PlannedStatement } from '../engine/messages.js';
+import type { Result } from '../engine/running-exchange.js';
 import { bindMessage, findMessage, type Parameters, parseRows, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
 import { readNode } from '../plan/nodes.js';

@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Result } from '../engine/engine.js';
+import type { Result } from '../engine/running-exchange.js';
 import { commandComplete, findMessage, parseRows, queries } from '../engine/wire.js';
 import { readSettings, reportedSettings, type Settings } from '../settings.js';
 import type { Control } from '../sql/statements.js';
@@ -176,7 +176,8 @@ export class Transaction {
     this.onEnd();
     try {
       if (mayHaveChanged || (backend.keptEngine && backend.inTransaction)) {
-        const { error } = await backend.visit({ body: queries([command]), signal, keeps: () => true });
+        const visit = backend.visit({ body: queries([command]), signal, keeps: () => true });
+        const { error } = await visit.catch((cause: unknown) => ({ error: cause }));
         backend.forgetTransaction();
         if (mayHaveChanged && backend.keptEngine) await this.probe();
         else backend.letGo(false);
@@ -205,7 +206,8 @@ export class Transaction {
         severity: 'FATAL',
       });
     };
-    const answer = await ask([probeSql(this.customNames)]);
+    // A COMMIT that was cancelled before it began has left the transaction open.
+    const answer = await ask(['ROLLBACK', probeSql(this.customNames)]);
     const engine = backend.keptEngine;
     if (!engine) return;
     const { state, restore, pinned, written } = backend.state.afterProbe(

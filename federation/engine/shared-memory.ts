@@ -1,0 +1,60 @@
+/**
+ * Postgres stops a statement when a flag in its memory is set, but a busy worker runs no JavaScript that could set it.
+ * Marking the memory as shared lets the main thread do so. Every module that imports the memory must say the same.
+ */
+
+const importSection = 2;
+/** The import's module and name, each after its length, and then its kind. */
+const memoryImport = Buffer.from('\x03env\x06memory\x02', 'latin1');
+const hasMaximum = 1;
+const sharedWithMaximum = 3;
+/** 2 GiB, which is what PGlite asks for. */
+const maximumPages = 32768;
+
+function readUnsigned(bytes: Uint8Array, start: number): { value: number; end: number } {
+  let [value, end] = [0, start];
+  for (let more = true; more; end++) {
+    value += ((bytes[end] as number) & 0x7f) * 2 ** (7 * (end - start));
+    more = (bytes[end] as number) >= 0x80;
+  }
+  return { value, end };
+}
+
+function unsigned(value: number): number[] {
+  return value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...unsigned(value >>> 7)];
+}
+
+export function withSharedMemory(module: Uint8Array): Uint8Array {
+  const bytes = Buffer.from(module.buffer, module.byteOffset, module.length);
+  for (let section = 8; section < bytes.length; ) {
+    const { value: size, end: start } = readUnsigned(bytes, section + 1);
+    const found = bytes[section] === importSection ? bytes.subarray(start, start + size).indexOf(memoryImport) : -1;
+    if (found >= 0) {
+      const flags = start + found + memoryImport.length;
+      const minimumEnd = readUnsigned(bytes, flags + 1).end;
+      const end = (bytes[flags] as number) & hasMaximum ? readUnsigned(bytes, minimumEnd).end : minimumEnd;
+      const limits = [sharedWithMaximum, ...bytes.subarray(flags + 1, minimumEnd), ...unsigned(maximumPages)];
+      const newSize = Buffer.from(unsigned(size + limits.length - (end - flags)));
+      return Buffer.concat([
+        bytes.subarray(0, section + 1),
+        newSize,
+        bytes.subarray(start, flags),
+        Buffer.from(limits),
+        bytes.subarray(end),
+      ]);
+    }
+    section = start + size;
+  }
+  return module;
+}
+
+/** Makes this thread's PGlite create a shared memory, and load its extensions to match. */
+export function shareMemoryInThisThread(): void {
+  const { Memory, Module, instantiate } = WebAssembly;
+  const marked = (source: unknown): unknown => (source instanceof Uint8Array ? withSharedMemory(source) : source);
+  Object.assign(WebAssembly, {
+    Memory: new Proxy(Memory, { construct: (_, [limits]) => new Memory({ ...limits, shared: true }) }),
+    Module: new Proxy(Module, { construct: (_, [source]) => new Module(marked(source)) }),
+    instantiate: (source: unknown, imports: object) => instantiate(marked(source), imports),
+  });
+}
