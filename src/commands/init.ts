@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { proposeColumns } from '../../connectors/dynamodb/index.js';
+import { DynamoSource } from '../../connectors/dynamodb/source.js';
 import type { SchemaConfig } from '../config/config.js';
 import { storeVariables } from '../config/environment.js';
 import { environmentConfig } from '../config/load.js';
@@ -37,8 +38,9 @@ async function explore(schema: SchemaConfig): Promise<FoundSchema> {
     for (const { error } of unreadable) process.stderr.write(describeProblem(error, { severity: 'WARNING' }));
     const tables = sources.map((source) => ({
       ...source.table,
-      source: source.table.name,
-      proposals: schema.store === 'dynamodb' ? proposeColumns(source) : [],
+      // A name over 63 bytes is shortened for Postgres, and a declaration has to give the whole.
+      source: source instanceof DynamoSource ? source.model.layout.name : source.table.name,
+      proposals: proposeColumns(source),
     }));
     return { name: schema.declaration.name, store: schema.store, settings: settingsOf(schema), tables };
   } finally {

@@ -1,5 +1,5 @@
 import { isReport } from '../../protocol/errors.js';
-import type { Output, Session } from '../../protocol/session.js';
+import type { Login, Output, Session } from '../../protocol/session.js';
 import { loadConfig } from '../config/load.js';
 import { describeProblem } from '../output/problem.js';
 import { ProgressLine } from '../output/progress.js';
@@ -45,7 +45,8 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
   });
 
   try {
-    const opened = await federation.openSession({ user: account, processId: process.pid, settings: new Map() }, output);
+    const login: Login = { user: account, processId: process.pid, settings: new Map() };
+    const opened = await federation.openSession(login, output);
     session = opened;
     if (!stopped) await progress.during(() => describeReads(opened.progress()), opened.query(sql));
   } catch (error) {

@@ -4,7 +4,7 @@ import { parseConfig } from '../../src/config/load.js';
 import { writeTemplate } from '../../src/config/template.js';
 
 const awkward = ['__proto__', 'constructor', 'null', 'True', '007', '1e3', '<<', '~', 'a.b', 'a[0]', ' a: #b '];
-const pieces = [...'${}a"\'\\\n\r\t\0\x7f\x85\u2028\uFEFF😀*&!,', '${', '\ud800'];
+const pieces = [...'$a{}"\'\\\n\r\t\0\x7f\x85\u2028\uFEFF😀*&!,', '${', '\ud800'];
 const name = fc.oneof(fc.constantFrom(...awkward), fc.string({ unit: fc.constantFrom(...pieces), minLength: 1 }));
 
 test('any name survives the file', () => {
