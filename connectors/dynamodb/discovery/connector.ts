@@ -1,0 +1,70 @@
+import type { SchemaDeclaration } from '../../../catalog/declarations.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { tablesToShow } from '../../../catalog/naming.js';
+import type { Connector, Discovery } from '../../../catalog/source.js';
+import type { Client } from '../client.js';
+import type { TableModel } from '../model/table.js';
+import { inParallel } from '../read/in-parallel.js';
+import { DynamoSource } from '../source.js';
+import { inspect, orError } from './inspect.js';
+
+const tablesAtOnce = 8;
+
+export class DynamoConnector implements Connector {
+  readonly schema: string;
+  readonly #sources = new Map<string, DynamoSource>();
+
+  constructor(
+    private readonly declaration: SchemaDeclaration,
+    private readonly client: Client,
+  ) {
+    this.schema = declaration.name;
+  }
+
+  async discover(signal: AbortSignal): Promise<Discovery> {
+    const { client, schema, declaration } = this;
+    const tables = tablesToShow(declaration, await this.#listTables(signal));
+    const previous = (name: string): TableModel | undefined => this.#sources.get(name)?.model;
+    const inspection = { client, schema, sampleSize: declaration.sampleSize, signal, previous };
+
+    const unreadable: { table: string; error: SqlError }[] = [];
+    const discoverTable = async (source: string): Promise<void> => {
+      const declarations = tables.filter((table) => table.source === source);
+      const results = await inspect(inspection, source, declarations);
+      for (const [at, { name }] of declarations.entries()) {
+        const result = results[at] as TableModel | SqlError;
+        if (!(result instanceof SqlError)) this.#sources.set(name, new DynamoSource(result, client));
+        else if (!this.#sources.has(name)) unreadable.push({ table: name, error: result });
+      }
+    };
+    await inParallel([...new Set(tables.map(({ source }) => source))], discoverTable, tablesAtOnce);
+    const sources = [...this.#sources.values()].sort((a, b) => (a.table.name < b.table.name ? -1 : 1));
+    return { sources, unreadable };
+  }
+
+  async close(): Promise<void> {
+    this.client.close();
+  }
+
+  /** Tables that the configuration names outright need no permission to list. */
+  async #listTables(signal: AbortSignal): Promise<string[]> {
+    const names: string[] = [];
+    let start: string | undefined;
+    do {
+      const page = await orError(
+        this.client.send({ operation: 'ListTables', signal }, (api, options) =>
+          api.listTables({ ExclusiveStartTableName: start }, options),
+        ),
+      );
+      if (page instanceof SqlError) {
+        const named = this.declaration.include.filter((pattern) => !pattern.includes('*'));
+        if (page.code === SqlState.insufficientPrivilege && named.length + this.declaration.tables.length > 0)
+          return named;
+        throw page;
+      }
+      names.push(...(page.TableNames ?? []));
+      start = page.LastEvaluatedTableName;
+    } while (start !== undefined);
+    return names;
+  }
+}

@@ -1,0 +1,112 @@
+import { assembleColumns, namesWithColumns } from '../../../catalog/columns.js';
+import type { TableDeclaration } from '../../../catalog/declarations.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Client } from '../client.js';
+import { type Entity, entityError, entityOf, partsOf } from '../model/entity.js';
+import { attributeOf, type Item } from '../model/item.js';
+import { type Layout, layoutOf } from '../model/layout.js';
+import type { TableModel } from '../model/table.js';
+import { inferColumns } from './infer.js';
+import { Sampler } from './sampler.js';
+
+export interface Inspection {
+  readonly client: Client;
+  readonly schema: string;
+  readonly sampleSize: number;
+  readonly signal: AbortSignal;
+  /** What earlier discoveries made of each table, by name. */
+  readonly previous: (name: string) => TableModel | undefined;
+}
+
+/** How much further the sample goes for an entity that it has no item of. */
+const searchFactor = 10;
+
+/** Describes and samples one DynamoDB table, and models each table that is declared on it. */
+export async function inspect(
+  inspection: Inspection,
+  source: string,
+  declarations: readonly TableDeclaration[],
+): Promise<(TableModel | SqlError)[]> {
+  const { client, schema, sampleSize, signal } = inspection;
+  const described = await orError(layoutFrom(client, source, signal));
+  if (described instanceof SqlError) return declarations.map(() => described);
+
+  const entities = await Promise.all(
+    declarations.map((each) => orError(Promise.resolve().then(() => entityOf(each, declarations, described)))),
+  );
+  const sampler = new Sampler(client, described, signal);
+  const membersOf = (entity: Entity | undefined): Item[] =>
+    sampler.items.filter((item) => !entity || partsOf(entity, item));
+  const takeSample = async (): Promise<void> => {
+    await sampler.measure(sampleSize);
+    await sampler.fill(sampleSize);
+    const unseen = entities.some((entity) => entity && !(entity instanceof SqlError) && membersOf(entity).length === 0);
+    if (unseen) await sampler.fill(sampleSize * searchFactor);
+  };
+  // A table that cannot be scanned can still be read by key.
+  const [timeToLive] = await Promise.all([timeToLiveOf(client, source, signal), orError(takeSample())]);
+  const sample = sampler.sample();
+
+  return declarations.map((declaration, at) => {
+    const entity = entities[at];
+    if (entity instanceof SqlError) return entity;
+    const items = membersOf(entity);
+    const hidden = entity && hiddenAttribute(entity, items);
+    if (hidden !== undefined) {
+      const problem = `the part "${hidden}" would be NULL for items that have an attribute of that name`;
+      return entityError(declaration, problem, 'Rename the part.');
+    }
+    const { name } = declaration;
+    const earlier = [...(inspection.previous(name)?.columns.values() ?? [])];
+    const placed = assembleColumns(inferColumns(described, entity, items), declaration, earlier);
+    const columns = new Map(placed.map((column) => [column.name, column]));
+    return {
+      schema,
+      name,
+      layout: described,
+      entity,
+      columns,
+      attributesWithColumns: namesWithColumns(placed),
+      sample,
+      timeToLive,
+    };
+  });
+}
+
+function hiddenAttribute(entity: Entity, items: readonly Item[]): string | undefined {
+  const hides = (item: Item, part: string): boolean => {
+    const value = attributeOf(item, part);
+    return value !== undefined && !value.NULL && !partsOf(entity, item)?.has(part);
+  };
+  return [...entity.parts.keys()].find((part) => items.some((item) => hides(item, part)));
+}
+
+async function layoutFrom(client: Client, table: string, signal: AbortSignal): Promise<Layout> {
+  const { Table } = await client.send({ operation: 'DescribeTable', table, signal }, (api, options) =>
+    api.describeTable({ TableName: table }, options),
+  );
+  if (!Table?.KeySchema) {
+    throw new SqlError(SqlState.systemError, `DynamoDB does not describe the keys of table "${table}"`, {
+      hint: 'If it is being created, run SELECT pgspan.refresh() once it is active.',
+    });
+  }
+  return layoutOf(table, Table);
+}
+
+/** Only `pgspan init` wants it, so it needs no permission. */
+async function timeToLiveOf(client: Client, table: string, signal: AbortSignal): Promise<string | undefined> {
+  const output = await orError(
+    client.send({ operation: 'DescribeTimeToLive', table, signal }, (api, options) =>
+      api.describeTimeToLive({ TableName: table }, options),
+    ),
+  );
+  return output instanceof SqlError ? undefined : output.TimeToLiveDescription?.AttributeName;
+}
+
+/** Gives an error that is meant for the client as a value, so that one table's fault leaves the others alone. */
+export function orError<T>(work: Promise<T>): Promise<T | SqlError> {
+  return work.catch((error: unknown) => {
+    if (error instanceof SqlError) return error;
+    throw error;
+  });
+}

@@ -1,0 +1,100 @@
+import type { Client } from '../client.js';
+import type { Item } from '../model/item.js';
+import { identityOf, type Layout } from '../model/layout.js';
+import type { Sample } from '../model/table.js';
+import { inParallel } from '../read/in-parallel.js';
+import { Requests } from '../read/requests.js';
+
+const segments = 4;
+/** Into how many segments the table is cut to count a few of them, first coarsely and then finely. */
+const slicings = [256, 4096];
+const maxBytes = 8 * 2 ** 20;
+const maxKeptValueBytes = 4096;
+
+/** Reads a bounded sample of one table, from several places in it. */
+export class Sampler {
+  readonly #requests: Requests;
+  readonly #items = new Map<string, Item>();
+  #open: { readonly number: number; start?: Item }[] = Array.from({ length: segments }, (_, number) => ({ number }));
+  #slicedEstimate = 0;
+  #records = 0;
+  #bytes = 0;
+
+  constructor(
+    client: Client,
+    private readonly layout: Layout,
+    signal: AbortSignal,
+  ) {
+    this.#requests = new Requests(client, layout, {
+      signal,
+      consistentRead: false,
+      pageSize: undefined,
+      meter: ({ records, bytes }) => {
+        this.#records += records;
+        this.#bytes += bytes;
+      },
+    });
+  }
+
+  get items(): Item[] {
+    return [...this.#items.values()];
+  }
+
+  /**
+   * Measures the table, since ItemCount may be 0 or hours old: a segment's share of the items is its share of the key
+   * space. The slices lie at the far ends of the segments that `fill` reads, so their items add to the sample.
+   */
+  async measure(size: number): Promise<void> {
+    const Limit = Math.floor(size / (2 * segments));
+    for (const TotalSegments of Limit > 0 ? slicings : []) {
+      const pages = await inParallel(this.#open, ({ number }) =>
+        this.#requests.page({ TotalSegments, Segment: ((number + 1) * TotalSegments) / segments - 1, Limit }),
+      );
+      const items = pages.flatMap(({ Items = [] }) => Items);
+      this.#add(items);
+      this.#slicedEstimate = Math.max(this.#slicedEstimate, (items.length * TotalSegments) / segments);
+      if (pages.every(({ LastEvaluatedKey }) => !LastEvaluatedKey)) return;
+    }
+  }
+
+  /** Reads on until there are that many items. */
+  async fill(size: number): Promise<void> {
+    while (this.#open.length > 0 && this.#items.size < size && this.#bytes < maxBytes) {
+      const missing = size - this.#items.size;
+      const reading = this.#open.slice(0, missing);
+      const Limit = Math.floor(missing / reading.length);
+      const pages = await inParallel(reading, ({ number, start }) =>
+        this.#requests.page({ TotalSegments: segments, Segment: number, Limit, ExclusiveStartKey: start }),
+      );
+      for (const [at, segment] of reading.entries()) segment.start = pages[at]?.LastEvaluatedKey;
+      this.#add(pages.flatMap(({ Items = [] }) => Items));
+      this.#open = this.#open.filter((segment) => segment.start || !reading.includes(segment));
+    }
+  }
+
+  sample(): Sample {
+    const { size } = this.#items;
+    const complete = this.#open.length === 0;
+    const estimatedItems = complete
+      ? size
+      : Math.max(this.layout.itemCount, this.#slicedEstimate, 2 * size, 1000 * Number(size === 0));
+    // The wire's type tags and quotes about double an item's size.
+    const bytesPerItem = this.#records === 0 ? 200 : this.#bytes / this.#records / 2;
+    return { items: this.items.map(withoutBulk), complete, estimatedItems, bytesPerItem };
+  }
+
+  #add(items: readonly Item[]): void {
+    for (const item of items) this.#items.set(identityOf(item, this.layout.primary.keys), item);
+  }
+}
+
+/** A sample stays in memory, where large values would be of no use. They leave a value of their type behind. */
+function withoutBulk(item: Item): Item {
+  return Object.fromEntries(
+    Object.entries(item).map(([name, value]) => {
+      if (value.B) return [name, { B: Uint8Array.from(value.B.subarray(0, maxKeptValueBytes)) }];
+      if (JSON.stringify(value).length <= maxKeptValueBytes) return [name, value];
+      return [name, value.S === undefined ? { M: {} } : { S: '…'.repeat(maxKeptValueBytes / 4) }];
+    }),
+  );
+}

@@ -1,0 +1,98 @@
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { PlacedColumn } from '../../../catalog/columns.js';
+import { canonicalDecimal } from '../../../catalog/decimal.js';
+import type { Row, Value } from '../../../catalog/table.js';
+import { converterFor } from '../../../catalog/values/convert.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import { Misfit, misfitError, storableText } from '../../../catalog/values/misfit.js';
+import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
+import type { Parts } from './entity.js';
+import { attributeFrom, attributeOf, type Item, textOf, valueAt } from './item.js';
+import { columnOf, partOf, type TableModel } from './table.js';
+
+export type RowDecoder = (item: Item, parts: Parts) => Row;
+
+type ColumnDecoder = (item: Item, parts: Parts) => Value | null;
+
+/** Throws the error that names the item and the remedy for a value that does not fit its column. */
+export function rowDecoder(model: TableModel, names: readonly string[]): RowDecoder {
+  const columns = names.map((name) => columnOf(model, name));
+  const decoders = columns.map((column) => columnDecoder(model, column));
+  return (item, parts) => {
+    const row = new Array<Value | null>(decoders.length);
+    let at = 0;
+    try {
+      for (; at < decoders.length; at++) row[at] = (decoders[at] as ColumnDecoder)(item, parts);
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      const { schema, name: table } = model;
+      throw misfitError(error, { schema, table, key: describeKey(model, item), column: columns[at] as PlacedColumn });
+    }
+    return row;
+  };
+}
+
+function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
+  const { path, type, array } = column;
+  if (path.length === 0) return (item, parts) => extraOf(model, item, parts);
+
+  const convert = converterFor(column);
+  const general = (value: AttributeValue | undefined): Value | null => (value ? convert(storedOf(value)) : null);
+  const part = partOf(model, column);
+  if (part !== undefined) {
+    const partType = model.entity?.parts.get(part) ?? 'S';
+    return (_, parts) => {
+      const text = parts.get(part);
+      return text === undefined ? null : general(attributeFrom(text, partType));
+    };
+  }
+  // Nearly all values are strings and numbers in columns of their own type.
+  if (type === 'text' && !array) {
+    return (item) => {
+      const value = valueAt(item, path);
+      return value?.S === undefined ? general(value) : storableText(value.S);
+    };
+  }
+  if (type === 'numeric' && !array) {
+    return (item) => {
+      const value = valueAt(item, path);
+      return textOf(value, 'N') ?? general(value);
+    };
+  }
+  return (item) => general(valueAt(item, path));
+}
+
+function extraOf(model: TableModel, item: Item, parts: Parts): Value | null {
+  const isShown = (name: string): boolean => {
+    const partType = model.entity?.parts.get(name);
+    if (partType === undefined) return model.attributesWithColumns.has(name);
+    return parts.has(name) && parts.get(name) === textOf(item[name], partType);
+  };
+  const others = Object.keys(item).filter((name) => !isShown(name));
+  return others.length === 0 ? null : jsonText(membersOf(item, others));
+}
+
+function storedOf(value: AttributeValue): Stored {
+  if (value.S !== undefined) return value.S;
+  if (value.N !== undefined) return numberOf(value.N);
+  if (value.M) return membersOf(value.M, Object.keys(value.M));
+  if (value.L) return value.L.map(storedOf);
+  return value.BOOL ?? value.B ?? value.SS ?? value.BS ?? value.NS?.map(numberOf) ?? null;
+}
+
+function membersOf(item: Item, names: readonly string[]): Stored {
+  return Object.fromEntries(names.map((name) => [name, storedOf(item[name] as AttributeValue)]));
+}
+
+function numberOf(text: string): ExactNumber {
+  return new ExactNumber(canonicalDecimal(text) ?? text);
+}
+
+function describeKey(model: TableModel, item: Item): string {
+  return model.layout.primary.keys
+    .map(({ name, type }) => {
+      const text = textOf(attributeOf(item, name), type);
+      return `${name} = ${type === 'S' ? JSON.stringify(text) : text}`;
+    })
+    .join(', ');
+}

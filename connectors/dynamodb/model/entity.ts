@@ -1,0 +1,131 @@
+import type { TableDeclaration } from '../../../catalog/declarations.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { attributeOf, type Item, type KeyType, textOf } from './item.js';
+import { continues, type KeyPattern, matchPattern, parsePattern } from './key-pattern.js';
+import { allKeys, type Key, type Layout } from './layout.js';
+
+export interface PatternedKey {
+  readonly key: Key;
+  readonly pattern: KeyPattern;
+}
+
+/** The patterns for one index's keys, which match together or not at all. */
+export interface PatternGroup {
+  readonly keys: readonly PatternedKey[];
+  /** The parts that no earlier group has. */
+  readonly defines: readonly string[];
+  /** An item that fails an optional group still belongs, with NULL for the parts that the group defines. */
+  readonly optional: boolean;
+}
+
+/** The items of a single-table design that match some key patterns. */
+export interface Entity {
+  /** Those that every item must match come first. */
+  readonly groups: readonly PatternGroup[];
+  readonly parts: ReadonlyMap<string, KeyType>;
+  /** The primary-key patterns of other entities that continue ours, and take the items they match. */
+  readonly rivals: readonly (readonly PatternedKey[])[];
+}
+
+export type Parts = ReadonlyMap<string, string>;
+
+/** Undefined for a declaration without key patterns. */
+export function entityOf(
+  declaration: TableDeclaration,
+  siblings: readonly TableDeclaration[],
+  layout: Layout,
+): Entity | undefined {
+  const patterned = patternsOf(declaration, layout);
+  if (patterned.size === 0) return undefined;
+
+  const [primary = [], ...secondary] = [layout.primary, ...layout.secondary].map(({ keys }) =>
+    keys.flatMap(({ name }) => {
+      const found = patterned.get(name);
+      return found && patterned.delete(name) ? [found] : [];
+    }),
+  );
+  // An index that is entered by a part of its own is only ever read for items that have the part, so it may be sparse.
+  const primaryParts = new Set(primary.flatMap(partNames));
+  const isOptional = ([first]: PatternedKey[]): boolean =>
+    primary.length > 0 && first !== undefined && partNames(first).some((name) => !primaryParts.has(name));
+
+  const parts = new Map<string, KeyType>();
+  const groups = [primary, ...secondary.filter((keys) => !isOptional(keys)), ...secondary.filter(isOptional)]
+    .filter((keys) => keys.length > 0)
+    .map((keys): PatternGroup => {
+      const known = parts.size;
+      for (const each of keys) for (const name of partNames(each)) parts.set(name, parts.get(name) ?? each.key.type);
+      return { keys, defines: [...parts.keys()].slice(known), optional: isOptional(keys) };
+    });
+
+  const rivals = siblings
+    .map((sibling) => primaryPatterns(sibling, layout))
+    .filter((theirs) =>
+      theirs.some((their) =>
+        primary.some((our) => our.key.name === their.key.name && continues(their.pattern, our.pattern)),
+      ),
+    );
+  return { groups, parts, rivals };
+}
+
+/** The item's parts, or undefined if it does not belong to the entity. */
+export function partsOf(entity: Entity, item: Item): Parts | undefined {
+  const parts = new Map<string, string>();
+  for (const { keys, defines, optional } of entity.groups) {
+    const found = matchAll(keys, item, parts);
+    if (found) for (const name of defines) parts.set(name, found.get(name) as string);
+    else if (!optional) return undefined;
+  }
+  return entity.rivals.some((rival) => matchAll(rival, item, new Map())) ? undefined : parts;
+}
+
+/** A part must have the same value wherever it stands. */
+function matchAll(keys: readonly PatternedKey[], item: Item, known: Parts): Parts | undefined {
+  const found = new Map<string, string>();
+  for (const { key, pattern } of keys) {
+    const text = textOf(attributeOf(item, key.name), key.type);
+    const values = text === undefined ? undefined : matchPattern(pattern, text);
+    if (!values) return undefined;
+    for (const [i, { name }] of pattern.parts.entries()) {
+      const value = values[i] as string;
+      if ((found.get(name) ?? known.get(name) ?? value) !== value) return undefined;
+      found.set(name, value);
+    }
+  }
+  return found;
+}
+
+function partNames({ pattern }: PatternedKey): string[] {
+  return pattern.parts.map(({ name }) => name);
+}
+
+function primaryPatterns({ keys }: TableDeclaration, layout: Layout): PatternedKey[] {
+  return layout.primary.keys.flatMap((key) => {
+    const pattern = Object.hasOwn(keys, key.name) && parsePattern(keys[key.name] as string);
+    return pattern ? [{ key, pattern }] : [];
+  });
+}
+
+function patternsOf(declaration: TableDeclaration, layout: Layout): Map<string, PatternedKey> {
+  const keys = allKeys(layout);
+  const patterned = new Map<string, PatternedKey>();
+  for (const [name, text] of Object.entries(declaration.keys)) {
+    const refuse = (problem: string, hint: string): SqlError =>
+      entityError(declaration, `the pattern ${JSON.stringify(text)} for "${name}" ${problem}`, hint);
+    const key = keys.get(name);
+    const pattern = parsePattern(text);
+    if (!key) throw refuse('is not for a key attribute', `The key attributes are ${[...keys.keys()].join(', ')}.`);
+    if (!pattern) throw refuse('is malformed', 'Write each part as {name}, with some text between two parts.');
+    if (key.type !== 'S' && !/^(\{[^{}]+\}|0|-?[1-9]\d*)$/.test(text)) {
+      throw refuse('splits a key that is not a string', 'Use a single part, such as {version}.');
+    }
+    const clash = pattern.parts.find((part) => keys.has(part.name) && text !== `{${name}}`);
+    if (clash) throw refuse(`has a part named after the key attribute "${clash.name}"`, 'Rename the part.');
+    patterned.set(name, { key, pattern });
+  }
+  return patterned;
+}
+
+export function entityError(declaration: TableDeclaration, problem: string, hint: string): SqlError {
+  return new SqlError(SqlState.configFileError, `in the keys of table "${declaration.name}", ${problem}`, { hint });
+}

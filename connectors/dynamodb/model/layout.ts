@@ -1,0 +1,86 @@
+import type * as sdk from '@aws-sdk/client-dynamodb';
+import { attributeOf, type Item, isStorable, type KeyType, textOf } from './item.js';
+
+export interface Key {
+  readonly name: string;
+  readonly type: KeyType;
+  readonly role: 'partition' | 'sort';
+}
+
+/** A way into a table: its primary key or a secondary index. */
+export interface Index {
+  /** Undefined for the table itself. */
+  readonly name: string | undefined;
+  readonly global: boolean;
+  /** Partition keys, then sort keys. A global index may have up to four of each. */
+  readonly keys: readonly Key[];
+  /** The attributes it holds, if not all. */
+  readonly projected: ReadonlySet<string> | undefined;
+  /** False while it is being built or deleted. */
+  readonly ready: boolean;
+}
+
+export interface Layout {
+  readonly name: string;
+  readonly primary: Index;
+  readonly secondary: readonly Index[];
+  /** As DynamoDB last counted: up to six hours old, and 0 for a new table. */
+  readonly itemCount: number;
+}
+
+export function layoutOf(name: string, table: sdk.TableDescription): Layout {
+  const types = new Map(table.AttributeDefinitions?.map((each) => [each.AttributeName, each.AttributeType]));
+  const keysOf = (schema: sdk.KeySchemaElement[] = []): Key[] =>
+    schema.map(({ AttributeName, KeyType }) => ({
+      name: AttributeName as string,
+      type: types.get(AttributeName) as KeyType,
+      role: KeyType === 'HASH' ? 'partition' : 'sort',
+    }));
+  const primaryKeys = keysOf(table.KeySchema);
+
+  const indexOf = (index: sdk.GlobalSecondaryIndexDescription, global: boolean): Index => {
+    const keys = keysOf(index.KeySchema);
+    const held = [...[...primaryKeys, ...keys].map((key) => key.name), ...(index.Projection?.NonKeyAttributes ?? [])];
+    return {
+      name: index.IndexName,
+      global,
+      keys,
+      projected: index.Projection?.ProjectionType === 'ALL' ? undefined : new Set(held),
+      ready: !global || ((index.IndexStatus === 'ACTIVE' || index.IndexStatus === 'UPDATING') && !index.Backfilling),
+    };
+  };
+  return {
+    name,
+    primary: { name: undefined, global: false, keys: primaryKeys, projected: undefined, ready: true },
+    secondary: [
+      ...(table.LocalSecondaryIndexes ?? []).map((index) => indexOf(index, false)),
+      ...(table.GlobalSecondaryIndexes ?? []).map((index) => indexOf(index, true)),
+    ],
+    itemCount: table.ItemCount ?? 0,
+  };
+}
+
+/** The key attributes of the table and then of its indexes, by name. */
+export function allKeys(layout: Layout): Map<string, Key> {
+  return new Map([layout.primary, ...layout.secondary].flatMap(({ keys }) => keys.map((key) => [key.name, key])));
+}
+
+export function hasKey(index: Index, attribute: string): boolean {
+  return index.keys.some(({ name }) => name === attribute);
+}
+
+export function holds(index: Index, attribute: string): boolean {
+  return index.projected?.has(attribute) ?? true;
+}
+
+/** One key that cannot exist fails a whole request. */
+export function canBeKey(text: string, key: Key): boolean {
+  const bytes = key.type === 'B' ? (text.length - 2) / 2 : Buffer.byteLength(text);
+  return bytes > 0 && bytes <= (key.role === 'partition' ? 2048 : 1024) && isStorable(text, key.type);
+}
+
+/** The item's values of these keys, as one string. */
+export function identityOf(item: Item, keys: readonly Key[]): string {
+  const texts = keys.map(({ name, type }) => textOf(attributeOf(item, name), type));
+  return texts.length === 1 ? (texts[0] as string) : JSON.stringify(texts);
+}

@@ -1,0 +1,36 @@
+import type { Predicate } from '../../../catalog/predicate.js';
+import { canEvaluate, fieldsOf, rowTest } from '../../../catalog/values/evaluate.js';
+import { rowDecoder } from './decode.js';
+import { type Parts, partsOf } from './entity.js';
+import type { Item } from './item.js';
+import type { TableModel } from './table.js';
+
+/** Gives the parts of an item that belongs to the table and may satisfy the filter, and undefined for any other. */
+export type Matcher = (item: Item) => Parts | undefined;
+
+const noParts: Parts = new Map();
+
+/** Rechecks on decoded values whatever can be judged here, since DynamoDB's filters are mostly supersets. */
+export function matcherFor(model: TableModel, filter: readonly Predicate[]): Matcher {
+  const { entity } = model;
+  const belongs: Matcher = entity ? (item) => partsOf(entity, item) : () => noParts;
+  const columns = recheckedColumns(filter);
+  const test = rowTest(evaluablePart({ kind: 'and', operands: filter }), columns);
+  if (filter.length === 0 || !test) return belongs;
+
+  const decode = rowDecoder(model, columns);
+  return (item) => {
+    const parts = belongs(item);
+    return parts && test(decode(item, parts)) ? parts : undefined;
+  };
+}
+
+export function recheckedColumns(filter: readonly Predicate[]): string[] {
+  return [...new Set(filter.flatMap((predicate) => fieldsOf(evaluablePart(predicate))).map(({ column }) => column))];
+}
+
+/** Negations are at the leaves, so taking a leaf for true can only let more rows through. */
+function evaluablePart(predicate: Predicate): Predicate {
+  if ('operands' in predicate) return { kind: predicate.kind, operands: predicate.operands.map(evaluablePart) };
+  return canEvaluate(predicate) ? predicate : { kind: 'and', operands: [] };
+}

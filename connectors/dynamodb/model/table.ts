@@ -1,0 +1,56 @@
+import type { PlacedColumn } from '../../../catalog/columns.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Entity } from './entity.js';
+import type { Item } from './item.js';
+import type { Layout } from './layout.js';
+
+/** What discovery learnt of a DynamoDB table's contents. It steers estimates, and can only rule an index out. */
+export interface Sample {
+  readonly items: readonly Item[];
+  /** Whether these were all the table's items. */
+  readonly complete: boolean;
+  readonly estimatedItems: number;
+  readonly bytesPerItem: number;
+}
+
+/** All that is known of one SQL table: a DynamoDB table, or an entity within one. */
+export interface TableModel {
+  readonly schema: string;
+  readonly name: string;
+  readonly layout: Layout;
+  readonly entity: Entity | undefined;
+  readonly columns: ReadonlyMap<string, PlacedColumn>;
+  /** The attributes that `_extra` leaves out. */
+  readonly attributesWithColumns: ReadonlySet<string>;
+  readonly sample: Sample;
+  readonly timeToLive: string | undefined;
+}
+
+export function columnOf(model: TableModel, name: string): PlacedColumn {
+  const column = model.columns.get(name);
+  if (!column) throw new SqlError(SqlState.undefinedColumn, `${model.schema}.${model.name} has no column "${name}"`);
+  return column;
+}
+
+/** The part of a key pattern that the column shows, if it shows one. */
+export function partOf(model: TableModel, { path }: PlacedColumn): string | undefined {
+  const name = String(path[0]);
+  return path.length === 1 && model.entity?.parts.has(name) ? name : undefined;
+}
+
+/** The top-level attributes that it takes to identify an item and fill these columns. Undefined means all. */
+export function attributesFor(model: TableModel, names: readonly string[]): Set<string> | undefined {
+  const columns = names.map((name) => columnOf(model, name));
+  if (columns.some(({ path }) => path.length === 0)) return undefined;
+
+  const groups = model.entity?.groups ?? [];
+  const parts = new Set(columns.map((column) => partOf(model, column)));
+  const wantsOptional = groups.some(({ optional, defines }) => optional && defines.some((part) => parts.has(part)));
+  return new Set([
+    ...model.layout.primary.keys.map(({ name }) => name),
+    ...groups
+      .filter(({ optional }) => wantsOptional || !optional)
+      .flatMap(({ keys }) => keys.map(({ key }) => key.name)),
+    ...columns.filter((column) => partOf(model, column) === undefined).map(({ path }) => String(path[0])),
+  ]);
+}

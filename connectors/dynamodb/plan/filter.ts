@@ -1,0 +1,153 @@
+import type { Path } from '../../../catalog/columns.js';
+import { canonicalDecimal } from '../../../catalog/decimal.js';
+import type { Predicate } from '../../../catalog/predicate.js';
+import { parseLike } from '../../../catalog/values/like.js';
+import { attributeFrom, type StoredType, valueAt } from '../model/item.js';
+import type { Index } from '../model/layout.js';
+import type { TableModel } from '../model/table.js';
+import { all, any, type Condition, isExactTest, junction, not, spanTest, test } from './expression.js';
+import { pointOf, pointsOf, type Span } from './spans.js';
+import { type Leaf, type Place, placeOf, Refusal, storedForm, usualType } from './stored-form.js';
+
+/** A predicate as a filter expression that drops no item which would convert and match. */
+export interface Filter {
+  readonly condition: Condition;
+  /** A form that passes no other item either, so that DynamoDB can count. */
+  readonly exact?: Condition;
+  /** Why some of the predicate is missing from the condition. */
+  readonly refusal?: string;
+}
+
+const maxInOperands = 100;
+const notAboutNow: readonly Span[] = [
+  { high: { text: '19', inclusive: false } },
+  { low: { text: '22', inclusive: true } },
+];
+
+export function filterOf(model: TableModel, index: Index, predicate: Predicate): Filter {
+  if (predicate.kind === 'opaque') return refused('DynamoDB has no form of this condition');
+  if ('operands' in predicate) {
+    const kind = predicate.kind === 'and' ? 'AND' : 'OR';
+    const operands = predicate.operands.map((operand) => filterOf(model, index, operand));
+    const exact = operands.map((operand) => operand.exact);
+    return {
+      condition: junction(
+        kind,
+        operands.map(({ condition }) => condition),
+      ),
+      exact: exact.every((each) => each !== undefined) ? junction(kind, exact) : undefined,
+      refusal: operands.find(({ refusal }) => refusal)?.refusal,
+    };
+  }
+  const place = placeOf(model, predicate.field);
+  if (place instanceof Refusal) return refused(place.reason);
+  if (place.part !== undefined) return refused('a filter expression cannot take a key apart');
+  return predicate.kind === 'null' ? nullFilter(place, predicate.negated) : valueFilter(model, index, predicate, place);
+}
+
+/** What every item of an entity satisfies, one condition for each key. */
+export function entityFilters({ entity }: TableModel): Condition[] {
+  const required = entity?.groups.filter(({ optional }) => !optional).flatMap(({ keys }) => keys) ?? [];
+  return required.map(({ key, pattern: { prefix, parts } }) => {
+    if (prefix === '') return test('attribute_exists', [key.name]);
+    return test(parts.length === 0 ? '=' : 'begins_with', [key.name], attributeFrom(prefix, key.type));
+  });
+}
+
+function refused(refusal: string): Filter {
+  return { condition: all(), refusal };
+}
+
+function hasType(path: Path, type: string): Condition {
+  return test('attribute_type', path, { S: type });
+}
+
+/** attribute_exists alone is true of NULL. */
+function hasValue(path: Path): Condition {
+  return all(test('attribute_exists', path), not(hasType(path, 'NULL')));
+}
+
+function nullFilter({ path, scalar }: Place, negated: boolean): Filter {
+  const condition = negated ? hasValue(path) : not(hasValue(path));
+  if (!scalar) return { condition, exact: condition };
+  // In a scalar column, [] and [NULL] are NULL too.
+  return { condition: negated ? condition : any(condition, hasType(path, 'L')) };
+}
+
+function valueFilter(model: TableModel, index: Index, leaf: Exclude<Leaf, { kind: 'null' }>, place: Place): Filter {
+  const { path } = place;
+  const key = [...model.layout.primary.keys, ...index.keys].find(({ name }) => place.scalar && name === path[0]);
+  const type = key?.type ?? usualType(place);
+  const form = storedForm(leaf, place, type);
+  if (form instanceof Refusal) return refused(form.reason);
+  if (leaf.kind === 'compare' && type === 'S' && /[\ud800-\uffff]/.test(leaf.value)) {
+    return refused('stores differ on how a filter orders characters beyond U+D7FF');
+  }
+
+  // "5" converts to 5 and ["a"] to 'a', and a value that does not convert must raise its error, so other types pass.
+  const otherThan = (usual: string): Condition => (key ? any() : all(hasValue(path), not(hasType(path, usual))));
+  if (leaf.kind === 'overlaps') {
+    const members = type === 'BOOL' ? undefined : pointsOf(form.spans);
+    if (!members) return refused(`DynamoDB has no sets of ${place.type}`);
+    const tests = members.map((member) => test('contains', path, attributeFrom(member, type)));
+    return { condition: any(junction('OR', tests), otherThan(`${type}S`)) };
+  }
+  if (type === 'BOOL' && leaf.kind === 'compare') return refused('DynamoDB does not order booleans');
+
+  // Text that is no ISO date must raise its error too.
+  const isIso = type === 'S' && place.type !== 'text';
+  const within = spansTest(path, isIso && !key ? [...form.spans, ...notAboutNow] : form.spans, type);
+  const exact = form.exact && form.spans.every((span) => isExactTest(span, type));
+  if (leaf.kind !== 'compare' && leaf.negated) {
+    if (!exact) return refused('DynamoDB can only approximate the condition, so its negation would lose rows');
+    // NOT alone is true of a missing attribute.
+    return key ? { condition: not(within), exact: not(within) } : { condition: all(hasValue(path), not(within)) };
+  }
+  const condition = any(
+    leaf.kind === 'like' && !exact ? all(within, infixTest(path, leaf.pattern)) : within,
+    otherThan(type),
+  );
+  if (key) return { condition, exact: exact ? condition : undefined };
+  return { condition, exact: leaf.kind === 'in' ? exactWords(model, place, leaf.values) : undefined };
+}
+
+function spansTest(path: Path, spans: readonly Span[], type: StoredType): Condition {
+  const points = spans.flatMap((span) => pointOf(span) ?? []).map((text) => attributeFrom(text, type));
+  const tests = spans.filter((span) => pointOf(span) === undefined).map((span) => spanTest(path, span, type));
+  for (let start = 0; start < points.length; start += maxInOperands) {
+    const values = points.slice(start, start + maxInOperands);
+    tests.push(test(values.length === 1 ? '=' : 'IN', path, ...values));
+  }
+  return junction('OR', tests);
+}
+
+function infixTest(path: Path, pattern: string): Condition {
+  const literals = parseLike(pattern)?.flatMap((part, at) => (part.kind === 'literal' && at > 0 ? [part.text] : []));
+  return junction('AND', literals?.map((text) => test('contains', path, { S: text })) ?? []);
+}
+
+/**
+ * Text that spells no number or boolean comes only from a string, alone or as the one element of a set or list. A value
+ * that does not convert equals no text, but if the sample has one the rows are read, so that its error shows.
+ */
+function exactWords(
+  model: TableModel,
+  { path, type, scalar }: Place,
+  values: readonly string[],
+): Condition | undefined {
+  const isWord = (text: string): boolean => !['true', 'false'].includes(text) && canonicalDecimal(text) === undefined;
+  const isPlain = model.sample.items.every((item) => {
+    const value = valueAt(item, path);
+    return !value || value.S !== undefined || value.NULL;
+  });
+  if (type !== 'text' || !scalar || !isPlain || !values.every(isWord)) return undefined;
+  const spellings = values.flatMap((text) => [
+    test('=', path, { S: text }),
+    test('=', path, { SS: [text] }),
+    all(test('=', [...path, 0], { S: text }), not(test('attribute_exists', [...path, 1]))),
+  ]);
+  // A key attribute of any index may not be followed by a position.
+  return model.layout.secondary.some(({ keys }) => keys.some(({ name }) => name === path[0]))
+    ? undefined
+    : junction('OR', spellings);
+}

@@ -1,0 +1,64 @@
+import type { Predicate } from '../../../catalog/predicate.js';
+import type { SortKey } from '../../../catalog/source.js';
+import type { Index, Key } from '../model/layout.js';
+import { columnOf, type TableModel } from '../model/table.js';
+import { slotOf } from './boxes.js';
+import { isGet, type KeyRange } from './key-ranges.js';
+import { usualType } from './stored-form.js';
+
+export type Direction = 'forward' | 'backward';
+
+/** The columns that have one value in all rows that pass the filter. */
+export function pinnedColumns(filter: readonly Predicate[]): string[] {
+  return filter.flatMap((predicate) => {
+    if (predicate.kind === 'and') return pinnedColumns(predicate.operands);
+    const pins = predicate.kind === 'in' && !predicate.negated && predicate.values.length === 1;
+    return pins && predicate.field.path.length === 0 ? [predicate.field.column] : [];
+  });
+}
+
+/** Which way to read the range to have its rows in this order, if either does. Key columns are never NULL there. */
+export function directionOf(
+  model: TableModel,
+  index: Index,
+  range: KeyRange,
+  order: readonly SortKey[],
+  pinned: readonly string[],
+): Direction | undefined {
+  const wanted = order.filter(({ column }) => !pinned.includes(column));
+  if (wanted.length === 0 || isGet(index, range)) return 'forward';
+
+  const descending = wanted[0]?.descending;
+  const free = index.keys.slice(range.equal.length);
+  for (const [at, { column, descending: thisWay }] of wanted.entries()) {
+    const key = free[at];
+    // The table's own keys leave no ties for further columns to break.
+    if (!key && index.name === undefined) break;
+    if (!key || thisWay !== descending || !sortsLike(model, index, column, key, pinned)) return undefined;
+    // Rounding makes ties that the next key would not break.
+    const rounds = /^(real|double precision|timestamptz)$/.test(columnOf(model, column).type);
+    if (rounds && at < wanted.length - 1) return undefined;
+  }
+  return descending ? 'backward' : 'forward';
+}
+
+function sortsLike(model: TableModel, index: Index, name: string, key: Key, pinned: readonly string[]): boolean {
+  const slot = slotOf(model, index, { column: name, path: [], type: columnOf(model, name).type });
+  if (!slot || slot.type !== key.type || usualType(slot.place) !== key.type) return false;
+  const { part, path, type } = slot.place;
+  // Offsets upset the order of ISO strings, and case that of uuids.
+  if (key.type === 'S' && type !== 'text') return false;
+  if (part === undefined) return path[0] === key.name;
+
+  const group = model.entity?.groups.find(({ keys }) => keys.some((each) => each.key.name === key.name));
+  const parts = group?.keys.find((each) => each.key.name === key.name)?.pattern.parts ?? [];
+  const isPinned = (other: string): boolean => pinned.includes(other) && model.columns.get(other)?.type === 'text';
+  const last = parts.at(-1);
+  const endsKey = last?.name === part && last.suffix === '';
+  return (
+    !!group &&
+    endsKey &&
+    (!group.optional || group.defines.includes(part)) &&
+    parts.slice(0, -1).every(({ name }) => isPinned(name))
+  );
+}

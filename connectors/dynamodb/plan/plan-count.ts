@@ -1,0 +1,55 @@
+import type { Predicate } from '../../../catalog/predicate.js';
+import type { Access, SummaryRequest } from '../../../catalog/source.js';
+import { canEvaluate } from '../../../catalog/values/evaluate.js';
+import type { Index } from '../model/layout.js';
+import type { TableModel } from '../model/table.js';
+import { boxesOf, slotOf } from './boxes.js';
+import { all, type Condition, fitsLimits, isConstant, junction } from './expression.js';
+import { filterOf } from './filter.js';
+import { coverageOf, isGet } from './key-ranges.js';
+import { planRead, type ReadStrategy } from './plan-read.js';
+import { isSendable } from './route.js';
+import { Refusal, storedForm } from './stored-form.js';
+
+export interface CountStrategy extends Omit<ReadStrategy, 'plan'> {
+  readonly plan: Access;
+}
+
+/** Plans count(*) with Select COUNT. No item comes back to be rechecked, so DynamoDB's own answer has to be exact. */
+export function planCount(
+  model: TableModel,
+  request: SummaryRequest,
+  consistentRead: boolean,
+): CountStrategy | undefined {
+  const { filter, groups, measures } = request;
+  const countsRows = groups.length === 0 && measures.every(({ kind }) => kind === 'rows');
+  if (!countsRows || model.entity || !filter.every(canEvaluate)) return undefined;
+
+  const read = planRead(model, { columns: [], filter, identify: false, order: [] }, consistentRead);
+  const { ranges, route } = read;
+  const { index } = route;
+  if (ranges?.some((range) => isGet(index, range))) return undefined;
+  if (!coverageOf(model, index, boxesOf(model, index, { kind: 'and', operands: filter }))?.exact && ranges)
+    return undefined;
+
+  const conditions = filter.map((predicate) =>
+    ranges && isKeyCondition(model, index, predicate) ? all() : filterOf(model, index, predicate).exact,
+  );
+  if (!conditions.every((each): each is Condition => each !== undefined)) return undefined;
+  const condition = junction('AND', conditions);
+  const neverTrue = isConstant(condition) && condition.kind === 'OR';
+  if (neverTrue || !isSendable(index, ranges !== undefined, condition) || !fitsLimits(condition)) return undefined;
+
+  const verdicts = filter.map(() => ({ trust: 'exact' }) as const);
+  const plan = { ...read.plan, path: `${read.plan.path} (COUNT)`, verdicts, rows: 1 };
+  return { ...read, plan, route: { ...route, filter: condition } };
+}
+
+function isKeyCondition(model: TableModel, index: Index, predicate: Predicate): boolean {
+  if (!('field' in predicate)) return false;
+  const slot = slotOf(model, index, predicate.field);
+  if (!slot) return false;
+  if (predicate.kind === 'null') return predicate.negated;
+  const form = storedForm(predicate, slot.place, slot.type);
+  return !('negated' in predicate && predicate.negated) && !(form instanceof Refusal) && form.exact;
+}

@@ -1,0 +1,100 @@
+import type { ReadPlan, ReadRequest } from '../../../catalog/source.js';
+import type { Index } from '../model/layout.js';
+import type { TableModel } from '../model/table.js';
+import { boxesOf } from './boxes.js';
+import { type Cost, costOfGets, costOfPages, indexSize, itemsIn, recordsIn, shareMatching, total } from './estimate.js';
+import { coverageOf, isGet, type KeyRange } from './key-ranges.js';
+import { type Direction, directionOf, pinnedColumns } from './order.js';
+import { describeRoute, narrows, type Route, routeOf, usableIndexes } from './route.js';
+
+export interface ReadStrategy {
+  readonly plan: ReadPlan;
+  readonly route: Route;
+  /** Undefined for a scan. */
+  readonly ranges: readonly KeyRange[] | undefined;
+  readonly segments: number;
+  readonly direction: Direction;
+  /** Whether rows come in the same order each time, as paging with LIMIT and OFFSET needs. */
+  readonly stable: boolean;
+}
+
+const stableBelowRows = 10_000;
+const parallelFromItems = 1000;
+const bytesPerSegment = 2 * 2 ** 20;
+export const maxParallelRequests = 16;
+
+export function planRead(model: TableModel, request: ReadRequest, consistentRead: boolean): ReadStrategy {
+  const strategies = usableIndexes(model, consistentRead).flatMap((index) => strategyOn(model, index, request) ?? []);
+  const [table] = strategies as [ReadStrategy];
+  const keyed = strategies.filter(({ ranges }) => ranges);
+  // An index may lag behind its table, so scanning one instead has to save much.
+  const scans = strategies.filter((each) => each === table || each.plan.records < table.plan.records / 2);
+  const effort = ({ plan }: ReadStrategy): number => {
+    const share = plan.ordered && request.expectedRows ? Math.min(1, request.expectedRows / plan.rows) : 1;
+    return plan.records * share + plan.requests;
+  };
+  return (keyed.length > 0 ? keyed : scans).reduce((best, each) => (effort(each) < effort(best) ? each : best));
+}
+
+function strategyOn(model: TableModel, index: Index, request: ReadRequest): ReadStrategy | undefined {
+  const coverage = coverageOf(model, index, boxesOf(model, index, { kind: 'and', operands: request.filter }));
+  if (!coverage) return undefined;
+  const { ranges } = coverage;
+  const route = routeOf(model, index, request, ranges !== undefined);
+
+  const pinned = pinnedColumns(request.filter);
+  const only = ranges?.length === 1 ? ranges[0] : undefined;
+  const direction = only && directionOf(model, index, only, request.order, pinned);
+  const ordered =
+    direction !== undefined || ranges?.length === 0 || request.order.every(({ column }) => pinned.includes(column));
+  const stable = ordered && (request.expectedRows ?? Infinity) < stableBelowRows;
+  const segments = stable || ranges ? 1 : segmentsFor(model, index);
+  const estimate = ranges
+    ? estimateRanges(model, route, request, ranges)
+    : estimateScan(model, route, request, segments);
+  const path = describeRoute(route, ranges, !only);
+  const plan = { ...estimate, path, verdicts: route.verdicts, ordered };
+  return { plan, route, ranges, segments, direction: direction ?? 'forward', stable };
+}
+
+export function segmentsFor({ sample }: TableModel, index: Index): number {
+  const items = indexSize(sample, index);
+  if (sample.complete && items < parallelFromItems) return 1;
+  return Math.min(maxParallelRequests, Math.max(4, Math.ceil((items * sample.bytesPerItem) / bytesPerSegment)));
+}
+
+type Estimate = Cost & { readonly rows: number };
+
+function estimateScan(model: TableModel, route: Route, request: ReadRequest, segments: number): Estimate {
+  const { sample } = model;
+  const records = indexSize(sample, route.index);
+  const rows = records * shareMatching(model, request.filter, itemsIn(sample, route.index));
+  return rounded(rows, costOfPages(sample, records, segments), costOfGets(sample, route.thenTable ? records : 0));
+}
+
+/** With `keys`, the ranges are those of one typical key of that many. */
+export function estimateRanges(
+  model: TableModel,
+  { index, thenTable }: Route,
+  { filter }: ReadRequest,
+  ranges: readonly KeyRange[],
+  keys?: { readonly count: number; readonly rowsEach: number },
+): Estimate {
+  const { sample } = model;
+  const queries = ranges.filter((range) => !isGet(index, range));
+  const others = filter.filter((predicate) => !narrows(model, index, predicate));
+  const items = itemsIn(sample, index);
+  const share = Math.min(1, shareMatching(model, others, items) / shareMatching(model, [], items));
+
+  const count = keys?.count ?? 1;
+  const gets = (ranges.length - queries.length) * count;
+  const recordsEach = recordsIn(sample, index, queries, keys !== undefined);
+  const records = Math.min(recordsEach, (keys?.rowsEach ?? Infinity) / share) * count;
+  const fetched = costOfGets(sample, gets + (thenTable ? records : 0));
+  return rounded((gets + records) * share, costOfPages(sample, records, queries.length * count), fetched);
+}
+
+function rounded(rows: number, ...costs: Cost[]): Estimate {
+  const cost = total(...costs);
+  return { ...cost, rows: Math.ceil(rows), records: Math.ceil(cost.records) };
+}

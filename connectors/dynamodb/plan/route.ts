@@ -1,0 +1,82 @@
+import type { Predicate, Verdict } from '../../../catalog/predicate.js';
+import type { ReadRequest } from '../../../catalog/source.js';
+import { canEvaluate, fieldsOf } from '../../../catalog/values/evaluate.js';
+import { attributeOf, textOf } from '../model/item.js';
+import { canBeKey, hasKey, holds, type Index } from '../model/layout.js';
+import { recheckedColumns } from '../model/matcher.js';
+import { attributesFor, type TableModel } from '../model/table.js';
+import { boxesOf } from './boxes.js';
+import { all, attributesIn, type Condition, fitsLimits, isConstant } from './expression.js';
+import { entityFilters, filterOf } from './filter.js';
+import { isGet, type KeyRange } from './key-ranges.js';
+
+/** How items are fetched from one index, whichever of its key ranges are read. */
+export interface Route {
+  readonly index: Index;
+  readonly filter: Condition;
+  /** What to project. Undefined means whole items. */
+  readonly attributes: ReadonlySet<string> | undefined;
+  /** Whether the index lacks some attributes, so that its items are then fetched from the table. */
+  readonly thenTable: boolean;
+  readonly verdicts: readonly Verdict[];
+}
+
+export function usableIndexes({ layout, sample }: TableModel, consistentRead: boolean): Index[] {
+  // DynamoDB refuses to write a value that does not fit an index's key, but leaves out those written before the index.
+  const omitsItems = ({ keys }: Index): boolean =>
+    sample.items.some((item) =>
+      keys.some((key) => {
+        const value = attributeOf(item, key.name);
+        return value && !value.NULL && !canBeKey(textOf(value, key.type) ?? '', key);
+      }),
+    );
+  const usable = (index: Index): boolean => index.ready && !(index.global && consistentRead) && !omitsItems(index);
+  return [layout.primary, ...layout.secondary.filter(usable)];
+}
+
+export function routeOf(model: TableModel, index: Index, request: ReadRequest, byKey: boolean): Route {
+  const attributes = attributesFor(model, [...request.columns, ...recheckedColumns(request.filter)]);
+  const thenTable = attributes ? [...attributes].some((name) => !holds(index, name)) : index.projected !== undefined;
+  const canSend = (condition: Condition): boolean => isSendable(index, byKey, condition);
+
+  let filter = all(...entityFilters(model).filter(canSend));
+  const verdicts = request.filter.map((predicate): Verdict => {
+    const { condition, refusal } = filterOf(model, index, predicate);
+    const sendable = canSend(condition) && !isConstant(condition);
+    const fits = !sendable || fitsLimits(all(filter, condition));
+    if (sendable && fits) filter = all(filter, condition);
+
+    const narrowsKeys = byKey && narrows(model, index, predicate);
+    const hasForm = narrowsKeys || (fits && !(refusal && isConstant(condition)));
+    if (!hasForm)
+      return { trust: 'local', reason: refusal ?? "the filter would pass DynamoDB's limits on expressions" };
+    if (canEvaluate(predicate)) return { trust: 'exact' };
+    if (!narrowsKeys && !sendable) return { trust: 'local', reason: 'this way of reading cannot filter on it' };
+    const nested = fieldsOf(predicate).some(({ path }) => path.length > 0);
+    return { trust: 'superset', reason: refusal ?? `Postgres judges ${nested ? 'values of other types' : 'the rest'}` };
+  });
+  return { index, filter, attributes, thenTable, verdicts };
+}
+
+/** An attribute that an index lacks reads as missing, and a Query may not filter on the keys it goes by. */
+export function isSendable(index: Index, byKey: boolean, condition: Condition): boolean {
+  return attributesIn(condition).every((name) => holds(index, name) && !(byKey && hasKey(index, name)));
+}
+
+export function narrows(model: TableModel, index: Index, predicate: Predicate): boolean {
+  return boxesOf(model, index, predicate).every((box) =>
+    [...box.values()].some(({ spans }) => spans.every(({ low, high }) => low || high)),
+  );
+}
+
+/** The access path as EXPLAIN shows it. */
+export function describeRoute(
+  { index, thenTable }: Pick<Route, 'index' | 'thenTable'>,
+  ranges: readonly KeyRange[] | undefined,
+  many: boolean,
+): string {
+  if (ranges?.length === 0) return 'Nothing (no key can match)';
+  if (ranges?.every((range) => isGet(index, range))) return many ? 'BatchGetItem' : 'GetItem';
+  const where = index.name === undefined ? '' : ` on index ${index.name}`;
+  return `${ranges ? 'Query' : 'Scan'}${where}${thenTable ? ', then BatchGetItem' : ''}`;
+}

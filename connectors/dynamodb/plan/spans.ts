@@ -1,0 +1,96 @@
+import { compareDecimals, compareText } from '../../../catalog/values/compare.js';
+import type { StoredType } from '../model/item.js';
+
+export interface Bound {
+  readonly text: string;
+  readonly inclusive: boolean;
+}
+
+/** The stored values of one type between two bounds. A missing bound is no bound. */
+export interface Span {
+  readonly low?: Bound;
+  readonly high?: Bound;
+}
+
+export const anyValue: readonly Span[] = [{}];
+
+export function point(text: string): Span {
+  const bound = { text, inclusive: true };
+  return { low: bound, high: bound };
+}
+
+export function pointOf({ low, high }: Span): string | undefined {
+  return low?.text === high?.text ? low?.text : undefined;
+}
+
+/** The values, if every span is a single one. */
+export function pointsOf(spans: readonly Span[]): string[] | undefined {
+  const points = spans.map(pointOf);
+  return points.every((each) => each !== undefined) ? points : undefined;
+}
+
+export function startingWith(prefix: string): Span {
+  if (prefix === '') return {};
+  const next = successor(prefix);
+  return {
+    low: { text: prefix, inclusive: true },
+    high: next === undefined ? undefined : { text: next, inclusive: false },
+  };
+}
+
+/** The inverse of `startingWith`. */
+export function prefixOf({ low, high }: Span): string | undefined {
+  return low?.inclusive && high && !high.inclusive && high.text === successor(low.text) ? low.text : undefined;
+}
+
+/** The least string above all that start with the prefix. */
+function successor(prefix: string): string | undefined {
+  const codes = Array.from(prefix, (character) => character.codePointAt(0) as number);
+  const last = codes.findLastIndex((code) => code < 0x10ffff);
+  if (last < 0) return undefined;
+  const next = codes[last] === 0xd7ff ? 0xe000 : (codes[last] as number) + 1;
+  return [...prefix].slice(0, last).join('') + String.fromCodePoint(next);
+}
+
+/** Orders bounds of one side: `outward` is -1 for low ones and 1 for high ones. */
+function compareBounds(a: Bound | undefined, b: Bound | undefined, outward: number, type: StoredType): number {
+  if (!a || !b) return outward * (Number(!a) - Number(!b));
+  return compare(a, b, type) || outward * (Number(a.inclusive) - Number(b.inclusive));
+}
+
+function compare(a: Bound, b: Bound, type: StoredType): number {
+  return type === 'N' ? compareDecimals(a.text, b.text) : compareText(a.text, b.text);
+}
+
+/** The same values as sorted spans that neither overlap nor touch. */
+export function union(spans: readonly Span[], type: StoredType): Span[] {
+  const merged: Span[] = [];
+  for (const span of spans.toSorted((a, b) => compareBounds(a.low, b.low, -1, type))) {
+    const last = merged.at(-1);
+    if (!last || hasGap(last.high, span.low, type)) merged.push(span);
+    else if (compareBounds(span.high, last.high, 1, type) > 0) merged[merged.length - 1] = { ...last, high: span.high };
+  }
+  return merged;
+}
+
+function hasGap(high: Bound | undefined, low: Bound | undefined, type: StoredType): boolean {
+  return !!high && !!low && (compare(low, high, type) || Number(!high.inclusive && !low.inclusive)) > 0;
+}
+
+/** Takes and gives spans as `union` leaves them. */
+export function intersection(left: readonly Span[], right: readonly Span[], type: StoredType): Span[] {
+  const common: Span[] = [];
+  for (let i = 0, j = 0; i < left.length && j < right.length; ) {
+    const [a, b] = [left[i] as Span, right[j] as Span];
+    const low = compareBounds(a.low, b.low, -1, type) > 0 ? a.low : b.low;
+    const high = compareBounds(a.high, b.high, 1, type) < 0 ? left[i++]?.high : right[j++]?.high;
+    const empty = low && high && (compare(low, high, type) || Number(!low.inclusive || !high.inclusive)) > 0;
+    if (!empty) common.push({ low, high });
+  }
+  return common;
+}
+
+/** One span from the first to the last of sorted spans. */
+export function hull(spans: readonly Span[]): Span {
+  return { low: spans[0]?.low, high: spans.at(-1)?.high };
+}

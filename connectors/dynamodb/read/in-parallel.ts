@@ -1,0 +1,30 @@
+import pLimit from 'p-limit';
+import { maxParallelRequests } from '../plan/plan-read.js';
+
+/**
+ * Maps the inputs a few at a time. After a failure no more are started, `failed` tells those that run to stop, and the
+ * first error is thrown once they have, so that no request outlives the call.
+ */
+export async function inParallel<Input, Output>(
+  inputs: readonly Input[],
+  work: (input: Input, failed: () => boolean) => Promise<Output>,
+  width = maxParallelRequests,
+): Promise<Output[]> {
+  const errors: unknown[] = [];
+  const failed = (): boolean => errors.length > 0;
+  const attempt = (input: Input): Promise<Output | undefined> | undefined =>
+    failed() ? undefined : work(input, failed).catch((error: unknown) => void errors.push(error));
+  const limit = pLimit(width);
+  const outputs = await Promise.all(inputs.map((input) => limit(attempt, input)));
+  if (failed()) throw errors[0];
+  return outputs as Output[];
+}
+
+/** Reads each cursor to its end. */
+export async function drain<Batch extends { readonly last: boolean }>(
+  steps: readonly (() => Promise<Batch>)[],
+): Promise<void> {
+  await inParallel(steps, async (step, failed) => {
+    while (!failed() && !(await step()).last);
+  });
+}

@@ -1,0 +1,24 @@
+import type { Page, ReadRequest } from '../../../catalog/source.js';
+import type { Row } from '../../../catalog/table.js';
+import { rowDecoder } from '../model/decode.js';
+import type { Item } from '../model/item.js';
+import { identityOf } from '../model/layout.js';
+import type { Matcher } from '../model/matcher.js';
+import type { TableModel } from '../model/table.js';
+
+/** Gives the function that turns items into the rows that a request asks for. */
+export function pageMaker(model: TableModel, request: ReadRequest): (items: readonly Item[], matches: Matcher) => Page {
+  const decode = rowDecoder(model, request.columns);
+  const { keys } = model.layout.primary;
+  return (items, matches) => {
+    const rows: Row[] = [];
+    const ids: string[] | undefined = request.identify ? [] : undefined;
+    for (const item of items) {
+      const parts = matches(item);
+      if (!parts) continue;
+      rows.push(decode(item, parts));
+      ids?.push(identityOf(item, keys));
+    }
+    return { rows, ids };
+  };
+}

@@ -1,0 +1,103 @@
+import type * as contract from '../../catalog/source.js';
+import type { Table } from '../../catalog/table.js';
+import type { Client } from './client.js';
+import { describeTable } from './discovery/describe.js';
+import { matcherFor } from './model/matcher.js';
+import type { TableModel } from './model/table.js';
+import { keysPerBatch } from './plan/estimate.js';
+import { planCount } from './plan/plan-count.js';
+import { planLookup } from './plan/plan-lookup.js';
+import { planRead } from './plan/plan-read.js';
+import { Cursors } from './read/cursors.js';
+import { drain } from './read/in-parallel.js';
+import { startLookup } from './read/lookup.js';
+import { pageMaker } from './read/pages.js';
+import { CursorReader } from './read/reader.js';
+import { Requests } from './read/requests.js';
+
+/** Below this many items, one more scan segment costs more in requests than it saves in time. */
+const itemsPerSegment = 250;
+
+export class DynamoSource implements contract.Source {
+  readonly table: Table;
+
+  constructor(
+    readonly model: TableModel,
+    private readonly client: Client,
+  ) {
+    this.table = describeTable(model);
+  }
+
+  planRead(request: contract.ReadRequest, consistentRead = false): contract.ReadPlan {
+    return planRead(this.model, request, consistentRead).plan;
+  }
+
+  planLookup(request: contract.LookupRequest, keys: number, consistentRead = false): contract.LookupPlan | undefined {
+    return planLookup(this.model, request, keys, consistentRead)?.plan;
+  }
+
+  planSummary(request: contract.SummaryRequest, consistentRead = false): contract.Access | undefined {
+    return planCount(this.model, request, consistentRead)?.plan;
+  }
+
+  read(request: contract.ReadRequest, context: contract.ReadContext, sink: contract.Sink): contract.Reader {
+    const { model } = this;
+    const { plan, route, ranges, segments, direction, stable } = planRead(model, request, context.consistentRead);
+    const cursors = new Cursors(this.#requests(context), route).over(ranges, segments, direction);
+    const matches = matcherFor(model, request.filter);
+    const pageOf = pageMaker(model, request);
+    const reader = new CursorReader(cursors, {
+      pageOf: (items) => pageOf(items, matches),
+      sink,
+      pageSize: context.pageSize,
+      stable,
+      itemsPerCursor: ranges ? Math.max(1, plan.records / cursors.length) : itemsPerSegment,
+    });
+    // The caller may have planned with a global index, which serves no consistent read.
+    const lostOrder = context.consistentRead && !plan.ordered && this.planRead(request).ordered;
+    return lostOrder ? { advance: () => reader.advance(Infinity), close: () => reader.close() } : reader;
+  }
+
+  lookUp(request: contract.LookupRequest, context: contract.ReadContext, sink: contract.Sink): contract.Lookup {
+    const strategy = planLookup(this.model, request, keysPerBatch, context.consistentRead);
+    if (strategy) return startLookup(this.model, request, strategy, this.#requests(context), sink);
+
+    // Without the global index that the caller may have planned with, one read of the table answers every fetch.
+    const reader = this.read({ ...request, order: [], expectedRows: undefined }, context, sink);
+    let reading: Promise<boolean> | undefined;
+    return {
+      async fetch() {
+        reading ??= reader.advance(Infinity);
+        await reading;
+      },
+      close: () => reader.close(),
+    };
+  }
+
+  async summarize(
+    request: contract.SummaryRequest,
+    context: contract.ReadContext,
+    sink: contract.Sink,
+  ): Promise<boolean> {
+    const strategy = planCount(this.model, request, context.consistentRead);
+    if (!strategy) return false;
+    const cursors = new Cursors(this.#requests(context), strategy.route, 'count').over(
+      strategy.ranges,
+      strategy.segments,
+    );
+    let count = 0;
+    await drain(
+      cursors.map((cursor) => async () => {
+        const batch = await cursor(context.pageSize ?? Infinity);
+        count += batch.count;
+        return batch;
+      }),
+    );
+    sink({ rows: [request.measures.map(() => String(count))] });
+    return true;
+  }
+
+  #requests(context: contract.ReadContext): Requests {
+    return new Requests(this.client, this.model.layout, context);
+  }
+}
