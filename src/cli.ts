@@ -3,6 +3,9 @@ import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { defaultConfigFile } from './config/config.js';
 
+// The AWS SDK's notice about Node 20 would open every run, and break the log's JSON lines.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
 const { version, description } = createRequire(import.meta.url)('../../package.json');
 const configOption = new Option(
   '-c, --config <file>',

@@ -39,7 +39,7 @@ async function explore(schema: SchemaConfig): Promise<FoundSchema> {
     const tables = sources.map((source) => ({
       ...source.table,
       // A name over 63 bytes is shortened for Postgres, and a declaration has to give the whole.
-      source: source instanceof DynamoSource ? source.model.layout.name : source.table.name,
+      name: source instanceof DynamoSource ? source.model.layout.name : source.table.name,
       proposals: proposeColumns(source),
     }));
     return { name: schema.declaration.name, store: schema.store, settings: settingsOf(schema), tables };

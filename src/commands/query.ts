@@ -51,13 +51,16 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
     if (!stopped) await progress.during(() => describeReads(opened.progress()), opened.query(sql));
   } catch (error) {
     if (!isReport(error)) throw error;
-    if (stopped) return;
-    progress.print(describeProblem(error, { sql }));
-    process.exitCode = 1;
+    if (!stopped) {
+      progress.print(describeProblem(error, { sql }));
+      process.exitCode = 1;
+    }
   } finally {
     await session?.end();
     await federation.close();
   }
+  // Output that a stalled reader has not taken would keep the process alive.
+  if (stopped) process.exit();
 }
 
 function describeReads({ requests, records, readUnits }: Record<'requests' | 'records' | 'readUnits', number>): string {

@@ -4,9 +4,8 @@ import { printable } from '../output/printable.js';
 import { escapeVariables } from './variables.js';
 
 export interface FoundTable {
+  /** As the store spells it. */
   readonly name: string;
-  /** The store's own name for it. */
-  readonly source: string;
   readonly comment: string;
   readonly columns: readonly Column[];
   readonly proposals: readonly ColumnDeclaration[];
@@ -52,11 +51,10 @@ function schemaLines({ name, store, settings, tables }: FoundSchema): string[] {
 }
 
 /** Only a table with proposals is declared, because `exclude` cannot hide a declared one. */
-function tableLines({ name, source, comment, columns, proposals }: FoundTable): string[] {
+function tableLines({ name, comment, columns, proposals }: FoundTable): string[] {
   const proposed = new Set(proposals.map((column) => column.name));
   const discovered = columns.filter((column) => column.name !== extraColumn && !proposed.has(column.name));
   const body = [
-    ...(source === name ? [] : [`source: ${value(source)}`]),
     'columns:',
     ...indent(proposals.map(declarationLine)),
     ...indent(discovered.map((column) => commentOut(`${scalar(column.name)}: ${typeName(column)}`))),

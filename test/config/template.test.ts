@@ -9,17 +9,17 @@ const name = fc.oneof(fc.constantFrom(...awkward), fc.string({ unit: fc.constant
 
 test('any name survives the file', () => {
   fc.assert(
-    fc.property(name, name, name, fc.array(fc.oneof(name, fc.nat(9))), (table, source, column, steps) => {
+    fc.property(name, name, name, fc.array(fc.oneof(name, fc.nat(9))), (table, other, column, steps) => {
       const path = steps.length > 0 ? steps : [column];
       const proposal = { name: column, type: 'timestamptz', array: false, path, format: 'iso' };
-      const found = { name: table, source, comment: source, columns: [{ name: source, type: 'text', array: true }] };
+      const found = { name: table, comment: other, columns: [{ name: other, type: 'text', array: true }] };
       const tables = [
         { ...found, proposals: [] },
         { ...found, proposals: [proposal] },
       ];
       const text = writeTemplate([{ name: 'd', store: 'dynamodb', settings: {}, tables }], 'schema.json');
       expect(parseConfig(Buffer.from(text).toString(), {}).schemas[0].declaration.tables).toEqual([
-        { name: table, source, flatten: false, keys: {}, columns: [proposal] },
+        { name: table, source: table, flatten: false, keys: {}, columns: [proposal] },
       ]);
     }),
     { seed: 1, numRuns: 500 },
