@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as sdk from '@aws-sdk/client-dynamodb';
 import { type Attempt, isThrottling, storeError, throttledError } from './errors.js';
@@ -40,11 +41,23 @@ export class Client {
         const { hostname, port } = args.request as { hostname: string; port?: number };
         this.#host = port === undefined ? hostname : `${hostname}:${port}`;
         const result = await next(args);
-        const { headers } = result.response as { headers: Record<string, string> };
-        this.#sizes.set(result.output, Number(headers['content-length'] ?? 0));
+        const { body } = result.response as { body: Buffer };
+        // The SDK's parser loses the value of an attribute with this name.
+        if (body.includes('"__proto__"')) Object.assign(result.output, JSON.parse(body.toString(), reviveBinary));
+        this.#sizes.set(result.output, body.length);
         return result;
       },
       { step: 'finalizeRequest' },
+    );
+    // Runs before the SDK's parser, which would use up the stream.
+    this.#sdk.middlewareStack.add(
+      (next) => async (args) => {
+        const result = await next(args);
+        const response = result.response as { body: Readable | Buffer };
+        response.body = Buffer.concat(await (response.body as Readable).toArray());
+        return result;
+      },
+      { step: 'deserialize', priority: 'low' },
     );
   }
 
@@ -90,4 +103,9 @@ export class Client {
   #attempt(call: Call): Attempt {
     return { ...call, store: `DynamoDB${this.#host ? ` at ${this.#host}` : ''} (schema "${this.schema}")` };
   }
+}
+
+function reviveBinary(name: string, value: unknown): unknown {
+  if (name === 'B' && typeof value === 'string') return Buffer.from(value, 'base64');
+  return name === 'BS' && Array.isArray(value) ? value.map((element) => reviveBinary('B', element)) : value;
 }

@@ -10,13 +10,14 @@ export function describeTable(model: TableModel): Table {
   const indexes = layout.secondary.map(
     (index) => `; ${index.global ? 'global' : 'local'} index ${index.name} (${keyList(index)})`,
   );
+  const note = sample.items.length === 0 && !sample.complete ? '; it could not be sampled' : '';
   return {
     schema,
     name,
     columns: [...model.columns.values()].map(({ name, type, array, comment }) => ({ name, type, array, comment })),
     primaryKey: primaryKeyOf(model),
     estimatedRows: Math.round(sample.estimatedItems * shareMatching(model, [], sample.items)),
-    comment: `${entity ? 'Entity in ' : ''}DynamoDB table ${layout.name}, key (${keyList(layout.primary)})${indexes.join('')}`,
+    comment: `${entity ? 'Entity in ' : ''}DynamoDB table ${layout.name}, key (${keyList(layout.primary)})${indexes.join('')}${note}`,
   };
 }
 

@@ -10,6 +10,7 @@ const segments = 4;
 const slicings = [256, 4096];
 const maxBytes = 8 * 2 ** 20;
 const maxKeptValueBytes = 4096;
+const unsampledItems = 1000;
 
 /** Reads a bounded sample of one table, from several places in it. */
 export class Sampler {
@@ -75,9 +76,8 @@ export class Sampler {
   sample(): Sample {
     const { size } = this.#items;
     const complete = this.#open.length === 0;
-    const estimatedItems = complete
-      ? size
-      : Math.max(this.layout.itemCount, this.#slicedEstimate, 2 * size, 1000 * Number(size === 0));
+    const atLeast = size === 0 ? unsampledItems : 2 * size;
+    const estimatedItems = complete ? size : Math.max(this.layout.itemCount, this.#slicedEstimate, atLeast);
     // The wire's type tags and quotes about double an item's size.
     const bytesPerItem = this.#records === 0 ? 200 : this.#bytes / this.#records / 2;
     return { items: this.items.map(withoutBulk), complete, estimatedItems, bytesPerItem };

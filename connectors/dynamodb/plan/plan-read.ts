@@ -19,7 +19,7 @@ export interface ReadStrategy {
 }
 
 const stableBelowRows = 10_000;
-const parallelFromItems = 1000;
+const largeFromItems = 1000;
 const bytesPerSegment = 2 * 2 ** 20;
 export const maxParallelRequests = 16;
 
@@ -33,7 +33,9 @@ export function planRead(model: TableModel, request: ReadRequest, consistentRead
     const share = plan.ordered && request.expectedRows ? Math.min(1, request.expectedRows / plan.rows) : 1;
     return plan.records * share + plan.requests;
   };
-  return (keyed.length > 0 ? keyed : scans).reduce((best, each) => (effort(each) < effort(best) ? each : best));
+  // Fetching most of a large table item by item, after an index, costs more than scanning it.
+  const mayScan = keyed.every(({ route }) => route.thenTable && table.plan.records >= largeFromItems);
+  return (mayScan ? [...keyed, ...scans] : keyed).reduce((best, each) => (effort(each) < effort(best) ? each : best));
 }
 
 function strategyOn(model: TableModel, index: Index, request: ReadRequest): ReadStrategy | undefined {
@@ -59,7 +61,7 @@ function strategyOn(model: TableModel, index: Index, request: ReadRequest): Read
 
 export function segmentsFor({ sample }: TableModel, index: Index): number {
   const items = indexSize(sample, index);
-  if (sample.complete && items < parallelFromItems) return 1;
+  if (sample.complete && items < largeFromItems) return 1;
   return Math.min(maxParallelRequests, Math.max(4, Math.ceil((items * sample.bytesPerItem) / bytesPerSegment)));
 }
 

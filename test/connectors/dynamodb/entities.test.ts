@@ -1,0 +1,97 @@
+import { beforeAll, expect, test } from 'vitest';
+import type { Source } from '../../../catalog/source.js';
+import { compare, declare, descending, is, like, lookUp, read, request, Store, text, times } from './harness.js';
+
+const store = new Store();
+const orderKeys = { pk: 'USER#{userId}', sk: 'ORDER#{orderId}' };
+const lines = declare('lines', { source: 'app', keys: { ...orderKeys, sk: 'ORDER#{orderId}#LINE#{line}' } });
+const open = (keys: Record<string, string>, sampleSize = 200) =>
+  store.open('entity', { source: 'app', keys }, { tables: [lines], sampleSize });
+let orders: Source;
+
+beforeAll(async () => {
+  const items = times(10, (user) => [
+    { pk: `USER#u${user}`, sk: 'PROFILE', nick: `n${user}`, g1pk: `EMAIL#e${user}`, g1sk: 'USER' },
+    ...times(5, (n) => ({
+      pk: `USER#u${user}`,
+      sk: `ORDER#${user}${n}`,
+      orderId: `${user}${n}`,
+      total: n,
+      ...(n < 2 && { g1pk: 'STATE#open', g1sk: `2031-01-1${user}#${user}${n}` }),
+    })),
+    { pk: `USER#u${user}`, sk: `ORDER#${user}0#LINE#1`, sku: 'x' },
+  ]);
+  await store.create(
+    'app',
+    { key: ['pk:S', 'sk:S'], global: { gsi1: ['g1pk:S', 'g1sk:S'], inverted: ['sk:S', 'pk:S'] } },
+    items.flat(),
+  );
+  orders = await open({ ...orderKeys, g1pk: 'STATE#{state}', g1sk: '{day}#{orderId}' });
+});
+
+test('an entity has its parts and its own attributes as columns', async () => {
+  expect(orders.table.columns.map(({ name }) => name)).toEqual(
+    'userId orderId state day pk sk g1pk g1sk total _extra'.split(' '),
+  );
+  expect(orders.table).toMatchObject({ primaryKey: ['userId', 'orderId'], estimatedRows: 50 });
+  const result = await read(orders, request(['state', '_extra']));
+  expect(result.lines).toEqual([...times(30, () => 'null|null'), ...times(20, () => 'open|null')]);
+});
+
+test('conditions on parts become key conditions', async () => {
+  const user = is(text('userId'), 'u3');
+  expect(await read(orders, request(['total'], [user, is(text('orderId'), '32')]))).toMatchObject({
+    lines: ['2'],
+    operations: ['GetItem'],
+  });
+  expect(await read(orders, request(['total'], [user, compare(text('orderId'), '>=', '33')]))).toMatchObject({
+    lines: ['3', '4'],
+    records: 2,
+  });
+  expect(await read(orders, request(['orderId'], [user], { order: descending('orderId') }), {}, 1)).toMatchObject({
+    lines: ['34'],
+    records: 1,
+    plan: { ordered: true },
+  });
+});
+
+test('and so they do on overloaded and inverted indexes', async () => {
+  const days = [
+    is(text('state'), 'open'),
+    compare(text('day'), '>=', '2031-01-12'),
+    compare(text('day'), '<=', '2031-01-13'),
+  ];
+  expect(await read(orders, request(['orderId'], days))).toMatchObject({ lines: ['20', '21', '30', '31'], records: 4 });
+  const users = await open({ pk: 'USER#{userId}', sk: 'PROFILE', g1pk: 'EMAIL#{email}', g1sk: 'USER' });
+  expect(await read(users, request(['nick'], [is(text('email'), 'e4')]))).toMatchObject({ lines: ['n4'], records: 1 });
+  expect(
+    await lookUp(orders, { ...request(['userId']), keyFields: [text('orderId')] }, [[['42'], ['40#LINE#1']]]),
+  ).toMatchObject({
+    lines: ['u4'],
+    plan: { path: 'Query on index inverted' },
+  });
+});
+
+test('a join on a part reads by key', async () => {
+  const users = await open({ pk: 'USER#{userId}', sk: 'PROFILE' });
+  const result = await lookUp(users, { ...request(['nick']), keyFields: [text('userId')] }, [[['u1'], ['u2'], ['']]]);
+  expect(result).toMatchObject({ lines: ['n1', 'n2'], operations: ['BatchGetItem'] });
+});
+
+test('a part that no key starts with is filtered here', async () => {
+  expect((await read(orders, request(['orderId'], [like(text('orderId'), '_4')]))).rows).toHaveLength(10);
+});
+
+test('the sample goes on until it has an item of the entity', async () => {
+  const source = await open(lines.keys, 1);
+  expect(source.table.columns.map(({ name }) => name)).toContain('sku');
+});
+
+test.each([
+  [{ total: '{x}' }, /not for a key attribute/],
+  [{ pk: '{a}{b}' }, /malformed/],
+  [{ pk: 'USER#{sk}' }, /named after the key attribute/],
+  [{ ...orderKeys, g1pk: 'STATE#{total}' }, /would be NULL/],
+])('the keys %j are refused', async (keys, message) => {
+  await expect(open(keys)).rejects.toThrow(message);
+});

@@ -1,0 +1,117 @@
+// What dynalite lacks, played by the relay from AWS's documentation.
+import { beforeAll, expect, test } from 'vitest';
+import type { Source } from '../../../catalog/source.js';
+import { compare, is, lookUp, numeric, read, request, Store, text, times } from './harness.js';
+
+const store = new Store();
+const byId = { ...request(['id']), keyFields: [text('id')] };
+const keys = times(6, (n) => [`i${n}`]);
+let source: Source;
+
+beforeAll(async () => {
+  await store.create(
+    'items',
+    { key: ['id:S'] },
+    times(6, (n) => ({ id: `i${n}`, a: 'x', b: 'y', c: n, d: n, odd: n ? 'text' : 1 })),
+  );
+  source = await store.open('items');
+});
+
+function withIndex(hash: string[], range: string[], more: object = {}) {
+  store.relay.intercept = async ({ operation }, forward) => {
+    if (operation === 'Query') return { body: { Items: [], Count: 0, ScannedCount: 0 } };
+    if (operation !== 'DescribeTable') return undefined;
+    const { Table } = JSON.parse((await forward()).body);
+    const KeySchema = [...hash, ...range].map((name) => ({
+      AttributeName: name,
+      KeyType: hash.includes(name) ? 'HASH' : 'RANGE',
+    }));
+    Table.AttributeDefinitions.push(
+      ...KeySchema.map(({ AttributeName, KeyType }) => ({
+        AttributeName,
+        AttributeType: KeyType === 'HASH' ? 'S' : 'N',
+      })),
+    );
+    Table.GlobalSecondaryIndexes = [
+      { IndexName: 'multi', KeySchema, Projection: { ProjectionType: 'ALL' }, IndexStatus: 'ACTIVE', ...more },
+    ];
+    return { body: { Table } };
+  };
+  return store.open('items');
+}
+
+test('a multi-attribute index takes equality on every partition key, and a range last', async () => {
+  const indexed = await withIndex(['a', 'b'], ['c', 'd']);
+  const [a, b, c, d] = [is(text('a'), 'x'), is(text('b'), 'y'), is(numeric('c'), '1'), compare(numeric('d'), '>', '0')];
+  const sent = async (...filter: (typeof a)[]) => (await read(indexed, request(['id'], filter))).usage[0]?.request;
+  expect(await sent(a, b, c, d)).toMatchObject({
+    KeyConditionExpression: '#0 = :0 AND #1 = :1 AND #2 = :2 AND #3 > :3',
+  });
+  expect(await sent(a, b, compare(numeric('c'), '<', '9'), d)).toMatchObject({
+    KeyConditionExpression: '#0 = :0 AND #1 = :1 AND #2 < :2',
+    FilterExpression: undefined,
+  });
+  expect(indexed.planRead(request(['id'], [a, c, d])).path).toBe('Scan');
+  expect(indexed.planRead(request(['id'], [a, b, c])).path).toBe('Scan');
+});
+
+test('an index is not used while it is built, or if older items do not fit its key', async () => {
+  const path = (indexed: Source, name: string) => indexed.planRead(request(['id'], [is(text(name), '1')])).path;
+  expect(path(await withIndex(['a'], []), 'a')).toBe('Query on index multi');
+  expect(path(await withIndex(['a'], [], { IndexStatus: 'CREATING', Backfilling: true }), 'a')).toBe('Scan');
+  expect(path(await withIndex(['odd'], []), 'odd')).toBe('Scan');
+});
+
+test('expressions stay within 100 operands of IN and 4 KB', async () => {
+  const among = (length: number) =>
+    read(source, request(['id'], [is(numeric('c'), ...times(length, (n) => `${n + 5}`))]));
+  const { lines, usage } = await among(250);
+  const { FilterExpression } = (usage[0]?.request ?? {}) as { FilterExpression: string };
+  expect(lines).toEqual(['i5']);
+  expect(FilterExpression.match(/IN \(.*?\)/g)?.map((list) => list.split(',').length)).toEqual([100, 100, 50]);
+  expect(await among(2000)).toMatchObject({
+    lines: ['i5'],
+    usage: [{ request: { FilterExpression: undefined } }],
+    plan: { verdicts: [{ trust: 'local' }] },
+  });
+});
+
+function processAtMost(limit: number) {
+  store.relay.intercept = async ({ body }, forward) => {
+    const { items } = JSON.parse(body).RequestItems;
+    const done = items.Keys.slice(0, limit).map(({ id }: { id: { S: string } }) => id.S);
+    const found = JSON.parse((await forward()).body).Responses.items.filter(({ id }: { id: { S: string } }) =>
+      done.includes(id.S),
+    );
+    const Keys = items.Keys.slice(limit);
+    return { body: { Responses: { items: found }, UnprocessedKeys: Keys.length ? { items: { ...items, Keys } } : {} } };
+  };
+}
+
+test('unprocessed keys are sent again, until the deadline', async () => {
+  processAtMost(2);
+  const result = await lookUp(source, byId, [keys]);
+  expect(result.lines).toEqual(keys.flat());
+  expect(result.usage).toHaveLength(3);
+  processAtMost(0);
+  await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({ code: '53000' });
+});
+
+test('throttling is waited out, and is never reported as a denial', async () => {
+  let refusals = 1;
+  store.refuse('ProvisionedThroughputExceededException', () => refusals-- > 0);
+  expect((await lookUp(source, byId, [keys])).rows).toHaveLength(6);
+  refusals = Infinity;
+  await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({
+    code: '53000',
+    message: expect.stringContaining('throttling'),
+  });
+});
+
+test('a denied action is named', async () => {
+  store.refuse('AccessDeniedException', () => true);
+  await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({
+    code: '42501',
+    fields: { hint: expect.stringContaining('Allow dynamodb:BatchGetItem') },
+  });
+});
