@@ -41,7 +41,9 @@ export class Client {
         const { hostname, port } = args.request as { hostname: string; port?: number };
         this.#host = port === undefined ? hostname : `${hostname}:${port}`;
         const result = await next(args);
-        const { body } = result.response as { body: Buffer };
+        // The SDK has changed the buffer's prototype by now.
+        const { buffer, byteOffset, length } = (result.response as { body: Uint8Array }).body;
+        const body = Buffer.from(buffer, byteOffset, length);
         // The SDK's parser loses the value of an attribute with this name.
         if (body.includes('"__proto__"')) Object.assign(result.output, JSON.parse(body.toString(), reviveBinary));
         this.#sizes.set(result.output, body.length);
