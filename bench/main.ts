@@ -7,12 +7,12 @@ import { wholesale } from '../test/datasets/wholesale.js';
 import { type Expectation, expectationFor } from '../test/differential/compare.js';
 import { PlainPostgres } from '../test/differential/plain-postgres.js';
 import { tableShapes } from '../test/differential/shapes.js';
-import { type Cleanup, withCleanup } from '../test/support/cleanup.js';
+import { Cleanup } from '../test/support/cleanup.js';
 import { dynamoClient } from '../test/support/dynalite.js';
-import { maskUserSettings } from '../test/support/environment.js';
 import type { Fixture } from '../test/support/fixture.js';
 import { launchOpenSearch } from '../test/support/launch-opensearch.js';
 import { configFor, startPgspan } from '../test/support/pgspan.js';
+import { runScript } from '../test/support/script.js';
 import type { Query } from './baselines.js';
 import { type ContenderName, contenders } from './contenders.js';
 import { measure } from './measure.js';
@@ -88,14 +88,16 @@ async function race(fixture: Fixture, queries: readonly Query[], url: string, cl
   for (const [query, expected] of expectations) console.log(row(query.name, await measure(trial, query, expected)));
 }
 
-maskUserSettings();
-await withCleanup(async (cleanup) => {
+await runScript(async (cleanup) => {
   const { url, stop } = await launchOpenSearch();
   cleanup.defer(stop);
   console.log(`${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.versions.node}.`);
   console.log(`${options.delay} ms added to each request. Median time of ${options.runs} runs (requests; records).`);
   for (const { name, queries, generate } of dataSets) {
     console.log(`\n### ${name}\n`);
-    await withCleanup((inner) => race(generate(), queries, url, inner));
+    const ofDataSet = new Cleanup();
+    cleanup.defer(() => ofDataSet.run());
+    await race(generate(), queries, url, ofDataSet);
+    await ofDataSet.run();
   }
 });

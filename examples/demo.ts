@@ -2,11 +2,11 @@
 import { once } from 'node:events';
 import { parseArgs } from 'node:util';
 import { demoSize, revenueByCountry, shop } from '../test/datasets/shop.js';
-import { type Cleanup, withCleanup } from '../test/support/cleanup.js';
-import { maskUserSettings } from '../test/support/environment.js';
+import type { Cleanup } from '../test/support/cleanup.js';
 import { launchOpenSearch, OpenSearchUnavailable } from '../test/support/launch-opensearch.js';
 import { loadStores } from '../test/support/load-stores.js';
 import { configFor, type RunningPgspan, startPgspan } from '../test/support/pgspan.js';
+import { runScript } from '../test/support/script.js';
 
 const revenueByStatus = `SELECT status, COUNT(*) AS orders, SUM(amount) AS revenue
 FROM dynamodb.orders GROUP BY status`;
@@ -36,9 +36,8 @@ async function show(pgspan: RunningPgspan, sql: string): Promise<void> {
 }
 
 const { values: options } = parseArgs({ options: { once: { type: 'boolean' } } });
-maskUserSettings();
 
-await withCleanup(async (cleanup) => {
+await runScript(async (cleanup) => {
   console.log('Starting the stores and loading the shop...');
   const fixture = shop(demoSize);
   const endpoints = await loadStores(fixture, await openSearchIfAvailable(cleanup), cleanup);
@@ -46,5 +45,5 @@ await withCleanup(async (cleanup) => {
   await show(pgspan, endpoints.opensearch ? revenueByCountry : revenueByStatus);
   if (options.once) return;
   console.log(`Try your own queries; \\dt lists the tables. Ctrl-C ends the demo.\n\n  psql "${pgspan.url}"\n`);
-  await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+  await once(process, 'SIGINT');
 });

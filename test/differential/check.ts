@@ -28,8 +28,8 @@ export function modesFor({ tiny = { page: 1, batch: 1 } }: Suite): Mode[] {
 
 /** Fails unless pgspan answers as plain Postgres does, in every mode and within the case's bounds. */
 export async function checkCase(rig: Rig, given: Case): Promise<void> {
-  const expected = given.error ? undefined : await referenceAnswer(rig.plain, given);
-  for (const mode of modesFor(rig.suite)) {
+  const expected = given.error || given.shows ? undefined : await referenceAnswer(rig.plain, given);
+  for (const mode of modesFor(rig.suite).filter(({ settings }) => !given.shows || settings.length === 0)) {
     const client = await connectIn(rig, mode);
     await checkOn(client, rig, mode, given, expected).finally(() => client.end());
   }
@@ -73,8 +73,9 @@ export function checkOn(
 
 function assertOutcome(outcome: Result | Error, given: Case, expected: Expectation | undefined): void {
   if (!(outcome instanceof Error)) {
-    assert(expected, `Expected error ${given.error}, but got ${JSON.stringify(outcome.rows.slice(0, 5))}`);
-    assertAnswer(outcome, expected);
+    assert(!given.error, `Expected error ${given.error}, but got ${JSON.stringify(outcome.rows.slice(0, 5))}`);
+    if (expected) assertAnswer(outcome, expected);
+    assertHolds(outcome.rows.join('\n'), given.shows);
     return;
   }
   if (!(outcome instanceof pg.DatabaseError)) throw outcome;
@@ -84,7 +85,11 @@ function assertOutcome(outcome: Result | Error, given: Case, expected: Expectati
     allowed?.split('|').some((code) => outcome.code?.startsWith(code)),
     `Unexpected error ${report}`,
   );
-  for (const word of given.mentions ?? []) assert(report.includes(word), `"${word}" is not in ${report}`);
+  assertHolds(report, given.mentions);
+}
+
+function assertHolds(text: string, words: readonly string[] = []): void {
+  for (const word of words) assert(text.includes(word), `"${word}" is not in ${text}`);
 }
 
 /** A point in time may be released just after the answer is sent, so this waits a while. */

@@ -45,6 +45,8 @@ const statementCase = z.strictObject({
   orError: z.string().optional(),
   /** What the error must name. */
   mentions: z.array(z.string()).optional(),
+  /** For a statement whose answer is pgspan's own, such as EXPLAIN: what it must hold under default settings. */
+  shows: z.array(z.string()).optional(),
   fault: z.keyof(z.object(faults)).optional(),
   reads: reads.optional(),
 });

@@ -10,11 +10,11 @@ import { assertAnswer, expectationFor } from '../differential/compare.js';
 import { PlainPostgres } from '../differential/plain-postgres.js';
 import { runOnWire } from '../differential/result.js';
 import { tableShapes } from '../differential/shapes.js';
-import { type Cleanup, withCleanup } from '../support/cleanup.js';
-import { maskUserSettings } from '../support/environment.js';
+import type { Cleanup } from '../support/cleanup.js';
 import { launchOpenSearch } from '../support/launch-opensearch.js';
 import { loadStores } from '../support/load-stores.js';
 import { configFor, startPgspan } from '../support/pgspan.js';
+import { runScript } from '../support/script.js';
 
 const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -42,8 +42,7 @@ function install(source: string, cleanup: Cleanup): string {
   return join(folder, 'node_modules/.bin/pgspan');
 }
 
-maskUserSettings();
-await withCleanup(async (cleanup) => {
+await runScript(async (cleanup) => {
   const sources = [pack(cleanup), `git+${pathToFileURL(checkout)}`];
   const commands = new Map(sources.map((source) => [source, install(source, cleanup)]));
   const { url, stop } = await launchOpenSearch();

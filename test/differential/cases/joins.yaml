@@ -177,3 +177,16 @@ cases:
   - name: a join whose LIMIT is never reached
     sql: SELECT o.orderId FROM orders o JOIN customers c USING (customerId) WHERE o.amount + c.number < 20 LIMIT 500
     reads: { expert: 4200 }
+
+  - name: EXPLAIN names the access paths and reads no records
+    sql: EXPLAIN SELECT amount FROM orders JOIN customers USING (customerId) WHERE tier = 'gold'
+    shows: [dynamodb.orders, byCustomer, opensearch.customers]
+    reads: { records: 0, operations: { Scan: 0, Query: 0 } }
+  - name: EXPLAIN ANALYZE reads what the statement would
+    sql: EXPLAIN ANALYZE SELECT amount FROM orders JOIN customers USING (customerId) WHERE tier = 'gold'
+    shows: [byCustomer, requests, records]
+    reads: *gold
+  - name: EXPLAIN as JSON
+    sql: EXPLAIN (FORMAT JSON) SELECT amount FROM orders WHERE orderId = 'o000007'
+    shows: ["{", GetItem]
+    reads: { requests: 0 }
