@@ -30,7 +30,8 @@ const kindsByType: Record<string, Kind> = {
 /** A SELECT that has one right answer, but for the choice of rows under an outermost LIMIT without ORDER BY. */
 export function randomStatement(random: Random, tables: readonly TableShape[]): Pick<Case, 'sql' | 'params'> {
   const writer = new StatementWriter(random, tables);
-  const { sql } = writer.select(2, []);
+  // In a simple statement nothing hides a wrong row, so there are many of those.
+  const { sql } = writer.select(random.pick([0, 2]), []);
   const { params } = writer.expressions;
   const limit = /LIMIT \d+( OFFSET \d+)?$/.test(sql) || random.chance(80) ? '' : ` LIMIT ${random.integer(0, 6)}`;
   return { sql: sql + limit, ...(params.length > 0 && { params }) };
