@@ -86,7 +86,8 @@ export class Cluster {
       ...(body && { body: jsonText(body, String) }),
       ...(lines && { bulkBody: lines.map((line) => `${jsonText(line, String)}\n`).join('') }),
     });
-    const abort = (): void => request.abort();
+    // `abort` returns the request, and Node takes a listener's rejected promise for an uncaught error.
+    const abort = (): void => void request.abort();
     signal?.addEventListener('abort', abort);
     try {
       const text = String((await request).body);

@@ -12,10 +12,14 @@ import { leavesOf, objectAt, valueAt } from './source-path.js';
  * A `quick` search asks for the wanted fields alone. OpenSearch then passes their numbers through doubles, so 1.50
  * arrives as 1.5. A `careful` one asks for `_source` untouched, and for OpenSearch's own reading of dates.
  */
-export type Care = 'quick' | 'careful';
+type Care = 'quick' | 'careful';
 
 /** A quick search met a value that takes a careful one. */
-export class NeedsCare extends Error {}
+export class NeedsCare extends Error {
+  constructor(readonly column: string) {
+    super();
+  }
+}
 
 export interface ColumnReader {
   read(hit: Hit): Value | null;
@@ -74,7 +78,7 @@ export function columnReader(
   }
   const read = (hit: Hit): Value | null => {
     const value = find(hit);
-    if (typeof value !== 'string' && mayBeRespelled(value)) throw new NeedsCare();
+    if (typeof value !== 'string' && mayBeRespelled(value)) throw new NeedsCare(column.name);
     return convert(value);
   };
   return { read, includes };
@@ -130,11 +134,11 @@ function dateReader(
   if (readPlain && care === 'quick') {
     const convert = converterFor(column, (value) => {
       const timestamp = readPlain(value);
-      if (timestamp === undefined && !isList(value)) throw new NeedsCare();
+      if (timestamp === undefined && !isList(value)) throw new NeedsCare(column.name);
       return narrow(timestamp);
     });
     const read = (hit: Hit): Value | null => {
-      if (!layout.mappings.has(hit._index)) throw new NeedsCare();
+      if (!layout.mappings.has(hit._index)) throw new NeedsCare(column.name);
       return convert(find(hit));
     };
     return { read };

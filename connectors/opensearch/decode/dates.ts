@@ -1,5 +1,6 @@
+import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Value } from '../../../catalog/table.js';
-import { type Stored, spellingOf } from '../../../catalog/values/stored.js';
+import { ExactNumber, type Stored, spellingOf } from '../../../catalog/values/stored.js';
 import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/time.js';
 import type { Property } from '../mapping.js';
 
@@ -19,7 +20,7 @@ export function plainDateReader(properties: readonly Property[]): DateReader | u
   if (!matched) return undefined;
 
   return (value) => {
-    const text = spellingOf(value) ?? '';
+    const text = (value instanceof ExactNumber ? canonicalDecimal(value.text) : spellingOf(value)) ?? '';
     if (text[4] === '-') return iso ? timestampFromIso(withinMillisecond(text)) : undefined;
     // Where ISO comes first, four digits are a year.
     if (!unit || !(iso ? /^\d{5,}(?:\.\d+)?$/ : /^\d+(?:\.\d+)?$/).test(text)) return undefined;

@@ -4,7 +4,7 @@ import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import type { Hit } from '../response.js';
-import { type Care, columnReader } from './column-reader.js';
+import { columnReader } from './column-reader.js';
 
 export interface Decoder {
   /** The members of a search that fetch what `decode` needs. */
@@ -12,9 +12,16 @@ export interface Decoder {
   decode(hit: Hit): Row;
 }
 
-export function decoderFor(table: IndexTable, names: readonly string[], layout: Layout, care: Care): Decoder {
+export function decoderFor(
+  table: IndexTable,
+  names: readonly string[],
+  layout: Layout,
+  careful: readonly string[],
+): Decoder {
   const columns = names.map((name) => table.column(name));
-  const readers = columns.map((column) => columnReader(column, table.columns, layout, care));
+  const readers = columns.map((column) =>
+    columnReader(column, table.columns, layout, careful.includes(column.name) ? 'careful' : 'quick'),
+  );
   const includes = [...new Set(readers.flatMap((reader) => reader.includes ?? []))];
   const fields = readers.flatMap(({ dateField: field }) =>
     field === undefined ? [] : [{ field, format: 'strict_date_optional_time_nanos' }],

@@ -1,10 +1,12 @@
 import type { SortKey } from '../../../catalog/source.js';
-import type { StoredObject } from '../../../catalog/values/stored.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { terms } from '../query.js';
 import { type Operand, operandFor } from './allow-list.js';
 import { allIndexed, type Check } from './checks.js';
+import { range } from './match.js';
 import { integerLimits } from './numbers.js';
 
 /** A sort that never contradicts the wanted order, provided that the checks pass. It may leave ties open. */
@@ -13,7 +15,18 @@ export interface Ordering {
   readonly checks: readonly Check[];
   /** Whether rows that the sort holds equal are equal in the wanted order too: always, or if the last key is NULL. */
   readonly tiesAreEqual: 'always' | 'if null' | 'never';
+  /** The same text for the sort values of all rows that may tie. */
+  rank(sortValues: readonly Stored[]): string;
 }
+
+/**
+ * Given as numbers. With `_last`, shards are skipped by a bound that has been through the field's format and may have
+ * lost its meaning there, and a date_nanos below zero leaves the search unanswered for ever.
+ */
+const missingDates: Record<string, { readonly low: string; readonly high: string }> = {
+  date: { low: '-9223372036854775808', high: '9223372036854775807' },
+  date_nanos: { low: '0', high: '9223372036854775807' },
+};
 
 /** The field behind a column, if its doc values stand for the column's values one by one. */
 export function columnOperand(name: string, table: IndexTable, layout: Layout): Operand | undefined {
@@ -28,15 +41,15 @@ export function orderingFor(order: readonly SortKey[], table: IndexTable, layout
   const checks: Check[] = [{ kind: 'none', among: layout.strangers }];
   for (const { column, descending, nullsFirst } of order) {
     const operand = columnOperand(column, table, layout);
-    if (!operand) return sort.length > 0 ? { sort, checks, tiesAreEqual: 'never' } : undefined;
+    if (!operand) return sort.length > 0 ? { sort, checks, tiesAreEqual: 'never', rank: exactRank } : undefined;
 
     const { field, type } = operand;
     sort.push({
       [field.name]: {
         order: descending ? 'desc' : 'asc',
-        missing: nullsFirst ? '_first' : '_last',
+        missing:
+          missingDates[field.type]?.[nullsFirst === descending ? 'high' : 'low'] ?? (nullsFirst ? '_first' : '_last'),
         unmapped_type: field.type === 'scaled_float' ? 'double' : field.type,
-        ...(field.type === 'date_nanos' && { numeric_type: 'date' }),
       },
     });
     checks.push(allIndexed(field));
@@ -44,10 +57,23 @@ export function orderingFor(order: readonly SortKey[], table: IndexTable, layout
     if (field.type === 'integer' || field.type === 'long') {
       checks.push({ kind: 'none', among: terms(field.name, integerLimits(field).map(String)) });
     }
+    if (field.type === 'date_nanos') {
+      checks.push({ kind: 'none', among: range(field.name, { lt: '1', format: 'epoch_millis' }) });
+    }
     // Values that the index rounds together are in no order, so a further key cannot sort them.
     if (field.kind === 'float' || field.kind === 'date' || type === 'numeric') {
-      return { sort, checks, tiesAreEqual: sort.length === order.length ? 'if null' : 'never' };
+      const tiesAreEqual = sort.length === order.length ? 'if null' : 'never';
+      return { sort, checks, tiesAreEqual, rank: field.type === 'date_nanos' ? millisecondRank : exactRank };
     }
   }
-  return sort.length > 0 ? { sort, checks, tiesAreEqual: 'always' } : undefined;
+  return sort.length > 0 ? { sort, checks, tiesAreEqual: 'always', rank: exactRank } : undefined;
+}
+
+function exactRank(sortValues: readonly Stored[]): string {
+  return jsonText(sortValues, String).replace(/(?<=[[,])-0\.0]$/, '0.0]');
+}
+
+/** Nanoseconds that differ may be one timestamp. Asking for `numeric_type: date` instead makes a sort skip documents. */
+function millisecondRank(sortValues: readonly Stored[]): string {
+  return exactRank(sortValues).replace(/\d{1,6}]$/, ']');
 }

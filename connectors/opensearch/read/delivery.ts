@@ -31,7 +31,7 @@ export class Delivery {
     return {
       ...parts,
       resultWindow: this.table.limits.resultWindow,
-      decoder: (care) => decoderFor(this.table, this.recheck.columns, layout, care),
+      decoder: (careful) => decoderFor(this.table, this.recheck.columns, layout, careful),
     };
   }
 

@@ -1,7 +1,7 @@
 import type { Row } from '../../../catalog/table.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
-import { type Care, NeedsCare } from '../decode/column-reader.js';
+import { NeedsCare } from '../decode/column-reader.js';
 import type { Decoder } from '../decode/decoder.js';
 import { allOf, anyOf, everything, exists, ids, not, nothing, type Query, terms } from '../query.js';
 import { type Aggregate, type Hit, identityOf } from '../response.js';
@@ -16,7 +16,7 @@ export interface Search {
    */
   readonly tieBreaker: '_doc' | '_seq_no';
   readonly resultWindow: number;
-  decoder(care: Care): Decoder;
+  decoder(careful: readonly string[]): Decoder;
 }
 
 export interface Document {
@@ -62,7 +62,7 @@ const maxExcludedIndexes = 40;
 export class Pager {
   done: boolean;
   private decoder: Decoder;
-  private care: Care = 'quick';
+  private careful: readonly string[] = [];
   private state: 'new' | 'begun' | 'frozen' = 'new';
   private beforeFreezing = new Passed([]);
   /** The last documents fetched, all with the same sort values. */
@@ -74,7 +74,7 @@ export class Pager {
     private readonly search: Search,
   ) {
     this.done = search.query === nothing;
-    this.decoder = search.decoder('quick');
+    this.decoder = search.decoder(this.careful);
   }
 
   /** For a read that is known to take several requests. */
@@ -104,7 +104,8 @@ export class Pager {
       ...this.decoder.projection,
       ...(Object.keys(aggs).length > 0 && { aggs }),
       size,
-      track_total_hits: this.state === 'new' && size + 1,
+      // Counting all matches keeps a sort from skipping ahead, which loses documents on a scaled_float.
+      track_total_hits: this.search.sort.length > 0 || (this.state === 'new' && size + 1),
     });
 
     const isNew = (hit: Hit): boolean =>
@@ -114,9 +115,9 @@ export class Pager {
     try {
       documents = fresh.map((hit) => ({ hit, row: this.decoder.decode(hit) }));
     } catch (error) {
-      if (!(error instanceof NeedsCare && this.care === 'quick')) throw error;
-      this.care = 'careful';
-      this.decoder = this.search.decoder('careful');
+      if (!(error instanceof NeedsCare)) throw error;
+      this.careful = [...this.careful, error.column];
+      this.decoder = this.search.decoder(this.careful);
       return this.next(wanted, aggs);
     }
 

@@ -1,5 +1,4 @@
 import type { ReadContext, Reader, ReadRequest, Sink } from '../../../catalog/source.js';
-import { jsonText } from '../../../catalog/values/json.js';
 import { Refusal } from '../failure.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
@@ -126,7 +125,7 @@ export class IndexReader implements Reader {
     if (!ordering || pager.done || (last && this.tiesAreEqual(ordering, last))) {
       return this.delivery.deliver([...this.held.splice(0), ...documents]);
     }
-    const rankOf = ({ hit }: Document): string => jsonText(hit.sort.slice(0, -1), String).replace(/-0\.0]$/, '0.0]');
+    const rankOf = ({ hit }: Document): string => ordering.rank(hit.sort.slice(0, -1));
     const lastRank = last && rankOf(last);
     const settled = documents.findLastIndex((document) => rankOf(document) !== lastRank) + 1;
     const heldAreSettled = last && this.held[0] && rankOf(this.held[0]) !== lastRank;
