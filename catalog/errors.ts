@@ -64,3 +64,8 @@ export const SqlState = {
   configFileError: 'F0000',
   internalError: 'XX000',
 } as const;
+
+/** Whether a store refused an action for want of permission. Another action may still be allowed. */
+export function isDenial(error: unknown): error is SqlError {
+  return error instanceof SqlError && error.code === SqlState.insufficientPrivilege;
+}

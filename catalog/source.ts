@@ -23,11 +23,11 @@ export interface Discovery {
 export interface Source {
   readonly table: Table;
   /** Says how `read` would go about it. Sends nothing. */
-  planRead(request: ReadRequest): ReadPlan;
+  planRead(request: ReadRequest, consistentRead: boolean): ReadPlan;
   /** Says how `lookUp` would fetch that many keys, or undefined if it would take a scan. Sends nothing. */
-  planLookup(request: LookupRequest, keys: number): LookupPlan | undefined;
+  planLookup(request: LookupRequest, keys: number, consistentRead: boolean): LookupPlan | undefined;
   /** Says whether `summarize` is worth trying. Sends nothing. */
-  planSummary(request: SummaryRequest): Access | undefined;
+  planSummary(request: SummaryRequest, consistentRead: boolean): Access | undefined;
   /** Sharpens `ReadPlan.rows` with one request that returns no records, where the store has such a thing. */
   countRows?(filter: readonly Predicate[], context: ReadContext): Promise<number>;
   read(request: ReadRequest, context: ReadContext, sink: Sink): Reader;

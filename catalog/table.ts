@@ -34,6 +34,8 @@ export interface Table {
   readonly schema: string;
   /** At most 63 bytes, and unique in its schema. */
   readonly name: string;
+  /** What the store calls it. */
+  readonly storeName: string;
   /** A refresh only appends to this list. */
   readonly columns: readonly Column[];
   readonly primaryKey: readonly string[];

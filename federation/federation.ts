@@ -1,4 +1,5 @@
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { rmSync } from 'node:fs';
+import { mkdtemp, readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { loadModule } from 'libpg-query';
@@ -29,7 +30,9 @@ export class Federation {
   private constructor(
     private readonly options: FederationOptions,
     private readonly shared: Shared,
-  ) {}
+  ) {
+    process.once('exit', this.removeScratch);
+  }
 
   /** Rejects if no store at all can be listed. */
   static async start(options: FederationOptions): Promise<Federation> {
@@ -59,8 +62,13 @@ export class Federation {
     clearTimeout(this.timer);
     await this.shared.catalog.close();
     await Promise.all(this.options.connectors.map((connector) => connector.close()));
-    await rm(this.shared.scratch, { recursive: true, force: true });
+    this.removeScratch();
   }
+
+  private readonly removeScratch = (): void => {
+    process.off('exit', this.removeScratch);
+    rmSync(this.shared.scratch, { recursive: true, force: true, maxRetries: 3 });
+  };
 
   private scheduleRefresh(): void {
     const { refreshSeconds, warn } = this.options;

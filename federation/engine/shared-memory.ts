@@ -24,8 +24,8 @@ function unsigned(value: number): number[] {
   return value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...unsigned(value >>> 7)];
 }
 
-export function withSharedMemory(module: Uint8Array): Uint8Array {
-  const bytes = Buffer.from(module.buffer, module.byteOffset, module.length);
+export function withSharedMemory(module: ArrayBufferView): Uint8Array {
+  const bytes = Buffer.from(module.buffer, module.byteOffset, module.byteLength);
   for (let section = 8; section < bytes.length; ) {
     const { value: size, end: start } = readUnsigned(bytes, section + 1);
     const found = bytes[section] === importSection ? bytes.subarray(start, start + size).indexOf(memoryImport) : -1;
@@ -45,13 +45,13 @@ export function withSharedMemory(module: Uint8Array): Uint8Array {
     }
     section = start + size;
   }
-  return module;
+  return bytes;
 }
 
 /** Makes this thread's PGlite create a shared memory, and load its extensions to match. */
 export function shareMemoryInThisThread(): void {
   const { Memory, Module, instantiate } = WebAssembly;
-  const marked = (source: unknown): unknown => (source instanceof Uint8Array ? withSharedMemory(source) : source);
+  const marked = (source: unknown): unknown => (ArrayBuffer.isView(source) ? withSharedMemory(source) : source);
   Object.assign(WebAssembly, {
     Memory: new Proxy(Memory, { construct: (_, [limits]) => new Memory({ ...limits, shared: true }) }),
     Module: new Proxy(Module, { construct: (_, [source]) => new Module(marked(source)) }),

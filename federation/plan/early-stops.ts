@@ -25,6 +25,8 @@ export interface EarlyStop {
   readonly scan: Scan;
   /** The order that the beginning must have. */
   readonly order: readonly SortKey[];
+  /** Rows that tie in `order` with the last one may be needed too, as they are told apart later or not at all. */
+  readonly withTies: boolean;
   /** Each row that passes the scan's conditions gives the LIMIT at least one. */
   readonly lossless: boolean;
 }
@@ -33,10 +35,11 @@ interface Path {
   /** Over the outputs of the step that the path has reached. */
   readonly keys: readonly Node[];
   readonly directions: readonly Omit<SortKey, 'column'>[];
+  readonly withTies: boolean;
   readonly lossless: boolean;
 }
 
-type Driver = Pick<EarlyStop, 'scan' | 'order' | 'lossless'>;
+type Driver = Pick<EarlyStop, 'scan' | 'order' | 'withTies' | 'lossless'>;
 
 const withoutTies = 0;
 
@@ -53,13 +56,20 @@ function sortedBy({ node }: Step, path: Path, tree: PlanTree): Path | undefined 
   if (!plain || path.keys.length > 0) return undefined;
   const nullsFirst = listOf(node, 'nullsFirst');
   return {
+    ...path,
     keys: numbersOf(node, 'sortColIdx').map((column) => variable(outerInput, column, 0)),
     directions: symbols.map((symbol, index) => ({
       descending: symbol === '>',
       nullsFirst: nullsFirst[index] === 'true',
     })),
-    lossless: path.lossless,
   };
+}
+
+/** The path with only its leading keys that pass the test. Undefined if it has an order and none of it is left. */
+function leading(path: Path, test: (key: Node) => boolean): Path | undefined {
+  const length = path.keys.findIndex((key) => !test(key));
+  if (length <= 0) return length < 0 ? path : undefined;
+  return { ...path, keys: path.keys.slice(0, length), directions: path.directions.slice(0, length), withTies: true };
 }
 
 function joinDrivers(join: Step, path: Path, tree: PlanTree): Driver[] {
@@ -67,9 +77,24 @@ function joinDrivers(join: Step, path: Path, tree: PlanTree): Driver[] {
   // A merge join, and a nested loop's outer side, may be what gives the result its order.
   const sides: Side[] = tag === 'HASHJOIN' ? [0, 1] : tag === 'NESTLOOP' ? [0] : [];
   const keepsAll = [JoinType.left, JoinType.right].some((type) => type === numberOf(join.node, 'jointype'));
-  return sides
-    .filter((side) => roleOf(join, side).monotone && (path.keys.length === 0 || sideOf(path.keys) === side))
-    .flatMap((side) => driversOf(join.inputs[side] as Step, { ...path, lossless: path.lossless && keepsAll }, tree));
+  return sides.flatMap((side) => {
+    const own = leading({ ...path, lossless: path.lossless && keepsAll }, (key) => sideOf(key) === side);
+    return own && roleOf(join, side).monotone ? driversOf(join.inputs[side] as Step, own, tree) : [];
+  });
+}
+
+function scanDriver(scan: Scan, above: Path): Driver[] {
+  const path = leading(above, (key) => {
+    const column = columnOf(key, scan);
+    return column !== undefined && !column.array && column.type !== 'jsonb';
+  });
+  if (!path) return [];
+  const { keys, directions, withTies, lossless } = path;
+  const order = directions.map((direction, index) => ({
+    column: columnOf(keys[index] as Node, scan)?.name as string,
+    ...direction,
+  }));
+  return [{ scan, order, withTies, lossless }];
 }
 
 /** Whether the step only removes rows that equal an earlier one. DISTINCT ON and GROUP BY with aggregates do more. */
@@ -87,18 +112,10 @@ function isPlainDistinct(step: Step): boolean {
 function driversOf(step: Step, above: Path, tree: PlanTree): Driver[] {
   const keys = throughOutputs(step, above.keys);
   if (!keys) return [];
-  if (isScan(step)) {
-    const columns = keys.map((key) => columnOf(key, step));
-    if (columns.some((column) => !column || column.array || column.type === 'jsonb')) return [];
-    const order = above.directions.map((direction, index) => ({
-      column: columns[index]?.name as string,
-      ...direction,
-    }));
-    return [{ scan: step, order, lossless: above.lossless }];
-  }
-  if (keys.some((key) => key.tag !== 'VAR')) return [];
+  if (isScan(step)) return scanDriver(step, { ...above, keys });
   const filters = qualsOf(step).length > 0 || Boolean(step.node.fields.resconstantqual);
-  const path = { ...above, keys, lossless: above.lossless && !filters };
+  const path = leading({ ...above, keys, lossless: above.lossless && !filters }, (key) => key.tag === 'VAR');
+  if (!path) return [];
   if (isJoin(step)) return joinDrivers(step, path, tree);
 
   const [input, ...others] = step.inputs;
@@ -115,12 +132,16 @@ function driversOf(step: Step, above: Path, tree: PlanTree): Driver[] {
 
 export function earlyStops(tree: PlanTree): EarlyStop[] {
   return tree.steps.flatMap((limit) => {
-    if (limit.node.tag !== 'LIMIT' || numberOf(limit.node, 'limitOption') !== withoutTies) return [];
+    if (limit.node.tag !== 'LIMIT') return [];
+    const withTies = numberOf(limit.node, 'limitOption') !== withoutTies;
     const count = boundOf(limit, 'limitCount', Number.NaN);
     const rows = count + boundOf(limit, 'limitOffset', 0);
     if (!(count > 0 && rows >= count)) return [];
-    const drivers = driversOf(limit.inputs[0] as Step, { keys: [], directions: [], lossless: true }, tree);
-    return drivers.map((driver) => ({ limit, count, rows, ...driver }));
+    const drivers = driversOf(limit.inputs[0] as Step, { keys: [], directions: [], withTies, lossless: true }, tree);
+    // Where the planner has found ORDER BY to be constant, all rows tie.
+    return drivers
+      .filter(({ order }) => !withTies || order.length > 0)
+      .map((driver) => ({ limit, count, rows, ...driver }));
   });
 }
 

@@ -37,6 +37,7 @@ export type AllOption = Priced & { readonly kind: 'all'; readonly request: ReadR
 
 export interface Facts {
   readonly tree: PlanTree;
+  readonly consistentRead: boolean;
   readonly stops: readonly EarlyStop[];
   readonly summaries: readonly Summary[];
   /** How many records match a scan's conditions, where the store was asked. */
@@ -70,26 +71,33 @@ function soleScan({ scans, shared }: Reference): Scan | undefined {
   return scans.length === 1 && !shared ? scans[0] : undefined;
 }
 
-export function readingAll(reference: Reference, { counts }: Facts): AllOption {
+export function readingAll(reference: Reference, { counts, consistentRead }: Facts): AllOption {
   const { source } = reference.table;
   const request = requestFor(reference);
-  const planned = source.planRead(request);
+  const planned = source.planRead(request, consistentRead);
   const count = reference.scans.length === 1 ? counts.get(reference.scans[0] as Scan) : undefined;
   const requests = (rows: number): number =>
     Math.max(1, Math.ceil((planned.requests * rows) / Math.max(1, planned.rows)));
   const access = count === undefined ? planned : { ...planned, rows: count, records: count, requests: requests(count) };
   const risk =
-    count === undefined && access.records >= source.planRead({ ...request, filter: [] }).records ? wholeTableRisk : 0;
+    count === undefined && access.records >= source.planRead({ ...request, filter: [] }, consistentRead).records
+      ? wholeTableRisk
+      : 0;
   return { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) + risk };
 }
 
 /** `survival` is the share of the driver's rows that the other tables under the LIMIT are expected to let through. */
-export function readingBeginning(all: AllOption, stop: EarlyStop, survival: number, { tree }: Facts): Option[] {
+export function readingBeginning(
+  all: AllOption,
+  stop: EarlyStop,
+  survival: number,
+  { tree, consistentRead }: Facts,
+): Option[] {
   const { reference } = all;
   if (soleScan(reference) !== stop.scan) return [];
   const wanted = stop.lossless ? stop.rows : Math.ceil(stop.rows / survival);
   const request = { ...all.request, order: stop.order, expectedRows: stop.rows };
-  const plan = reference.table.source.planRead(request);
+  const plan = reference.table.source.planRead(request, consistentRead);
   const certain = stop.lossless && isExact(plan);
   if ((stop.order.length > 0 && !plan.ordered) || !(certain || canRunAlone(stop.limit, tree))) return [];
   const share = Math.min(1, wanted / Math.max(1, all.rows));
@@ -115,13 +123,13 @@ export function readingBeginning(all: AllOption, stop: EarlyStop, survival: numb
   ];
 }
 
-export function summarizing(all: AllOption, { summaries }: Facts): Option[] {
+export function summarizing(all: AllOption, { summaries, consistentRead }: Facts): Option[] {
   const { reference } = all;
   return summaries
     .filter(({ scan }) => scan === soleScan(reference))
     .flatMap((summary) => {
       const request = { filter: all.request.filter, groups: summary.groups, measures: summary.measures };
-      const access = reference.table.source.planSummary(request);
+      const access = reference.table.source.planSummary(request, consistentRead);
       return access
         ? [
             {
@@ -160,14 +168,16 @@ export function lookingUp(all: AllOption, route: KeyRoute, rowsOf: (scan: Scan) 
   }, 0);
   const others = reference.conditions.filter(({ qual }) => !qual || !route.quals.includes(qual));
   const plain: LookupRequest = { ...all.request, filter: filterOf(others), keyFields: route.fields };
-  const plainPlan = source.planLookup(plain, Math.max(1, Math.ceil(keys)));
+  const plainPlan = source.planLookup(plain, Math.max(1, Math.ceil(keys)), facts.consistentRead);
   if (!plainPlan) return [];
 
   // A lateral `ORDER BY … LIMIT 3` needs three rows for each key, when the key is all that ties it to the outer row.
   const isPerKey = route.quals.length === route.fields.length && isExact(plainPlan);
-  const stop = facts.stops.find(({ scan, lossless }) => isPerKey && lossless && scan === soleScan(reference));
+  const stop = facts.stops.find(
+    ({ scan, lossless, withTies }) => isPerKey && lossless && !withTies && scan === soleScan(reference),
+  );
   const request = stop ? { ...plain, order: stop.order, rowsPerKey: stop.rows } : plain;
-  const access = (stop && source.planLookup(request, Math.max(1, Math.ceil(keys)))) || plainPlan;
+  const access = (stop && source.planLookup(request, Math.max(1, Math.ceil(keys)), facts.consistentRead)) || plainPlan;
 
   const estimate = costOf(access) + keys * keyCost;
   if (estimate > all.cost * benefitOfDoubt) return [];

@@ -1,5 +1,5 @@
 import { targetList } from './expressions.js';
-import { type Item, makeNode, type Node, withFields } from './nodes.js';
+import { type Item, makeNode, type Node, nodeOf, withFields } from './nodes.js';
 import type { PlanTree } from './plan-tree.js';
 
 /** Plans that pgspan puts together from parts of Postgres's own, and hands back to it to run. */
@@ -34,6 +34,12 @@ export function planNode(tag: string, common: Fields, own: Fields): Node {
 export function projection(expressions: readonly Node[], input: Node | undefined): Node {
   const common = { targetlist: targetList(expressions), lefttree: input ?? null };
   return planNode('RESULT', common, { result_type: input ? 0 : 1, resconstantqual: null, relids: ['b'] });
+}
+
+/** A chain of nodes with its estimates replaced by a known count. */
+export function withRows(node: Node, rows: number): Node {
+  const input = nodeOf(node, 'lefttree');
+  return withFields(node, { plan_rows: Math.max(1, rows), lefttree: input ? withRows(input, rows) : null });
 }
 
 /** A SELECT that runs `root` with the relations and subplans of the statement. */

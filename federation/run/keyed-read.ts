@@ -1,4 +1,4 @@
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { isDenial, type SqlError } from '../../catalog/errors.js';
 import type { Lookup } from '../../catalog/source.js';
 import type { Value } from '../../catalog/table.js';
 import { costOf, keyCost, type Option } from '../plan/options.js';
@@ -9,6 +9,7 @@ type LookupOption = Option & { readonly kind: 'lookup' };
 export interface KeyedReadHost {
   readonly lookup: Lookup;
   readonly tally: Tally;
+  readonly consistentRead: boolean;
   readonly batchSize: number | undefined;
   /** Reads all that the keys could have reached, in place of what they did. */
   readAll(reason: string): Promise<void>;
@@ -90,7 +91,7 @@ export class KeyedRead {
   private expectedCost(): number {
     const { reference, request } = this.option;
     const open = this.seen.size - this.answeredKeys;
-    const rest = reference.table.source.planLookup(request, open);
+    const rest = reference.table.source.planLookup(request, open, this.host.consistentRead);
     return costOf(this.host.tally) + (rest ? costOf(rest) : 0) + this.seen.size * keyCost;
   }
 
@@ -98,7 +99,7 @@ export class KeyedRead {
     const fetch = this.host.lookup
       .fetch(batch)
       .catch((error: unknown) => {
-        if (!(error instanceof SqlError && error.code === SqlState.insufficientPrivilege)) throw error;
+        if (!isDenial(error)) throw error;
         if (!this.wholeRead) this.host.notice(error);
         this.giveUp('reading by key is not permitted');
       })

@@ -1,3 +1,4 @@
+import { isDenial } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
 import { printedValues, type Values } from '../plan/constants.js';
@@ -6,7 +7,7 @@ import { typeIdOf } from '../plan/expressions.js';
 import { keyRoutes } from '../plan/key-routes.js';
 import { type Node, replaceNodes, withFields, writeNode } from '../plan/nodes.js';
 import type { Option } from '../plan/options.js';
-import { projection, selectOf } from '../plan/plan-nodes.js';
+import { projection, selectOf, withRows } from '../plan/plan-nodes.js';
 import type { PlanTree, Scan } from '../plan/plan-tree.js';
 import { type ReadPlan, spellOut } from '../plan/read-plan.js';
 import { filterOf, type Reference, referencesOf, wholeTables } from '../plan/references.js';
@@ -60,8 +61,9 @@ async function countMatches(references: readonly Reference[], run: Run): Promise
 }
 
 async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Promise<Option[]> {
-  const { printsCanonically, timeZone, pushdown } = run.host.settings;
-  if (!pushdown) return chooseReads(wholeTables(tree), [], { tree, stops: [], summaries: [], counts: new Map() });
+  const { printsCanonically, timeZone, pushdown, consistentRead } = run.host.settings;
+  if (!pushdown)
+    return chooseReads(wholeTables(tree), [], { tree, consistentRead, stops: [], summaries: [], counts: new Map() });
   const references = await evaluatedReferences(tree, run);
   const everyRoute = keyRoutes(tree);
   // Keys that Postgres works out come back as text, which such settings can round.
@@ -70,6 +72,7 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Prom
   );
   const facts = {
     tree,
+    consistentRead,
     stops: earlyStops(tree),
     summaries: summarize ? summaries(tree, timeZone) : [],
     counts: new Map(),
@@ -98,7 +101,8 @@ async function fillSummary(
       rows: inhabited.map((row) => [...row.slice(0, groups.length), JSON.stringify(row.slice(groups.length))]),
     });
   });
-  if (!(await table.source.summarize(request, run.context(report.tally), sink))) return false;
+  const summarized = table.source.summarize(request, run.context(report.tally), sink);
+  if (!(await summarized.catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error))))) return false;
   report.rows = run.usePlanned(feed).rows;
   return true;
 }
@@ -138,13 +142,13 @@ export async function prepareFeeds(
     .filter((option) => option.kind === 'summary')
     .map((option) => ({ option, keysFrom: [], tally: new Tally(), rows: 0 }));
   const exact = await Promise.all(tried.map((report) => fillSummary(report.option, run, report)));
-  const made = tried.filter((_, index) => exact[index]).map(({ option }) => option);
+  const made = tried.filter((_, index) => exact[index]);
   if (tried.length > 0) {
-    const edited = replaceNodes(
-      statement,
-      (node) => made.find(({ summary }) => summary.original === node)?.summary.replacement,
+    const replacements = new Map(
+      made.map(({ option: { summary }, rows }) => [summary.original, withRows(summary.replacement, rows)]),
     );
-    tree = buildTree(edited, new Set(made.map(({ reference }) => reference.table.device)));
+    const edited = replaceNodes(statement, (node) => replacements.get(node));
+    tree = buildTree(edited, new Set(made.map(({ option }) => option.reference.table.device)));
     options = await chooseOptions(tree, run, false);
   }
 

@@ -1,6 +1,8 @@
+import { isDenial, type SqlError } from '../../catalog/errors.js';
 import type { Page, Reader, ReadRequest } from '../../catalog/source.js';
 import type { Option } from '../plan/options.js';
 import type { Read } from '../plan/read-plan.js';
+import { Beginning } from './beginning.js';
 import type { Feed } from './feed.js';
 import { KeyedRead } from './keyed-read.js';
 import { firstStreamedRows, type Run } from './run.js';
@@ -25,7 +27,7 @@ export class Reading implements ReadReport {
   rows = 0;
   remark: string | undefined;
   private readonly feed: Feed;
-  private readonly listeners: RunningSupplier[] = [];
+  private readonly listeners: Pick<RunningSupplier, 'take'>[] = [];
   private readonly suppliers: { readonly from: readonly Reading[]; readonly running: RunningSupplier }[] = [];
   private keyed: KeyedRead | undefined;
   private finished: Promise<void> | undefined;
@@ -72,8 +74,29 @@ export class Reading implements ReadReport {
     for (const listener of this.listeners) listener.take?.(page.rows);
   };
 
-  private openReader(request: ReadRequest): Reader {
-    return this.run.own(this.option.reference.table.source.read(request, this.run.context(this.tally), this.deliver));
+  /** If the store does not permit the keyed read that the conditions lead to, it reads the whole table. */
+  private openReader(request: ReadRequest): Pick<Reader, 'advance'> {
+    const { run } = this;
+    const { source } = this.option.reference.table;
+    const open = (wanted: ReadRequest): Reader => run.own(source.read(wanted, run.context(this.tally), this.deliver));
+    const reader = open(request);
+    const rowsBefore = this.rows;
+    const readWhole = async (error: unknown): Promise<boolean> => {
+      if (!isDenial(error) || request.filter.length === 0 || this.rows > rowsBefore) throw error;
+      const { columns, identify } = request;
+      await open({ columns, identify, filter: [], order: [] })
+        .advance(Number.POSITIVE_INFINITY)
+        .catch((cause: unknown) => Promise.reject(isDenial(cause) ? error : cause));
+      this.remark = 'read whole, because reading by key is not permitted';
+      this.noticeDenial(error);
+      return false;
+    };
+    return { advance: (rows) => reader.advance(rows).catch(readWhole) };
+  }
+
+  private noticeDenial(cause: SqlError): void {
+    const { schema, name } = this.option.reference.table.source.table;
+    this.run.host.notice(`reading all of ${schema}.${name}, not by key`, cause);
   }
 
   private async readDirectly(unfinished: readonly Reading[]): Promise<void> {
@@ -82,27 +105,15 @@ export class Reading implements ReadReport {
     const reader = this.openReader(option.request);
     if (this.read.streamed)
       return streamInto(this.feed, reader, fetchSize ?? firstStreamedRows, fetchSize === undefined);
-    if (option.kind === 'all') await reader.advance(Number.POSITIVE_INFINITY);
-    else if (!this.read.trial) await reader.advance(option.stop.rows);
-    else await this.readInRounds(reader, option.stop, this.read.trial, [...unfinished, this]);
-  }
-
-  /** Reads a beginning that grows geometrically, so that all the trials together cost about as much as the last. */
-  private async readInRounds(
-    reader: Reader,
-    { count, rows }: { readonly count: number; readonly rows: number },
-    trial: NonNullable<Read['trial']>,
-    unfinished: readonly Reading[],
-  ): Promise<void> {
-    const others = async (): Promise<unknown> =>
-      Promise.all(trial.reads.map((other) => this.readingOf(other).complete(unfinished)));
-    for (let step = Math.ceil(rows * 1.1) + 4; await reader.advance(step); ) {
-      await others();
-      const found = await this.run.host.count(trial.plan, this.run.offers());
-      if (found >= count) return;
-      const growth = found === 0 ? 1 : Math.min(Math.max((1.2 * rows) / (found + rows - count) - 1, 0.3), 2);
-      step = Math.ceil(this.rows * growth) + 25;
-    }
+    if (option.kind === 'all') return void (await reader.advance(Number.POSITIVE_INFINITY));
+    const { trial } = this.read;
+    const count = async (): Promise<number> => {
+      await Promise.all(trial?.reads.map((other) => this.readingOf(other).complete([...unfinished, this])) ?? []);
+      return trial ? this.run.host.count(trial.plan, this.run.offers()) : option.stop.count;
+    };
+    const beginning = new Beginning(option, reader, count);
+    this.listeners.push(beginning);
+    await beginning.read();
   }
 
   private connectKeys(option: Option & { readonly kind: 'lookup' }): void {
@@ -113,8 +124,8 @@ export class Reading implements ReadReport {
       tally,
       batchSize: run.host.settings.batchSize,
       fail: run.fail,
-      notice: (cause) =>
-        run.host.notice(`reading all of ${source.table.schema}.${source.table.name}, not by key`, cause),
+      consistentRead: run.host.settings.consistentRead,
+      notice: (cause) => this.noticeDenial(cause),
       readAll: async (reason) => {
         this.remark = `read without keys, because ${reason}`;
         // A shared feed tells records apart, so it can keep what it has.

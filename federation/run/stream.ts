@@ -8,7 +8,12 @@ const readAheadBytes = 16 * 1024 * 1024;
  * Fills a feed as Postgres asks for rows, in growing steps, and returns once the first are there. For a client that
  * takes rows as fast as it can, the next step starts before it is asked for.
  */
-export async function streamInto(feed: Feed, reader: Reader, firstRows: number, readAhead: boolean): Promise<void> {
+export async function streamInto(
+  feed: Feed,
+  reader: Pick<Reader, 'advance'>,
+  firstRows: number,
+  readAhead: boolean,
+): Promise<void> {
   let step: Promise<void> | undefined;
   let consumed = 0;
   const advance = (): Promise<void> => {

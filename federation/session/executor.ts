@@ -121,7 +121,7 @@ export class Executor {
           { hint: 'Use FORMAT TEXT or FORMAT JSON.' },
         );
       }
-      if (!call) await this.output.write(findMessage(result.output, 'T') as Buffer);
+      if (!call) await this.output.write((await this.describe(query, [], signal)).rows);
       const [tree, buildTree] = [readNode(result.plan), this.treeBuilder()];
       const { plan, reports } = await (statement.analyze
         ? prepareFeeds(tree, buildTree, run, undefined)

@@ -3,7 +3,6 @@ import { writeFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { proposeColumns } from '../../connectors/dynamodb/index.js';
-import { DynamoSource } from '../../connectors/dynamodb/source.js';
 import type { SchemaConfig } from '../config/config.js';
 import { storeVariables } from '../config/environment.js';
 import { environmentConfig } from '../config/load.js';
@@ -39,7 +38,7 @@ async function explore(schema: SchemaConfig): Promise<FoundSchema> {
     const tables = sources.map((source) => ({
       ...source.table,
       // A name over 63 bytes is shortened for Postgres, and a declaration has to give the whole.
-      name: source instanceof DynamoSource ? source.model.layout.name : source.table.name,
+      name: source.table.storeName,
       proposals: proposeColumns(source),
     }));
     return { name: schema.declaration.name, store: schema.store, settings: settingsOf(schema), tables };

@@ -88,7 +88,7 @@ const server = section({
   password: text.optional().describe('PGSPAN_PASSWORD overrides it. Without either, one is generated.'),
   allow_plaintext: flag.default(false).describe('Allows a host beyond loopback, though traffic is not encrypted.'),
   max_connections: integer(1, 100_000).default(defaultLimits.connections),
-  workers: integer(1, 256).default(4).describe('The most Postgres workers that run at once.'),
+  workers: integer(1, 256).default(8).describe('The most Postgres workers that run at once.'),
 });
 
 /** pgspan.yaml, version 1. */

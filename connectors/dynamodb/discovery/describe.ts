@@ -14,6 +14,7 @@ export function describeTable(model: TableModel): Table {
   return {
     schema,
     name,
+    storeName: layout.name,
     columns: [...model.columns.values()].map(({ name, type, array, comment }) => ({ name, type, array, comment })),
     primaryKey: primaryKeyOf(model),
     estimatedRows: Math.round(sample.estimatedItems * shareMatching(model, [], sample.items)),

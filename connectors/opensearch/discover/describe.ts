@@ -51,6 +51,7 @@ export function describeTable(
     table: {
       schema,
       name,
+      storeName: target,
       columns,
       primaryKey: columns.filter(isKey).map((column) => column.name),
       estimatedRows: survey.documents,
