@@ -169,7 +169,7 @@ describe('several indexes', () => {
   test("an alias's filter holds on every path", async () => {
     const index = await cluster.create(withK(keyword), [{ k: 'a' }, { k: 'b' }, { k: 'a' }]);
     const source = await cluster.open(await alias([index], { filter: { term: { k: 'a' } } }));
-    expect((await readAll(source, {}, { pageSize: 1 })).rows.flat()).toEqual(['1', '3']);
+    expect((await readAll(source, {}, { pageSize: 1 })).rows.flat().sort()).toEqual(['1', '3']);
     expect((await lookUp(source, [field('_id')], [[['1'], ['2']]])).ids).toEqual(['1']);
     expect((await summarize(source, {})).rows).toEqual([['2']]);
   });
