@@ -1,0 +1,73 @@
+import { readFileSync } from 'node:fs';
+import { afterAll, beforeAll } from 'vitest';
+import { type ShopSize, shop } from '../datasets/shop.js';
+import { Cleanup } from '../support/cleanup.js';
+import type { Fixture } from '../support/fixture.js';
+import { loadStores } from '../support/load-stores.js';
+import { openSearchUrl } from '../support/opensearch.js';
+import { configFor, type RunningPgspan, startPgspan } from '../support/pgspan.js';
+import { startRelay, type Tally, tally } from '../support/relay.js';
+
+export * from './programs.js';
+
+export const shopSize = { customers: 1000, orders: 5000, ordersWithLines: 200 } satisfies ShopSize;
+
+/** The records in the stores, from which tests work out the right answers. */
+export const shopData: Fixture = shop(shopSize);
+
+const relations = [
+  { from: 'dynamodb.orders(customerId)', to: 'opensearch.customers(customerId)' },
+  { from: 'dynamodb.order_lines(orderId)', to: 'dynamodb.orders(orderId)' },
+];
+
+export interface Measured<T> {
+  readonly result: T;
+  /** What both stores were asked meanwhile. */
+  readonly reads: Tally;
+}
+
+export interface Shop {
+  readonly pgspan: RunningPgspan;
+  /** With the password. */
+  readonly url: string;
+  /** The same address as libpq's variables. */
+  readonly env: Record<'PGHOST' | 'PGPORT' | 'PGUSER' | 'PGPASSWORD' | 'PGDATABASE', string>;
+  measure<T>(work: () => PromiseLike<T>): Promise<Measured<T>>;
+}
+
+/** A pgspan on the shop data, with counting relays between it and the stores. */
+export async function startShop(cleanup: Cleanup): Promise<Shop> {
+  const { prefix, dynamodb } = await loadStores(shopData, openSearchUrl(), cleanup);
+  const dynamoRelay = cleanup.use(await startRelay(dynamodb));
+  const searchRelay = cleanup.use(await startRelay(openSearchUrl()));
+  const relays = [dynamoRelay, searchRelay];
+  const config = configFor(shopData, { dynamodb: dynamoRelay.url, opensearch: searchRelay.url, prefix });
+  const known = readFileSync(new URL('../../dist/src/config/shapes.js', import.meta.url), 'utf8').includes('relations');
+  // A refresh samples the tables, which would count as some client's scan.
+  const pgspan = cleanup.use(await startPgspan({ ...config, refresh_seconds: 3600, ...(known && { relations }) }));
+  const { hostname, port, username, password, pathname } = new URL(pgspan.url);
+  const idle = (): Promise<unknown> => Promise.all(relays.map((relay) => relay.idle()));
+  return {
+    pgspan,
+    url: pgspan.url,
+    env: { PGHOST: hostname, PGPORT: port, PGUSER: username, PGPASSWORD: password, PGDATABASE: pathname.slice(1) },
+    async measure(work) {
+      await idle();
+      for (const relay of relays) relay.reset();
+      const result = await work();
+      await idle();
+      return { result, reads: tally(relays.flatMap((relay) => relay.log)) };
+    },
+  };
+}
+
+/** Starts a shop before the tests of a file and ends it after them. It is empty until then. */
+export function useShop(): Shop {
+  const cleanup = new Cleanup();
+  const started = {} as Shop;
+  beforeAll(async () => {
+    Object.assign(started, await startShop(cleanup));
+  });
+  afterAll(() => cleanup.run());
+  return started;
+}
