@@ -1,3 +1,4 @@
+import type { ColumnList, RelationDeclaration } from './declarations.js';
 import type { Column, Table } from './table.js';
 
 /** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
@@ -57,6 +58,17 @@ export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlac
     `UPDATE pg_catalog.pg_class SET relpages = 1, reltuples = 1 WHERE oid = ${child}`,
     `SELECT ${parent}, ${child}`,
   ].join(';\n');
+}
+
+function columnList({ schema, table, columns }: ColumnList): string {
+  return `${qualifiedName({ schema, name: table })} (${columns.map(quoteName).join(', ')})`;
+}
+
+/** Postgres wants a unique key to refer to. Its planner ignores the keys of a table that has children. */
+export function relationDdl({ from, to }: RelationDeclaration, toIsKey: boolean): string {
+  const add = ({ schema, table, columns }: ColumnList, kind: string): string =>
+    `ALTER TABLE ${qualifiedName({ schema, name: table })} ADD ${kind} (${columns.map(quoteName).join(', ')})`;
+  return `${toIsKey ? '' : `${add(to, 'UNIQUE')};`} ${add(from, 'FOREIGN KEY')} REFERENCES ${columnList(to)}`;
 }
 
 export function viewDdl(name: string, select: string): string {

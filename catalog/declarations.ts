@@ -41,3 +41,15 @@ export interface ViewDeclaration {
   readonly name: string;
   readonly sql: string;
 }
+
+export interface ColumnList {
+  readonly schema: string;
+  readonly table: string;
+  readonly columns: readonly string[];
+}
+
+/** Shown as a foreign key, so that tools find the join. It is neither enforced nor trusted. */
+export interface RelationDeclaration {
+  readonly from: ColumnList;
+  readonly to: ColumnList;
+}

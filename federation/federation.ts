@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { loadModule } from 'libpg-query';
 import { quoteName } from '../catalog/ddl.js';
-import type { ViewDeclaration } from '../catalog/declarations.js';
+import type { RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
 import type { Connector } from '../catalog/source.js';
 import { builtinsFile } from './engine/template.js';
 import { LiveCatalog } from './live-catalog.js';
@@ -14,6 +14,7 @@ import { Session } from './session/session.js';
 export interface FederationOptions {
   readonly connectors: readonly Connector[];
   readonly views: readonly ViewDeclaration[];
+  readonly relations: readonly RelationDeclaration[];
   /** The most PGlite workers that run at once. */
   readonly workers: number;
   /** How often the catalog is refreshed; 0 for never. */

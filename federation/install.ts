@@ -1,6 +1,6 @@
 import { serialize } from 'pg-protocol';
-import { qualifiedName, tableDdl, viewDdl } from '../catalog/ddl.js';
-import type { ViewDeclaration } from '../catalog/declarations.js';
+import { qualifiedName, relationDdl, tableDdl, viewDdl } from '../catalog/ddl.js';
+import type { RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Source } from '../catalog/source.js';
 import type { Engine } from './engine/engine.js';
@@ -69,4 +69,24 @@ export async function installView(
       { hint },
     );
   }
+}
+
+export function relationName({ from, to }: RelationDeclaration): string {
+  return [from, to].map(({ schema, table, columns }) => `${schema}.${table}(${columns.join(', ')})`).join(' to ');
+}
+
+export async function installRelation(engine: Engine, relation: RelationDeclaration): Promise<void> {
+  const install = async (toIsKey: boolean): Promise<Error | undefined> =>
+    (await engine.setUp(serialize.query(relationDdl(relation, toIsKey)))).error;
+  const first = await install(true);
+  const error = first instanceof SqlError && first.code === SqlState.invalidForeignKey ? await install(false) : first;
+  if (!error) return;
+  const detail = error instanceof SqlError ? error.fields.detail : undefined;
+  const hint =
+    'Names under relations are exact, and the columns at both ends need the same type, which can be declared.';
+  throw new SqlError(
+    SqlState.configFileError,
+    `the relation from ${relationName(relation)} cannot be shown: ${detail ?? error.message}`,
+    { hint },
+  );
 }

@@ -2,11 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { serialize } from 'pg-protocol';
 import { qualifiedName, schemaDdl } from '../catalog/ddl.js';
+import type { RelationDeclaration } from '../catalog/declarations.js';
 import type { Source } from '../catalog/source.js';
 import { Engine, type EngineSite } from './engine/engine.js';
 import { Image } from './engine/image.js';
 import type { FederationOptions } from './federation.js';
-import { byName, installTables, installView, needsInstalling } from './install.js';
+import { byName, installRelation, installTables, installView, needsInstalling, relationName } from './install.js';
 import type { StoreTable } from './plan/plan-tree.js';
 import { Snapshot, type Unreadable } from './snapshot.js';
 
@@ -23,6 +24,7 @@ function columnCount(tables: readonly StoreTable[]): number {
 export class LiveCatalog {
   private snapshot: Snapshot | undefined;
   private refreshing: Promise<unknown> = Promise.resolve();
+  private shownRelations: ReadonlySet<RelationDeclaration> = new Set();
   private readonly images = new Set<Image>();
   private readonly closing = new AbortController();
 
@@ -112,7 +114,7 @@ export class LiveCatalog {
   }
 
   private async install(engine: Engine, installed: readonly StoreTable[], findings: Findings): Promise<Snapshot> {
-    const { connectors, views: declared, workers } = this.options;
+    const { connectors, views: declared, relations, workers } = this.options;
     if (!this.snapshot) {
       const { error } = await engine.setUp(
         serialize.query(connectors.map(({ schema }) => schemaDdl(schema)).join(';')),
@@ -122,21 +124,30 @@ export class LiveCatalog {
     const { tables, failures } = await installTables(engine, installed, findings.sources);
     const unreadable = [...findings.unreadable, ...failures];
     const views = [...(this.snapshot?.views ?? [])];
-    for (const view of declared.filter(({ name }) => !views.includes(name))) {
+    const declare = async (name: string, create: () => Promise<void>): Promise<boolean> => {
       try {
-        await installView(engine, view, tables, views);
-        views.push(view.name);
+        await create();
+        return true;
       } catch (error) {
-        // With every table in sight the fault is the view's. Otherwise its table may yet turn up.
+        // With every table in sight the fault is the declaration's. Otherwise its table may yet turn up.
         if (!this.snapshot && unreadable.length === 0) throw error;
-        unreadable.push({ schema: 'public', table: view.name, error: error as Error });
+        unreadable.push({ schema: 'public', table: name, error: error as Error });
+        return false;
       }
+    };
+    for (const view of declared.filter(({ name }) => !views.includes(name))) {
+      if (await declare(view.name, () => installView(engine, view, tables, views))) views.push(view.name);
+    }
+    const shown = new Set(this.shownRelations);
+    for (const relation of relations.filter((other) => !shown.has(other))) {
+      if (await declare(relationName(relation), () => installRelation(engine, relation))) shown.add(relation);
     }
     const fed = tables.map(({ device, oid, source }) => ({ device, oid, estimatedRows: source.table.estimatedRows }));
     const directory = join(this.site.scratch, `image-${randomUUID()}`);
     await engine.seal({ tables: fed, saveImageAs: directory });
     const image = new Image(directory, engine, this.site, fed, workers);
     this.images.add(image);
+    this.shownRelations = shown;
     return new Snapshot(image, tables, unreadable, views);
   }
 }

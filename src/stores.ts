@@ -19,6 +19,7 @@ export async function startFederation(config: Config, warn: (problem: Error) => 
   return Federation.start({
     connectors: await Promise.all(config.schemas.map(createConnector)),
     views: config.views,
+    relations: config.relations,
     workers: config.server.workers,
     refreshSeconds: config.refreshSeconds,
     warn,

@@ -1,4 +1,4 @@
-import type { SchemaDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
+import type { RelationDeclaration, SchemaDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
 
 export const defaultConfigFile = 'pgspan.yaml';
 
@@ -10,6 +10,7 @@ export interface Config {
   readonly refreshSeconds: number;
   readonly schemas: readonly SchemaConfig[];
   readonly views: readonly ViewDeclaration[];
+  readonly relations: readonly RelationDeclaration[];
 }
 
 export interface ServerConfig {

@@ -91,6 +91,16 @@ const server = section({
   workers: integer(1, 256).default(8).describe('The most Postgres workers that run at once.'),
 });
 
+const columnListPattern = /^\s*([^.()]+)\.([^()]+)\(([^()]+)\)\s*$/;
+
+const columnList = z
+  .string()
+  .regex(columnListPattern, 'expected schema.table(column), with commas between several columns')
+  .transform((written) => {
+    const [, schema = '', table = '', columns = ''] = columnListPattern.exec(written) ?? [];
+    return { schema, table: table.trim(), columns: columns.split(',').map((column) => column.trim()) };
+  });
+
 /** pgspan.yaml, version 1. */
 export const fileFormat = section({
   version: z.literal([1, '1'], 'expected "version: 1", the only format that this pgspan reads'),
@@ -105,6 +115,10 @@ export const fileFormat = section({
     schemaName,
   ).optional(),
   views: named(text, identifier).optional().describe('View name to SELECT statement.'),
+  relations: z
+    .array(section({ from: columnList, to: columnList }))
+    .optional()
+    .describe('Shown as foreign keys, so that tools find the joins.'),
 });
 
 export type FileSettings = z.output<typeof fileFormat>;

@@ -29,6 +29,7 @@ export function parseConfig(yamlText: string, env: Environment, origin: Origin =
     refreshSeconds: settings.refresh_seconds,
     schemas: [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env)),
     views: [...(settings.views ?? [])].map(([name, sql]) => ({ name, sql })),
+    relations: settings.relations ?? [],
   };
 }
 

@@ -1,0 +1,54 @@
+/** Who may read what, and how much of it. */
+
+/** What one statement may spend. Infinity is no limit. */
+export interface Limits {
+  /** Items scanned plus documents returned. */
+  readonly records: number;
+  readonly readUnits: number;
+  readonly seconds: number;
+  readonly diskMegabytes: number;
+}
+
+/** Enough to scan a table of 1 GB, however small its items, and far too little for one of 1 TB. */
+export const defaultLimits: Limits = { records: 25_000_000, readUnits: 500_000, seconds: 900, diskMegabytes: 8192 };
+
+export const noLimits: Limits = { records: Infinity, readUnits: Infinity, seconds: Infinity, diskMegabytes: Infinity };
+
+export interface Grant {
+  /** Names or `*` patterns. */
+  readonly schema: string;
+  readonly table: string;
+  /** Without it, every column, also those that a refresh adds. */
+  readonly columns?: readonly string[] | undefined;
+}
+
+export interface Role {
+  readonly name: string;
+  readonly grants: readonly Grant[];
+  /** What a connection starts with, and the most that it may SET. */
+  readonly limits: Limits;
+  readonly ceilings: Limits;
+  /** What all its users together may read in any hour. */
+  readonly hourly: Pick<Limits, 'records' | 'readUnits'>;
+  readonly mayScan: boolean;
+  readonly mayRefresh: boolean;
+}
+
+export interface User {
+  readonly name: string;
+  readonly role: Role;
+}
+
+/** The one user of a server whose configuration names none. */
+export const owner: User = {
+  name: 'pgspan',
+  role: {
+    name: 'pgspan',
+    grants: [{ schema: '*', table: '*' }],
+    limits: defaultLimits,
+    ceilings: noLimits,
+    hourly: noLimits,
+    mayScan: true,
+    mayRefresh: true,
+  },
+};
