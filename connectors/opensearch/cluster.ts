@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, errors, Serializer } from '@opensearch-project/opensearch';
 import { SqlError, SqlState } from '../../catalog/errors.js';
@@ -88,6 +89,8 @@ export class Cluster {
     });
     // `abort` returns the request, and Node takes a listener's rejected promise for an uncaught error.
     const abort = (): void => void request.abort();
+    // One statement's signal serves all its requests, and Node warns of a leak at ten.
+    if (signal) setMaxListeners(0, signal);
     signal?.addEventListener('abort', abort);
     try {
       const text = String((await request).body);

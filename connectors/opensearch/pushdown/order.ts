@@ -2,7 +2,7 @@ import type { SortKey } from '../../../catalog/source.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
+import type { IndexedField, Layout } from '../layout.js';
 import { terms } from '../query.js';
 import { type Operand, operandFor } from './allow-list.js';
 import { allIndexed, type Check } from './checks.js';
@@ -39,19 +39,12 @@ export function columnOperand(name: string, table: IndexTable, layout: Layout): 
 export function orderingFor(order: readonly SortKey[], table: IndexTable, layout: Layout): Ordering | undefined {
   const sort: StoredObject[] = [];
   const checks: Check[] = [{ kind: 'none', among: layout.strangers }];
-  for (const { column, descending, nullsFirst } of order) {
-    const operand = columnOperand(column, table, layout);
+  for (const key of order) {
+    const operand = columnOperand(key.column, table, layout);
     if (!operand) return sort.length > 0 ? { sort, checks, tiesAreEqual: 'never', rank: exactRank } : undefined;
 
     const { field, type } = operand;
-    sort.push({
-      [field.name]: {
-        order: descending ? 'desc' : 'asc',
-        missing:
-          missingDates[field.type]?.[nullsFirst === descending ? 'high' : 'low'] ?? (nullsFirst ? '_first' : '_last'),
-        unmapped_type: field.type === 'scaled_float' ? 'double' : field.type,
-      },
-    });
+    sort.push(sortClause(field, key));
     checks.push(allIndexed(field));
     // A missing value sorts as the type's extreme, and ties with it.
     if (field.type === 'integer' || field.type === 'long') {
@@ -67,6 +60,20 @@ export function orderingFor(order: readonly SortKey[], table: IndexTable, layout
     }
   }
   return sort.length > 0 ? { sort, checks, tiesAreEqual: 'always', rank: exactRank } : undefined;
+}
+
+function sortClause({ name, type }: IndexedField, { descending, nullsFirst }: SortKey): StoredObject {
+  const order = descending ? 'desc' : 'asc';
+  const end = nullsFirst === descending ? 'high' : 'low';
+  // Sorted as a field, it skips documents by comparing its values with their scaled form.
+  if (type === 'scaled_float') {
+    const source =
+      'doc.containsKey(params.name) && doc[params.name].size() > 0 ? doc[params.name].value : params.missing';
+    const missing = end === 'high' ? Number.MAX_VALUE : -Number.MAX_VALUE;
+    return { _script: { type: 'number', order, script: { source, params: { name, missing } } } };
+  }
+  const missing = missingDates[type]?.[end] ?? (nullsFirst ? '_first' : '_last');
+  return { [name]: { order, missing, unmapped_type: type } };
 }
 
 function exactRank(sortValues: readonly Stored[]): string {

@@ -104,8 +104,7 @@ export class Pager {
       ...this.decoder.projection,
       ...(Object.keys(aggs).length > 0 && { aggs }),
       size,
-      // Counting all matches keeps a sort from skipping ahead, which loses documents on a scaled_float.
-      track_total_hits: this.search.sort.length > 0 || (this.state === 'new' && size + 1),
+      track_total_hits: this.state === 'new' && size + 1,
     });
 
     const isNew = (hit: Hit): boolean =>

@@ -91,6 +91,20 @@ describe('reading', () => {
     expect([await reader.advance(1), rows.length]).toEqual([false, 4]);
   });
 
+  test.each([
+    ['scaled_float', { type: 'scaled_float', scaling_factor: 100 }, (n: number) => n + 0.5],
+    ['date with a coarse format', { type: 'date', format: 'yyyy/MM/dd||epoch_millis' }, (n: number) => n * 1000],
+    ['date_nanos', { type: 'date_nanos' }, (n: number) => new Date(n * 1000)],
+  ])('a sorted read of a %s skips nothing', async (_, v, valueAt) => {
+    const documents = [...all.slice(0, 12).map((n) => ({ v: valueAt(n) })), {}, {}];
+    const odd = await cluster.open(await cluster.create({ properties: { v } }, documents, { number_of_shards: 3 }));
+    const order = [{ ...descending('v'), nullsFirst: false }];
+    const { reader, rows } = startReading(odd, { order }, { pageSize: 2 });
+    expect(await reader.advance(11)).toBe(true);
+    expect(numbers(rows.slice(0, 11))).toEqual(all.slice(1, 12));
+    await reader.close();
+  });
+
   test('does not see writes made once it has a point in time', async () => {
     const name = await cluster.create({}, [{ v: 1 }, { v: 2 }, { v: 3 }, { v: 4 }]);
     const { reader, rows } = startReading(await cluster.open(name), {});
