@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll } from 'vitest';
 import { type ShopSize, shop } from '../datasets/shop.js';
 import { Cleanup } from '../support/cleanup.js';
@@ -42,9 +41,8 @@ export async function startShop(cleanup: Cleanup): Promise<Shop> {
   const searchRelay = cleanup.use(await startRelay(openSearchUrl()));
   const relays = [dynamoRelay, searchRelay];
   const config = configFor(shopData, { dynamodb: dynamoRelay.url, opensearch: searchRelay.url, prefix });
-  const known = readFileSync(new URL('../../dist/src/config/shapes.js', import.meta.url), 'utf8').includes('relations');
   // A refresh samples the tables, which would count as some client's scan.
-  const pgspan = cleanup.use(await startPgspan({ ...config, refresh_seconds: 3600, ...(known && { relations }) }));
+  const pgspan = cleanup.use(await startPgspan({ ...config, refresh_seconds: 0, relations }));
   const { hostname, port, username, password, pathname } = new URL(pgspan.url);
   const idle = (): Promise<unknown> => Promise.all(relays.map((relay) => relay.idle()));
   return {
