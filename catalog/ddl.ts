@@ -1,4 +1,6 @@
+import type { User } from './access.js';
 import type { ColumnList, RelationDeclaration } from './declarations.js';
+import { grantedColumns } from './grants.js';
 import type { Column, Table } from './table.js';
 
 /** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
@@ -29,8 +31,20 @@ function definition({ name, type, array }: Column): string {
   return `${quoteName(name)} ${type}${array ? '[]' : ''}`;
 }
 
+/** It ends by selecting the role's object id. */
+export function userDdl({ name }: User): string {
+  return `CREATE ROLE ${quoteName(name)} LOGIN; SELECT oid FROM pg_catalog.pg_roles WHERE rolname = ${quoteText(name)}`;
+}
+
+function grantDdl(table: Table, user: User): string[] {
+  const columns = grantedColumns(user.role, table);
+  if (columns.length === 0) return [];
+  const list = columns === 'all' ? '' : ` (${columns.map(quoteName).join(', ')})`;
+  return [`GRANT SELECT${list} ON ${qualifiedName(table)} TO ${quoteName(user.name)}`];
+}
+
 /** Creates the table, or adds to it the columns that `before` lacks. It ends by selecting the two object ids. */
-export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlace): string {
+export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlace, users: readonly User[]): string {
   const name = qualifiedName(table);
   const added = table.columns.slice(before?.columns.length);
   const key = table.primaryKey.length > 0 ? [`PRIMARY KEY (${table.primaryKey.map(quoteName).join(', ')})`] : [];
@@ -44,11 +58,9 @@ export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlac
           `DROP FOREIGN TABLE ${feed.relation}`,
           ...added.map((column) => `ALTER TABLE ${name} ADD ${definition(column)}`),
         ]
-      : [
-          `CREATE TABLE ${name} (${[...added.map(definition), ...key].join(', ')})`,
-          `GRANT SELECT ON ${name} TO PUBLIC`,
-        ]),
+      : [`CREATE TABLE ${name} (${[...added.map(definition), ...key].join(', ')})`]),
     `CREATE FOREIGN TABLE ${feed.relation} (${filler} text) INHERITS (${name}) SERVER pgspan OPTIONS (filename ${quoteText(feed.path)})`,
+    ...users.flatMap((user) => grantDdl(table, user)),
     `COMMENT ON TABLE ${name} IS ${quoteText(table.comment)}`,
     ...added.flatMap(({ name: column, comment }) =>
       comment ? `COMMENT ON COLUMN ${name}.${quoteName(column)} IS ${quoteText(comment)}` : [],

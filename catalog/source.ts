@@ -70,6 +70,8 @@ export interface Access {
   readonly path: string;
   /** One for each predicate of the filter. `exact` is a promise: no delivered row fails that predicate. */
   readonly verdicts: readonly Verdict[];
+  /** Set if it goes through every record of the table, whatever it delivers. */
+  readonly scans?: boolean;
   /** Estimates: rows delivered, records read (items scanned plus documents returned), requests and read units. */
   readonly rows: number;
   readonly records: number;
@@ -141,6 +143,8 @@ export interface ReadContext {
   readonly consistentRead: boolean;
   /** Caps the records or buckets of one request, below the store's own best size. */
   readonly pageSize: number | undefined;
+  /** Each request goes through this, with its call to `meter`. It may make the request wait, or refuse it. */
+  turn<T>(send: () => Promise<T>): Promise<T>;
   /** Told of every request once it is answered. It may throw to end the read. */
   meter(usage: Usage): void;
 }

@@ -3,11 +3,16 @@ import { mkdtemp, readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { loadModule } from 'libpg-query';
+import type { User } from '../catalog/access.js';
 import { quoteName } from '../catalog/ddl.js';
 import type { RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
+import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Connector } from '../catalog/source.js';
+import { Activity } from './activity.js';
 import { builtinsFile } from './engine/template.js';
 import { LiveCatalog } from './live-catalog.js';
+import type { Health, StatementReport } from './observer.js';
+import { HourlyUse } from './run/hourly-use.js';
 import type { Login, Output, Shared } from './session/context.js';
 import { Session } from './session/session.js';
 
@@ -15,12 +20,14 @@ export interface FederationOptions {
   readonly connectors: readonly Connector[];
   readonly views: readonly ViewDeclaration[];
   readonly relations: readonly RelationDeclaration[];
+  readonly users: readonly User[];
   /** The most PGlite workers that run at once. */
   readonly workers: number;
   /** How often the catalog is refreshed; 0 for never. */
   readonly refreshSeconds: number;
   /** Told of a store, table or refresh that failed while the rest goes on. */
   warn(problem: Error): void;
+  onStatement?(report: StatementReport): void;
 }
 
 /** The stores as one Postgres database. Every interface runs its statements through a session of this. */
@@ -44,7 +51,13 @@ export class Federation {
       ...options.connectors.map(({ schema }) => (/^[a-z_][a-z\d_]*$/.test(schema) ? schema : quoteName(schema))),
     ].join(', ');
     const catalog = new LiveCatalog(options, { scratch, searchPath });
-    const federation = new Federation(options, { catalog, builtins, scratch });
+    const federation = new Federation(options, {
+      catalog,
+      builtins,
+      scratch,
+      activity: new Activity(options.onStatement),
+      hours: new Map(options.users.map(({ role }) => [role.name, new HourlyUse()])),
+    });
     try {
       await loadModule();
       await catalog.refresh();
@@ -56,7 +69,22 @@ export class Federation {
     return federation;
   }
 
-  readonly openSession = (login: Login, output: Output): Promise<Session> => Session.open(this.shared, login, output);
+  /** The caller vouches for the user. */
+  readonly openSession = async (login: Login, output: Output): Promise<Session> => {
+    const user = this.options.users.find(({ name }) => name === login.user);
+    if (!user) throw new SqlError(SqlState.invalidAuthorization, `role "${login.user}" does not exist`);
+    return Session.open(this.shared, { user, processId: login.processId }, login.settings, output);
+  };
+
+  health(): Health {
+    const { image, tables, unreadable } = this.shared.catalog.current;
+    return {
+      ...image.pool.load,
+      connections: this.shared.activity.connections.size,
+      tables: tables.length,
+      unreachableSchemas: unreadable.filter(({ table }) => table === undefined).map(({ schema }) => schema),
+    };
+  }
 
   async close(): Promise<void> {
     this.closed = true;

@@ -1,10 +1,12 @@
 import { serialize } from 'pg-protocol';
-import { qualifiedName, relationDdl, tableDdl, viewDdl } from '../catalog/ddl.js';
+import type { User } from '../catalog/access.js';
+import { qualifiedName, relationDdl, schemaDdl, tableDdl, userDdl, viewDdl } from '../catalog/ddl.js';
 import type { RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Source } from '../catalog/source.js';
 import type { Engine } from './engine/engine.js';
-import { devicePath, feedSchema, refreshDevice } from './engine/template.js';
+import { reportNames } from './engine/reports.js';
+import { devicePath, feedSchema } from './engine/template.js';
 import { parseRows } from './engine/wire.js';
 import type { StoreTable } from './plan/plan-tree.js';
 import { spellingsOf, type Unreadable } from './snapshot.js';
@@ -12,6 +14,20 @@ import { correctSpelling, isUnknownName } from './sql/spelling.js';
 import { parseStatements } from './sql/statements.js';
 
 /** Puts tables and views into a worker that is still a superuser. */
+
+/** Returns the object id of each user's role. */
+export async function installSchemasAndUsers(
+  engine: Engine,
+  schemas: readonly string[],
+  users: readonly User[],
+): Promise<Map<string, number>> {
+  const { output, error } = await engine.setUp(
+    serialize.query([...schemas.map(schemaDdl), ...users.map(userDdl)].join(';')),
+  );
+  if (error) throw error;
+  const oids = parseRows(output);
+  return new Map(users.map(({ name }, index) => [name, Number(oids[index]?.[0])]));
+}
 
 export function needsInstalling(source: Source, installed: StoreTable | undefined): boolean {
   return installed?.source.table.columns.length !== source.table.columns.length;
@@ -26,6 +42,7 @@ export async function installTables(
   engine: Engine,
   installed: readonly StoreTable[],
   sources: readonly Source[],
+  users: readonly User[],
 ): Promise<{ tables: StoreTable[]; failures: Unreadable[] }> {
   const tables = byName(installed);
   const failures: Unreadable[] = [];
@@ -33,9 +50,9 @@ export async function installTables(
     const { table } = source;
     const before = tables.get(qualifiedName(table));
     if (!needsInstalling(source, before)) continue;
-    const device = before?.device ?? refreshDevice + tables.size + 1;
+    const device = before?.device ?? reportNames.length + tables.size;
     const feed = { relation: `${feedSchema}.feed${device}`, path: devicePath(device) };
-    const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed)));
+    const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed, users)));
     const [oid, feedOid] = parseRows(output)[0] ?? [];
     if (error) failures.push({ schema: table.schema, table: table.name, error });
     else tables.set(qualifiedName(table), { source, device, oid: Number(oid), feedOid: Number(feedOid) });

@@ -1,13 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { serialize } from 'pg-protocol';
-import { qualifiedName, schemaDdl } from '../catalog/ddl.js';
+import { qualifiedName } from '../catalog/ddl.js';
 import type { RelationDeclaration } from '../catalog/declarations.js';
 import type { Source } from '../catalog/source.js';
 import { Engine, type EngineSite } from './engine/engine.js';
 import { Image } from './engine/image.js';
 import type { FederationOptions } from './federation.js';
-import { byName, installRelation, installTables, installView, needsInstalling, relationName } from './install.js';
+import {
+  byName,
+  installRelation,
+  installSchemasAndUsers,
+  installTables,
+  installView,
+  needsInstalling,
+  relationName,
+} from './install.js';
 import type { StoreTable } from './plan/plan-tree.js';
 import { Snapshot, type Unreadable } from './snapshot.js';
 
@@ -24,6 +31,7 @@ function columnCount(tables: readonly StoreTable[]): number {
 export class LiveCatalog {
   private snapshot: Snapshot | undefined;
   private refreshing: Promise<unknown> = Promise.resolve();
+  private roles: ReadonlyMap<string, number> | undefined;
   private shownRelations: ReadonlySet<RelationDeclaration> = new Set();
   private readonly images = new Set<Image>();
   private readonly closing = new AbortController();
@@ -114,14 +122,13 @@ export class LiveCatalog {
   }
 
   private async install(engine: Engine, installed: readonly StoreTable[], findings: Findings): Promise<Snapshot> {
-    const { connectors, views: declared, relations, workers } = this.options;
-    if (!this.snapshot) {
-      const { error } = await engine.setUp(
-        serialize.query(connectors.map(({ schema }) => schemaDdl(schema)).join(';')),
-      );
-      if (error) throw error;
-    }
-    const { tables, failures } = await installTables(engine, installed, findings.sources);
+    const { connectors, views: declared, relations, users, workers } = this.options;
+    this.roles ??= await installSchemasAndUsers(
+      engine,
+      connectors.map(({ schema }) => schema),
+      users,
+    );
+    const { tables, failures } = await installTables(engine, installed, findings.sources, users);
     const unreadable = [...findings.unreadable, ...failures];
     const views = [...(this.snapshot?.views ?? [])];
     const declare = async (name: string, create: () => Promise<void>): Promise<boolean> => {
@@ -144,8 +151,9 @@ export class LiveCatalog {
     }
     const fed = tables.map(({ device, oid, source }) => ({ device, oid, estimatedRows: source.table.estimatedRows }));
     const directory = join(this.site.scratch, `image-${randomUUID()}`);
-    await engine.seal({ tables: fed, saveImageAs: directory });
-    const image = new Image(directory, engine, this.site, fed, workers);
+    const contents = { tables: fed, roles: this.roles };
+    await engine.seal({ ...contents, saveImageAs: directory });
+    const image = new Image(directory, engine, this.site, contents, workers);
     this.images.add(image);
     this.shownRelations = shown;
     return new Snapshot(image, tables, unreadable, views);

@@ -1,3 +1,4 @@
+import type { Limits, Role } from '../catalog/access.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
 
 /** The settings of a connection that pgspan itself acts on. Postgres stores them; this file reads them. */
@@ -7,17 +8,30 @@ export interface Settings {
   readonly consistentRead: boolean;
   readonly pageSize: number | undefined;
   readonly batchSize: number | undefined;
+  readonly limits: Limits;
   readonly statementTimeoutMs: number;
   readonly timeZone: string;
   /** Whether Postgres prints every value exactly and in a form that pgspan reads. */
   readonly printsCanonically: boolean;
 }
 
+export const limitSettings = {
+  records: 'pgspan.max_records',
+  readUnits: 'pgspan.max_read_units',
+  seconds: 'pgspan.max_seconds',
+  diskMegabytes: 'pgspan.max_disk_mb',
+} as const satisfies Record<keyof Limits, string>;
+
+const limitKinds = Object.keys(limitSettings) as (keyof Limits)[];
+const unlimited = 'unlimited';
+
+/** An empty limit is the role's. */
 export const defaultSettings: Readonly<Record<string, string>> = {
   'pgspan.pushdown': 'on',
   'pgspan.consistent_read': 'off',
   'pgspan.page_size': '0',
   'pgspan.batch_size': '0',
+  ...Object.fromEntries(Object.values(limitSettings).map((name) => [name, ''])),
 };
 
 /** Those that Postgres reports to a client whenever they change. */
@@ -57,7 +71,36 @@ export function checkSettingName(name: string): void {
   throw new SqlError(SqlState.undefinedObject, `unrecognized configuration parameter "${name}"`, { hint });
 }
 
-export function readSettings(values: Readonly<Record<string, string>>): Settings {
+function limitText(limit: number): string {
+  return limit === Infinity ? unlimited : String(limit);
+}
+
+/** The settings that a connection of the role starts with. */
+export function roleSettings({ limits }: Role): [string, string][] {
+  return limitKinds.map((kind) => [limitSettings[kind], limitText(limits[kind])]);
+}
+
+export function howToRaise(kind: keyof Limits, { name, ceilings }: Role): string {
+  const command = `Raise the limit with SET ${limitSettings[kind]}`;
+  if (ceilings[kind] === Infinity) return `${command}, or under limits in the configuration.`;
+  return `${command}, up to ${ceilings[kind]}. For more, raise roles.${name}.ceilings in the configuration.`;
+}
+
+function readLimit(kind: keyof Limits, text: string, role: Role): number {
+  const name = limitSettings[kind];
+  if (text === '') return role.limits[kind];
+  const limit = text.toLowerCase() === unlimited ? Infinity : Number(text);
+  if (!(limit > 0)) throw invalid(name, text, `Give a number above 0, or ${unlimited}.`);
+  if (limit <= role.ceilings[kind]) return limit;
+  const hint = `Raise roles.${role.name}.ceilings in the configuration.`;
+  throw new SqlError(
+    SqlState.insufficientPrivilege,
+    `the role "${role.name}" may set ${name} to ${role.ceilings[kind]} at most`,
+    { hint },
+  );
+}
+
+export function readSettings(values: Readonly<Record<string, string>>, role: Role): Settings {
   const text = (name: string): string => values[name] ?? '';
   const flag = (name: string): boolean => {
     if (/^(on|true|yes|t|y|1)$/i.test(text(name))) return true;
@@ -69,6 +112,7 @@ export function readSettings(values: Readonly<Record<string, string>>): Settings
       throw invalid(name, text(name), "Give a whole number, or 0 for the store's best size.");
     return Number(text(name)) || undefined;
   };
+  const limit = (kind: keyof Limits): number => readLimit(kind, text(limitSettings[kind]), role);
   // SQL_ASCII converts nothing, and is what psql asks for in the C locale.
   if (!['UTF8', 'UNICODE', 'SQL_ASCII'].includes(text('client_encoding'))) {
     throw invalid('client_encoding', text('client_encoding'), 'pgspan speaks UTF8 only.');
@@ -78,6 +122,12 @@ export function readSettings(values: Readonly<Record<string, string>>): Settings
     consistentRead: flag('pgspan.consistent_read'),
     pageSize: size('pgspan.page_size'),
     batchSize: size('pgspan.batch_size'),
+    limits: {
+      records: limit('records'),
+      readUnits: limit('readUnits'),
+      seconds: limit('seconds'),
+      diskMegabytes: limit('diskMegabytes'),
+    },
     statementTimeoutMs: Number(text('statement_timeout')),
     timeZone: text('TimeZone'),
     printsCanonically:

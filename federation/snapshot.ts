@@ -1,5 +1,7 @@
 import { LRUCache } from 'lru-cache';
+import type { Role } from '../catalog/access.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
+import { grantedColumns } from '../catalog/grants.js';
 import { extraColumn } from '../catalog/table.js';
 import type { Image } from './engine/image.js';
 import type { StoreTable } from './plan/plan-tree.js';
@@ -56,8 +58,9 @@ export class Snapshot {
   }
 
   /** Adds to one of Postgres's errors what only pgspan knows about its cause. */
-  clarify(error: unknown): unknown {
-    if (!(error instanceof SqlError) || error.fields.routine === undefined) return error;
+  clarify(error: unknown, role: Role): unknown {
+    if (!(error instanceof SqlError)) return error;
+    if (error.fields.routine === undefined) return this.redact(error, role);
     const { code, message, fields } = error;
     const hinting = (hint: string): SqlError =>
       new SqlError(code, message, { ...fields, hint: [fields.hint, hint].join(' ').trim() });
@@ -70,7 +73,9 @@ export class Snapshot {
       code === SqlState.insufficientPrivilege &&
       /^(permission denied for|must be owner of) (table|schema|view|database)/.test(message)
     ) {
-      return hinting('pgspan is read-only. Only temporary tables can be created and changed.');
+      return hinting(
+        `pgspan is read-only but for temporary tables, and the role "${role.name}" reads only what its grants name.`,
+      );
     }
     if (message.startsWith('tablesample method ')) {
       return new SqlError(SqlState.featureNotSupported, 'pgspan does not support TABLESAMPLE', {
@@ -87,6 +92,21 @@ export class Snapshot {
     return meant.table !== undefined || missing.includes('.')
       ? meant.error
       : hinting(`The schema ${meant.schema} could not be listed: ${meant.error.message}`);
+  }
+
+  /** An error about a record gives its key, which a grant of some columns may not include. */
+  private redact(error: SqlError, role: Role): SqlError {
+    const { schema, table: name, column } = error.fields;
+    const table = this.tables
+      .map(({ source }) => source.table)
+      .find((other) => other.schema === schema && other.name === name);
+    if (!table || grantedColumns(role, table) === 'all') return error;
+    const hint = 'A role that may read the whole table is told which record it is, and the remedy.';
+    return new SqlError(
+      error.code,
+      `a record of ${schema}.${name} has a value that does not fit the column "${column}"`,
+      { hint },
+    );
   }
 }
 

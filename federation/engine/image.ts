@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { Engine, type EngineSite } from './engine.js';
-import type { FedTable } from './messages.js';
+import type { Seal } from './messages.js';
 import { Pool } from './pool.js';
 
 /** A data directory with one catalog in it, and the workers that are copies of it. Copies agree on all object ids. */
@@ -14,12 +14,12 @@ export class Image {
     readonly directory: string,
     first: Engine,
     site: EngineSite,
-    tables: readonly FedTable[],
+    contents: Pick<Seal, 'tables' | 'roles'>,
     workers: number,
   ) {
     const startEngine = async (): Promise<Engine> => {
       const engine = await Engine.start(site, directory);
-      await engine.seal({ tables, saveImageAs: undefined });
+      await engine.seal({ ...contents, saveImageAs: undefined });
       return engine;
     };
     this.pool = new Pool(first, startEngine, workers);

@@ -22,16 +22,25 @@ export interface FedTable {
   readonly estimatedRows: number;
 }
 
-/** Ends the set-up: from here on the worker is not a superuser. */
+/** Ends the set-up. Every exchange of a connection from here on names its `client`. */
 export interface Seal {
   readonly kind: 'seal';
   readonly tables: readonly FedTable[];
+  /** The object id of each user's role. */
+  readonly roles: ReadonlyMap<string, number>;
   readonly saveImageAs: string | undefined;
+}
+
+export interface Client {
+  readonly user: string;
+  readonly processId: number;
+  readonly diskMegabytes: number;
 }
 
 /** One visit to Postgres. Each of its byte strings is frontend messages that end in ReadyForQuery. */
 export interface Exchange {
   readonly kind: 'exchange';
+  readonly client?: Client | undefined;
   /** Runs first, unheard, with the clock held at `clock`: that is what `now()` says in a transaction begun here. */
   readonly prelude?: Uint8Array | undefined;
   readonly clock?: number | undefined;
@@ -85,6 +94,7 @@ export interface Outcome {
   readonly output: Uint8Array;
   /** The first ErrorResponse. */
   readonly error: Uint8Array | undefined;
+  readonly memoryBytes: number;
   readonly inPrelude: boolean;
   readonly suspended: boolean;
   readonly plan: string | undefined;

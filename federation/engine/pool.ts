@@ -33,6 +33,14 @@ export class Pool {
     this.offer(first);
   }
 
+  get load(): { workers: number; busyWorkers: number; waitingStatements: number } {
+    return {
+      workers: this.idle.length + this.leased.size,
+      busyWorkers: this.leased.size,
+      waitingStatements: this.waiters.size,
+    };
+  }
+
   async acquire(signal: AbortSignal): Promise<Engine> {
     signal.throwIfAborted();
     for (let entry = this.idle.pop(); entry; entry = this.idle.pop()) {

@@ -2,9 +2,10 @@ import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { serialize } from 'pg-protocol';
+import { quoteName } from '../../catalog/ddl.js';
 import type { BootOptions } from './messages.js';
 import { shareMemoryInThisThread } from './shared-memory.js';
-import { clientRole, databaseName, serverSettings, templateArchive } from './template.js';
+import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
 
 /** All that reaches under PGlite's public interface is here and in shared-memory.ts. It holds for the pinned version only. */
 
@@ -37,6 +38,7 @@ interface Internals {
   _PostgresMainLongJmp(): void;
   _PostgresSendReadyForQueryIfNecessary(): void;
   _SetUserIdAndSecContext(role: number, context: number): void;
+  _SetConfigOption(name: Pointer, value: Pointer, context: number, source: number): void;
   _GetConfigOption(name: Pointer, missingOk: number, restricted: number): Pointer;
   _standard_planner(query: Pointer, sql: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer;
   _nodeToString(node: Pointer): Pointer;
@@ -79,6 +81,8 @@ export interface RelationAccess {
 }
 
 const errorLevel = 21;
+const superuserContext = 5;
+const overrideSource = 10;
 const longJumpStatus = 100;
 const ioErrno = 29;
 /** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
@@ -155,9 +159,38 @@ export class Postgres {
     }
   }
 
-  becomeClient(): void {
-    this.run(serialize.query(`SET SESSION AUTHORIZATION ${clientRole.name}`), () => {});
-    this.lockedRole = clientRole.oid;
+  /** Ends any transaction, and goes on as this role with no way back for SQL. */
+  become(role: { readonly name: string; readonly oid: number }): void {
+    if (role.oid === this.lockedRole) return;
+    const quietly = (sql: string): void => this.run(serialize.query(sql), () => {});
+    quietly('ROLLBACK');
+    this.lockedRole = undefined;
+    this.wasm._SetUserIdAndSecContext(superuserOid, 0);
+    // What the last role set, a read-only default for one, must not get in the way.
+    quietly('RESET ALL');
+    quietly(`SET SESSION AUTHORIZATION ${quoteName(role.name)}`);
+    this.lockedRole = role.oid;
+    if (this.setting('session_authorization') !== role.name) throw new Error('the role could not be changed');
+  }
+
+  /** Sets what RESET goes back to as well, with a superuser's rights. The value must be valid. */
+  overrideSetting(name: string, value: string): void {
+    const { wasm } = this;
+    const stack = wasm.stackSave();
+    wasm._SetConfigOption(
+      wasm.stringToUTF8OnStack(name),
+      wasm.stringToUTF8OnStack(value),
+      superuserContext,
+      overrideSource,
+    );
+    wasm.stackRestore(stack);
+  }
+
+  get memoryBytes(): number {
+    return this.wasm.HEAPU8.length;
+  }
+
+  static disableTimers(): void {
     // Postgres's timeouts could fire only between exchanges, by when it may be serving another connection.
     Object.assign(globalThis, { setTimeout: () => undefined });
   }

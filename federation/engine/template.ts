@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { defaultSettings } from '../settings.js';
+import { type ReportName, reportNames, reports } from './reports.js';
 
 /** The database that every worker starts from. The build makes it, because initdb takes seconds. */
 
@@ -11,11 +12,12 @@ export const templateArchive = join(folder, 'template.tar.gz');
 export const builtinsFile = join(folder, 'builtins.json');
 
 export const databaseName = 'pgspan';
-export const clientRole = { name: 'pgspan', oid: 16384 } as const;
+export const superuserOid = 10;
+/** Not among the settings that pgspan documents: it is what pg_backend_pid() returns. */
+export const processIdSetting = 'pgspan_connection.pid';
 
-/** Clients have no USAGE on it, which keeps the feeds out of information_schema. */
-export const feedSchema = 'pgspan_feeds';
-export const refreshDevice = 0;
+/** Tools hide schemas named pg_*, and information_schema leaves out those on which a client has no USAGE. */
+export const feedSchema = 'pg_span_feeds';
 
 export function devicePath(device: number): string {
   return `/dev/feed${device}`;
@@ -40,16 +42,25 @@ export const serverSettings: Readonly<Record<string, string>> = {
   min_wal_size: '2MB',
 };
 
+function reportDdl(name: ReportName, device: number): string {
+  const columns = Object.entries(reports[name]).map((column) => column.join(' '));
+  return `CREATE FOREIGN TABLE ${feedSchema}.${name} (${columns}, filler text) SERVER pgspan OPTIONS (filename '${devicePath(device)}');`;
+}
+
+function viewDdl(name: ReportName): string {
+  return `CREATE VIEW pgspan.${name} AS SELECT ${Object.keys(reports[name])} FROM ${feedSchema}.${name};
+    GRANT SELECT ON pgspan.${name} TO PUBLIC;`;
+}
+
 export const templateSql = `
-  CREATE ROLE ${clientRole.name} LOGIN;
   CREATE SCHEMA pgspan;
   GRANT USAGE ON SCHEMA pgspan TO PUBLIC;
   CREATE SCHEMA ${feedSchema};
   CREATE EXTENSION file_fdw SCHEMA ${feedSchema};
   CREATE SERVER pgspan FOREIGN DATA WRAPPER file_fdw;
 
-  CREATE FOREIGN TABLE ${feedSchema}.refresh (report text, filler text)
-    SERVER pgspan OPTIONS (filename '${devicePath(refreshDevice)}');
+  ${reportNames.map(reportDdl).join('\n')}
+  ${(['activity', 'statements'] as const).map(viewDdl).join('\n')}
   CREATE FUNCTION pgspan.refresh() RETURNS text LANGUAGE sql SECURITY DEFINER
     RETURN (SELECT report FROM ${feedSchema}.refresh);
   COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
@@ -65,6 +76,10 @@ export const templateSql = `
       EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
     END LOOP;
   END $$;
+
+  UPDATE pg_proc SET proname = 'pg_worker_pid' WHERE proname = 'pg_backend_pid';
+  CREATE FUNCTION pg_catalog.pg_backend_pid() RETURNS integer LANGUAGE sql STABLE
+    RETURN current_setting('${processIdSetting}')::integer;
 
   -- The built-in sleep cannot be cancelled here.
   UPDATE pg_proc SET proname = 'pg_nap' WHERE proname = 'pg_sleep';

@@ -4,6 +4,7 @@ import { serialize } from 'pg-protocol';
 import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,
+  type Client,
   type Exchange,
   type FeedReply,
   type FeedRequest,
@@ -14,8 +15,9 @@ import {
 } from './messages.js';
 import { OutputFilter } from './output-filter.js';
 import { Postgres } from './postgres.js';
+import { reportNames } from './reports.js';
 import { StatementHooks } from './statement-hooks.js';
-import { devicePath, refreshDevice } from './template.js';
+import { devicePath, processIdSetting } from './template.js';
 
 /** A worker thread: one Postgres, which blocks whenever it waits for a feed or for a slow client. */
 
@@ -33,6 +35,7 @@ const unheard = new OutputFilter();
 const feeds = new FeedDevices(fetchFeed);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
+let roles: Seal['roles'] = new Map();
 
 function send(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
   port.postMessage(message, transfer);
@@ -60,10 +63,20 @@ function runUnheard(messages: Uint8Array | undefined): Uint8Array | undefined {
   return unheard.error;
 }
 
+function serve({ user, processId, diskMegabytes }: Client): void {
+  const oid = roles.get(user);
+  if (oid === undefined) throw new Error(`there is no role for the user ${user}`);
+  postgres.become({ name: user, oid });
+  postgres.overrideSetting(processIdSetting, String(processId));
+  const kilobytes = Math.ceil(diskMegabytes * 1024);
+  postgres.overrideSetting('temp_file_limit', String(kilobytes < 2 ** 31 ? kilobytes : -1));
+}
+
 function exchange(request: Exchange): Outcome {
   const { statement } = request;
   output.reset();
   hooks.expect(undefined);
+  if (request.client) serve(request.client);
   feeds.beginExchange(request.scope, statement?.kind === 'feed' ? statement.feeds : []);
   Postgres.atInstant(request.clock ?? Date.now(), () => {
     output.error = runUnheard(request.prelude);
@@ -82,6 +95,7 @@ function exchange(request: Exchange): Outcome {
     output: output.take(),
     error: lateError ?? output.error,
     inPrelude,
+    memoryBytes: postgres.memoryBytes,
     suspended: output.suspended,
     plan: hooks.capturedPlan,
     openScopes: feeds.openScopes(),
@@ -89,18 +103,20 @@ function exchange(request: Exchange): Outcome {
   };
 }
 
-function seal({ tables, saveImageAs }: Seal): void {
+function seal(sealed: Seal): void {
+  const { tables, saveImageAs } = sealed;
   if (saveImageAs !== undefined) {
     runUnheard(serialize.query('CHECKPOINT'));
     cpSync(options.directory, saveImageAs, { recursive: true });
   }
-  postgres.addDevice(devicePath(refreshDevice), refreshDevice, feeds.device(refreshDevice, 1));
+  for (const device of reportNames.keys()) postgres.addDevice(devicePath(device), device, feeds.device(device, 1));
   for (const { device, oid, estimatedRows } of tables) {
     postgres.addDevice(devicePath(device), device, feeds.device(device, estimatedRows));
     storeTables.add(oid);
   }
   postgres.installHooks(hooks);
-  postgres.becomeClient();
+  roles = sealed.roles;
+  Postgres.disableTimers();
 }
 
 port.on('message', (command: Exchange | Seal) => {

@@ -2,7 +2,7 @@ import type { Page } from '../../catalog/source.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { type RowEncoder, rowEncoder } from './copy-text.js';
-import { Spool } from './spool.js';
+import type { Spool } from './spool.js';
 
 const chunkBytes = 1024 * 1024;
 
@@ -14,19 +14,17 @@ export class Feed {
   demand: (() => Promise<void>) | undefined;
   /** Told how far Postgres has read. */
   onProgress: ((position: number) => void) | undefined;
-  private readonly spool: Spool;
   private readonly ids = new Set<string>();
 
   constructor(
     readonly table: StoreTable,
     columns: readonly string[],
-    folder: string,
+    private readonly spool: Spool,
   ) {
     this.encode = rowEncoder(
       table.source.table.columns.map(({ name }) => name),
       columns,
     );
-    this.spool = new Spool(folder);
   }
 
   get bytes(): number {

@@ -11,6 +11,7 @@ export interface KeyedReadHost {
   readonly tally: Tally;
   readonly consistentRead: boolean;
   readonly batchSize: number | undefined;
+  readonly mayReadAll: boolean;
   /** Reads all that the keys could have reached, in place of what they did. */
   readAll(reason: string): Promise<void>;
   /** Stops the statement's other reads, which would otherwise run on until someone waits for this one. */
@@ -74,7 +75,10 @@ export class KeyedRead {
 
   private dispatch(): void {
     if (this.waiting.length === 0) return;
-    if (this.seen.size > mostKeys || this.expectedCost() > this.option.instead.cost * switchAtCost) {
+    if (
+      this.seen.size > mostKeys ||
+      (this.host.mayReadAll && this.expectedCost() > this.option.instead.cost * switchAtCost)
+    ) {
       this.giveUp(`${this.seen.size} keys made it cheaper`);
     }
     const { batchSize, concurrency } = this.option.access;
@@ -99,7 +103,7 @@ export class KeyedRead {
     const fetch = this.host.lookup
       .fetch(batch)
       .catch((error: unknown) => {
-        if (!isDenial(error)) throw error;
+        if (!isDenial(error) || !this.host.mayReadAll) throw error;
         if (!this.wholeRead) this.host.notice(error);
         this.giveUp('reading by key is not permitted');
       })

@@ -1,4 +1,5 @@
 import { isDenial } from '../../catalog/errors.js';
+import { readableColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
 import { printedValues, type Values } from '../plan/constants.js';
@@ -13,6 +14,7 @@ import { type ReadPlan, spellOut } from '../plan/read-plan.js';
 import { filterOf, type Reference, referencesOf, wholeTables } from '../plan/references.js';
 import { summaries } from '../plan/summaries.js';
 import { valueType } from '../plan/types.js';
+import { admit, noRecords } from './admission.js';
 import { Reading, type ReadReport } from './reading.js';
 import type { Run } from './run.js';
 import { Tally } from './tally.js';
@@ -52,7 +54,7 @@ async function countMatches(references: readonly Reference[], run: Run): Promise
     const filter = filterOf(conditions).filter(({ kind }) => kind !== 'opaque');
     if (!scan || !source.countRows || filter.length === 0) return [];
     // Without the count the plan is only less well informed.
-    return source.countRows(filter, run.context()).then(
+    return source.countRows(filter, run.context(noRecords)).then(
       (count) => [[scan, count] as const],
       () => [],
     );
@@ -62,8 +64,14 @@ async function countMatches(references: readonly Reference[], run: Run): Promise
 
 async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Promise<Option[]> {
   const { printsCanonically, timeZone, pushdown, consistentRead } = run.host.settings;
-  if (!pushdown)
-    return chooseReads(wholeTables(tree), [], { tree, consistentRead, stops: [], summaries: [], counts: new Map() });
+  if (!pushdown) {
+    const readable = (reference: Reference): Reference => ({
+      ...reference,
+      columns: readableColumns(run.host.role, reference.table.source.table),
+    });
+    const whole = wholeTables(tree).map((references) => references.map(readable));
+    return chooseReads(whole, [], { tree, consistentRead, stops: [], summaries: [], counts: new Map() });
+  }
   const references = await evaluatedReferences(tree, run);
   const everyRoute = keyRoutes(tree);
   // Keys that Postgres works out come back as text, which such settings can round.
@@ -85,7 +93,7 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Prom
 
 /** Resolves to false if the store cannot answer exactly. */
 async function fillSummary(
-  { reference: { table }, request }: SummaryOption,
+  { reference: { table }, request, access }: SummaryOption,
   run: Run,
   report: { tally: Tally; rows: number },
 ): Promise<boolean> {
@@ -101,7 +109,7 @@ async function fillSummary(
       rows: inhabited.map((row) => [...row.slice(0, groups.length), JSON.stringify(row.slice(groups.length))]),
     });
   });
-  const summarized = table.source.summarize(request, run.context(report.tally), sink);
+  const summarized = table.source.summarize(request, run.context(access, report.tally), sink);
   if (!(await summarized.catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error))))) return false;
   report.rows = run.usePlanned(feed).rows;
   return true;
@@ -141,6 +149,7 @@ export async function prepareFeeds(
   const tried = options
     .filter((option) => option.kind === 'summary')
     .map((option) => ({ option, keysFrom: [], tally: new Tally(), rows: 0 }));
+  await Promise.all(tried.map(({ option }) => admit(option, false, run)));
   const exact = await Promise.all(tried.map((report) => fillSummary(report.option, run, report)));
   const made = tried.filter((_, index) => exact[index]);
   if (tried.length > 0) {
@@ -153,6 +162,10 @@ export async function prepareFeeds(
   }
 
   const plan = spellOut(options, tree, made.length > 0);
+  // A streamed read that a cursor, a LIMIT or an EXISTS may cut short is stopped when it has spent its budget.
+  const mayStop =
+    fetchSize !== undefined || tree.steps.some(({ node, subplans }) => node.tag === 'LIMIT' || subplans.length > 0);
+  await Promise.all(plan.reads.map(({ option, streamed }) => admit(option, streamed && mayStop, run)));
   for (const { reference } of options) run.plannedFeed(reference.table, reference.columns);
   // A table that the plan scans but no row can match gets an empty feed.
   for (const { table } of tree.scans) run.plannedFeed(table, []);

@@ -1,5 +1,5 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
-import type { Page, Reader, ReadRequest } from '../../catalog/source.js';
+import type { Access, Page, Reader, ReadRequest } from '../../catalog/source.js';
 import type { Option } from '../plan/options.js';
 import type { Read } from '../plan/read-plan.js';
 import { Beginning } from './beginning.js';
@@ -75,16 +75,19 @@ export class Reading implements ReadReport {
   };
 
   /** If the store does not permit the keyed read that the conditions lead to, it reads the whole table. */
-  private openReader(request: ReadRequest): Pick<Reader, 'advance'> {
+  private openReader({ request, access }: { request: ReadRequest; access: Access }): Pick<Reader, 'advance'> {
     const { run } = this;
     const { source } = this.option.reference.table;
-    const open = (wanted: ReadRequest): Reader => run.own(source.read(wanted, run.context(this.tally), this.deliver));
-    const reader = open(request);
+    const open = (wanted: ReadRequest, way: Access): Reader =>
+      run.own(source.read(wanted, run.context(way, this.tally), this.deliver));
+    const reader = open(request, access);
     const rowsBefore = this.rows;
     const readWhole = async (error: unknown): Promise<boolean> => {
       if (!isDenial(error) || request.filter.length === 0 || this.rows > rowsBefore) throw error;
-      const { columns, identify } = request;
-      await open({ columns, identify, filter: [], order: [] })
+      const whole = { columns: request.columns, identify: request.identify, filter: [], order: [] };
+      const plan = source.planRead(whole, run.host.settings.consistentRead);
+      if (run.budget.objection(source.table, plan)) throw error;
+      await open(whole, plan)
         .advance(Number.POSITIVE_INFINITY)
         .catch((cause: unknown) => Promise.reject(isDenial(cause) ? error : cause));
       this.remark = 'read whole, because reading by key is not permitted';
@@ -102,7 +105,7 @@ export class Reading implements ReadReport {
   private async readDirectly(unfinished: readonly Reading[]): Promise<void> {
     const { option, fetchSize } = this;
     if (option.kind !== 'all' && option.kind !== 'beginning') throw new Error(`a ${option.kind} is not read directly`);
-    const reader = this.openReader(option.request);
+    const reader = this.openReader(option);
     if (this.read.streamed)
       return streamInto(this.feed, reader, fetchSize ?? firstStreamedRows, fetchSize === undefined);
     if (option.kind === 'all') return void (await reader.advance(Number.POSITIVE_INFINITY));
@@ -119,18 +122,21 @@ export class Reading implements ReadReport {
   private connectKeys(option: Option & { readonly kind: 'lookup' }): void {
     const { run, tally } = this;
     const { source } = option.reference.table;
+    const objection = run.budget.objection(source.table, option.instead.access);
     const target = new KeyedRead(option, {
-      lookup: run.own(source.lookUp(option.request, run.context(tally), this.deliver)),
+      lookup: run.own(source.lookUp(option.request, run.context(option.access, tally), this.deliver)),
       tally,
-      batchSize: run.host.settings.batchSize,
+      batchSize: run.batchSize,
       fail: run.fail,
+      mayReadAll: objection === undefined,
       consistentRead: run.host.settings.consistentRead,
       notice: (cause) => this.noticeDenial(cause),
       readAll: async (reason) => {
+        if (objection) throw objection;
         this.remark = `read without keys, because ${reason}`;
         // A shared feed tells records apart, so it can keep what it has.
         if (!option.reference.shared) this.feed.clear();
-        await this.openReader(option.instead.request).advance(Number.POSITIVE_INFINITY);
+        await this.openReader(option.instead).advance(Number.POSITIVE_INFINITY);
       },
     });
     this.keyed = target;

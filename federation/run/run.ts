@@ -1,17 +1,24 @@
 import { setMaxListeners } from 'node:events';
+import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
-import type { Page, ReadContext, Reader, ReadRequest } from '../../catalog/source.js';
+import { readableColumns } from '../../catalog/grants.js';
+import type { Access, Page, ReadContext, Reader, ReadRequest } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 import type { FeedChunk, FeedOffer, FeedRequest } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import type { Settings } from '../settings.js';
+import { Budget } from './budget.js';
 import { Feed } from './feed.js';
+import type { HourlyUse } from './hourly-use.js';
+import { Spool } from './spool.js';
 import { streamInto } from './stream.js';
 import { Tally } from './tally.js';
 
 /** What the reads of a statement need from the connection that runs it. */
 export interface RunHost {
   readonly settings: Settings;
+  readonly role: Role;
+  readonly hour: HourlyUse;
   readonly scratch: string;
   table(device: number): StoreTable;
   /** Runs a plan that pgspan put together. */
@@ -24,10 +31,15 @@ export const firstStreamedRows = 2000;
 
 let lastId = 0;
 
+function least(one: number | undefined, other: number | undefined): number | undefined {
+  return one === undefined ? other : Math.min(one, other ?? one);
+}
+
 /** The feeds of one statement, and all that is open on their account. It lasts as long as the statement's cursor. */
 export class Run {
   readonly id = ++lastId;
   readonly total = new Tally();
+  readonly budget: Budget;
   private readonly planned = new Map<number, Feed>();
   private readonly whole = new Map<number, Promise<Feed>>();
   private readonly feeds: Feed[] = [];
@@ -35,6 +47,7 @@ export class Run {
   private readonly stopping = new AbortController();
 
   constructor(readonly host: RunHost) {
+    this.budget = new Budget(host.settings.limits, host.role, host.hour, this.total);
     // Each request in flight listens.
     setMaxListeners(0, this.signal);
   }
@@ -52,17 +65,24 @@ export class Run {
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
-  context(tally?: Tally): ReadContext {
+  context(access: Pick<Access, 'records' | 'readUnits'>, tally?: Tally): ReadContext {
+    const { budget } = this;
     const { consistentRead, pageSize } = this.host.settings;
     return {
       signal: this.signal,
       consistentRead,
-      pageSize,
+      pageSize: least(pageSize, budget.pageSize(access)),
+      turn: (send) => budget.turn(send),
       meter: (usage) => {
         tally?.add(usage);
         this.total.add(usage);
+        budget.charge(usage);
       },
     };
+  }
+
+  get batchSize(): number | undefined {
+    return least(this.host.settings.batchSize, this.budget.batchSize);
   }
 
   /** Has it closed with the run. */
@@ -88,7 +108,7 @@ export class Run {
   }
 
   newFeed(table: StoreTable, columns: readonly string[]): Feed {
-    const feed = new Feed(table, columns, this.host.scratch);
+    const feed = new Feed(table, columns, new Spool(this.host.scratch, (bytes) => this.budget.chargeDisk(bytes)));
     this.feeds.push(feed);
     return feed;
   }
@@ -108,13 +128,16 @@ export class Run {
   private wholeFeed(device: number): Promise<Feed> {
     const start = async (): Promise<Feed> => {
       const table = this.host.table(device);
-      const columns = table.source.table.columns.map(({ name }) => name);
+      const columns = readableColumns(this.host.role, table.source.table);
       const request: ReadRequest = { columns, filter: [], identify: false, order: [] };
+      const access = table.source.planRead(request, this.host.settings.consistentRead);
+      const objection = this.budget.scanObjection(table.source.table);
+      if (objection) throw objection;
       const feed = this.newFeed(table, columns);
       const reader = this.own(
         table.source.read(
           request,
-          this.context(),
+          this.context(access),
           this.sink((page) => feed.add(page)),
         ),
       );

@@ -11,7 +11,11 @@ export class Spool {
   private chunks: Buffer[] = [];
   private file: number | undefined;
 
-  constructor(private readonly folder: string) {}
+  constructor(
+    private readonly folder: string,
+    /** Told before the file grows. It may throw. */
+    private readonly onGrowth: (bytes: number) => void,
+  ) {}
 
   get inMemory(): boolean {
     return this.file === undefined;
@@ -40,6 +44,8 @@ export class Spool {
 
   private spill(): void {
     const chunks = this.chunks.splice(0);
+    const bytes = chunks.reduce((sum, { length }) => sum + length, 0);
+    this.onGrowth(bytes);
     try {
       if (this.file === undefined) {
         const path = join(this.folder, `spool-${randomUUID()}`);
@@ -47,8 +53,7 @@ export class Spool {
         // Without a name, the file cannot outlive the process.
         unlinkSync(path);
       }
-      const written = writevSync(this.file, chunks);
-      if (written < chunks.reduce((sum, { length }) => sum + length, 0)) throw new Error('the disk is full');
+      if (writevSync(this.file, chunks) < bytes) throw new Error('the disk is full');
     } catch (cause) {
       const hint = 'Free some space in the temporary folder, or set TMPDIR to a larger one.';
       throw new SqlError(SqlState.diskFull, `could not keep rows on disk: ${(cause as Error).message}`, { hint });

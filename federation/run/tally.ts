@@ -2,6 +2,11 @@ import type { Usage } from '../../catalog/source.js';
 
 const keptRequests = 20;
 
+/** At DynamoDB's on-demand price in us-east-1. */
+export function dollarsFor(readUnits: number): number {
+  return Number((readUnits * 0.125e-6).toPrecision(6));
+}
+
 /** What some reading has cost so far. */
 export class Tally {
   requests = 0;

@@ -2,14 +2,14 @@ import pLimit from 'p-limit';
 import { SqlError } from '../../catalog/errors.js';
 import type { Engine } from '../engine/engine.js';
 import type { FeedChunk, FeedRequest, PlannedStatement } from '../engine/messages.js';
+import { reportNames } from '../engine/reports.js';
 import type { Result } from '../engine/running-exchange.js';
-import { refreshDevice } from '../engine/template.js';
 import { queries } from '../engine/wire.js';
-import { rowEncoder } from '../run/copy-text.js';
 import type { Run } from '../run/run.js';
 import { watchedSettings } from '../settings.js';
 import type { Snapshot } from '../snapshot.js';
-import type { Shared } from './context.js';
+import type { Identity, Shared } from './context.js';
+import { reportFeed } from './own-reports.js';
 import type { SessionState } from './session-state.js';
 
 export interface Visit {
@@ -31,6 +31,8 @@ export interface Visit {
 }
 
 const unknownState = '?';
+/** WebAssembly never gives memory back, so a worker that has grown this large is replaced. */
+const mostMemoryBytes = 512 * 1024 * 1024;
 const savepoint = '"pgspan attempt"';
 const release = queries([`RELEASE ${savepoint}`]);
 const undo = queries([`ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`]);
@@ -56,6 +58,7 @@ export class Backend {
 
   constructor(
     private readonly shared: Shared,
+    readonly identity: Identity,
     public state: SessionState,
   ) {
     this.snapshot = shared.catalog.current;
@@ -130,7 +133,7 @@ export class Backend {
           engine.sessionState = result.inPrelude || visit.keeps ? unknownState : engine.sessionState;
         if (kept || (!result.error && result.plan === undefined && visit.keeps?.(result)))
           this.closeCursors(result.openScopes);
-        else this.letGo(false);
+        else this.letGo(result.memoryBytes > mostMemoryBytes);
         return result;
       } catch (error) {
         const lostState = this.irreplaceable;
@@ -150,9 +153,15 @@ export class Backend {
     const guarded = kept && visit.tentative;
     if (guarded) prelude.push(`SAVEPOINT ${savepoint}`);
     if (visit.before) prelude.push(visit.before);
+    const { user, processId } = this.identity;
     const early: Uint8Array[] = [];
     const result = await engine.exchange(
       {
+        client: {
+          user: user.name,
+          processId,
+          diskMegabytes: (visit.run?.host.settings.limits ?? user.role.limits).diskMegabytes,
+        },
         prelude: prelude.length > 0 ? queries(prelude) : undefined,
         clock: this.startedAt,
         body: visit.body,
@@ -179,9 +188,8 @@ export class Backend {
   }
 
   private async serve(request: FeedRequest, current: Run | undefined): Promise<FeedChunk> {
-    if (request.device === refreshDevice) {
-      return { bytes: rowEncoder(['report'], ['report'])([[await this.shared.catalog.refresh()]]), next: 'end' };
-    }
+    const report = reportNames[request.device];
+    if (report) return reportFeed(report, this.identity.user, this.shared);
     const run = request.scope === current?.id ? current : this.cursors.get(request.scope);
     if (!run) throw new Error('a feed was read after its statement had ended');
     return run.serve(request);

@@ -1,13 +1,24 @@
+import type { User } from '../../catalog/access.js';
 import type { ErrorFields } from '../../catalog/errors.js';
+import type { Activity } from '../activity.js';
 import type { LiveCatalog } from '../live-catalog.js';
 import type { Builtins } from '../plan/builtins.js';
+import type { HourlyUse } from '../run/hourly-use.js';
 
 /** What all sessions have in common. */
 export interface Shared {
   readonly catalog: LiveCatalog;
+  readonly activity: Activity;
+  /** By the name of the role. */
+  readonly hours: ReadonlyMap<string, HourlyUse>;
   readonly builtins: Builtins;
   /** A private folder for temporary files. */
   readonly scratch: string;
+}
+
+export interface Identity {
+  readonly user: User;
+  readonly processId: number;
 }
 
 export interface Login {

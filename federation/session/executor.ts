@@ -1,11 +1,13 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { grantedColumns } from '../../catalog/grants.js';
 import type { FeedOffer, PlannedStatement } from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
 import { bindMessage, findMessage, type Parameters, parseRows, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
 import { readNode } from '../plan/nodes.js';
 import { buildPlanTree } from '../plan/plan-tree.js';
+import type { HourlyUse } from '../run/hourly-use.js';
 import { prepareFeeds, previewFeeds, type TreeBuilder } from '../run/prepare-feeds.js';
 import { Run } from '../run/run.js';
 import { Tally } from '../run/tally.js';
@@ -140,7 +142,11 @@ export class Executor {
         });
       }
       const totals = statement.analyze ? { tally: run.total, milliseconds: performance.now() - started } : undefined;
-      return explainLines(buildTree(tree, new Set()), reports, totals, statement).map(textRow);
+      // Requests hold keys, which a grant of some columns may not include.
+      const verbose =
+        statement.verbose &&
+        reports.every(({ option }) => grantedColumns(run.host.role, option.reference.table.source.table) === 'all');
+      return explainLines(buildTree(tree, new Set()), reports, totals, { ...statement, verbose }).map(textRow);
     });
   }
 
@@ -165,6 +171,7 @@ export class Executor {
   private async withRun<T>(signal: AbortSignal, work: (run: Run) => Promise<T>): Promise<T> {
     const { backend } = this;
     const { snapshot } = backend;
+    const { role } = backend.identity.user;
     const runPlan = async (
       plan: string,
       feeds: readonly FeedOffer[],
@@ -186,6 +193,8 @@ export class Executor {
     };
     const run: Run = new Run({
       settings: this.transaction.settings,
+      role,
+      hour: this.shared.hours.get(role.name) as HourlyUse,
       scratch: this.shared.scratch,
       table: (device) => snapshot.tableByDevice(device),
       select: async (plan, mostRows, feeds) => parseRows(await runPlan(plan, feeds, mostRows)),

@@ -42,12 +42,13 @@ export class SessionState {
   readonly key: string;
 
   constructor(
+    private readonly user: string,
     private readonly startUp: ReadonlyMap<string, string>,
     settings: ReadonlyMap<string, string> = startUp,
     readonly prepared: ReadonlyMap<string, string> = new Map(),
   ) {
     this.statements = [...settingSql(settings), ...prepared.values()];
-    this.key = this.statements.join('\0');
+    this.key = [user, ...this.statements].join('\0');
   }
 
   /** `firstTransaction` is the id that the worker's first write gets. */
@@ -59,7 +60,7 @@ export class SessionState {
     const settings = new Map(entries('setting').map(([name, value]) => [name.toLowerCase(), value]));
     const lost = [...this.startUp].filter(([name]) => !settings.get(name.toLowerCase()));
     return {
-      state: new SessionState(this.startUp, new Map([...settings, ...lost]), new Map(entries('prepared'))),
+      state: new SessionState(this.user, this.startUp, new Map([...settings, ...lost]), new Map(entries('prepared'))),
       restore: settingSql(lost),
       pinned: entries('pinned').length > 0,
       written: entries('next transaction')[0]?.[1] !== firstTransaction,

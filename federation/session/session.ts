@@ -2,12 +2,14 @@ import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { commandComplete, emptyQueryResponse } from '../engine/wire.js';
 import type { Tally } from '../run/tally.js';
-import { checkSettingName } from '../settings.js';
+import { checkSettingName, roleSettings } from '../settings.js';
 import { parseStatements, type Statement } from '../sql/statements.js';
 import { Backend } from './backend.js';
-import type { Login, Output, Shared } from './context.js';
+import type { Identity, Login, Output, Shared } from './context.js';
+import { cancelled, startDeadline } from './deadline.js';
 import { type Call, Executor } from './executor.js';
 import { type Binding, ExtendedQueries } from './extended-queries.js';
+import { Recorder } from './recorder.js';
 import { SessionState } from './session-state.js';
 import { Transaction } from './transaction.js';
 
@@ -18,6 +20,8 @@ export class Session {
   private readonly transaction: Transaction;
   private readonly executor: Executor;
   private readonly extended: ExtendedQueries;
+  private readonly recorder: Recorder;
+  private deadline: NodeJS.Timeout | undefined;
   private readonly initialState: SessionState;
   private cancelling = new AbortController();
   private running: Promise<unknown> | undefined;
@@ -33,11 +37,14 @@ export class Session {
     this.transaction = new Transaction(backend, output, initialValues, () => this.extended.dropPortals());
     this.executor = new Executor(shared, backend, this.transaction, output);
     this.extended = new ExtendedQueries(backend, this.transaction, this.executor, output);
+    this.recorder = new Recorder(shared.activity, backend.identity, this.transaction, this.executor);
   }
 
-  static async open(shared: Shared, { settings }: Login, output: Output): Promise<Session> {
-    for (const name of settings.keys()) checkSettingName(name);
-    const backend = new Backend(shared, new SessionState(settings));
+  static async open(shared: Shared, identity: Identity, settings: Login['settings'], output: Output): Promise<Session> {
+    const given = Array.from(settings, ([name, value]) => [name.toLowerCase(), value] as const);
+    for (const [name] of given) checkSettingName(name);
+    const { name: user, role } = identity.user;
+    const backend = new Backend(shared, identity, new SessionState(user, new Map([...roleSettings(role), ...given])));
     backend.enter();
     try {
       const memo = backend.snapshot.memo<Values>('start-up settings');
@@ -77,7 +84,8 @@ export class Session {
       }
       for (const statement of statements) {
         this.backend.enter();
-        const rows = await this.dispatch(statement, undefined, signal);
+        this.restartDeadline();
+        const rows = await this.recorder.record(statement, () => this.dispatch(statement, undefined, signal));
         if (Array.isArray(rows)) await this.output.write(Buffer.concat([...rows, commandComplete('EXPLAIN')]));
       }
       await this.transaction.sync(signal);
@@ -98,7 +106,9 @@ export class Session {
 
   execute(portal: string, maxRows: number): Promise<void> {
     return this.guarded((signal) =>
-      this.extended.execute(portal, maxRows, signal, (statement, call) => this.dispatch(statement, call, signal)),
+      this.extended.execute(portal, maxRows, signal, (statement, call) =>
+        this.recorder.record(statement, () => this.dispatch(statement, call, signal)),
+      ),
     );
   }
 
@@ -114,19 +124,28 @@ export class Session {
     return this.guarded(() => this.transaction.fail());
   }
 
-  cancel(reason = 'user request'): void {
-    if (this.running)
-      this.cancelling.abort(new SqlError(SqlState.queryCanceled, `canceling statement due to ${reason}`));
+  cancel(): void {
+    this.stop(cancelled('user request'));
   }
 
   async end(): Promise<void> {
     if (this.ended) return;
     this.ended = true;
+    this.recorder.close();
     this.cancel();
     await this.running?.catch(() => {});
     this.backend.enter();
     await this.transaction.discard().catch(() => this.backend.letGo(true));
     this.backend.leave();
+  }
+
+  private readonly stop = (reason: SqlError): void => {
+    if (this.running) this.cancelling.abort(reason);
+  };
+
+  private restartDeadline(): void {
+    clearTimeout(this.deadline);
+    this.deadline = startDeadline(this.transaction.settings, this.backend.identity.user.role, this.stop);
   }
 
   private statementsOf(sql: string): Statement[] {
@@ -142,12 +161,14 @@ export class Session {
     const { backend } = this;
     const attempt = async (): Promise<void> => {
       backend.enter();
+      this.restartDeadline();
       try {
         await work(this.cancelling.signal);
       } catch (error) {
         await this.transaction.fail();
-        throw backend.snapshot.clarify(error);
+        throw backend.snapshot.clarify(error, backend.identity.user.role);
       } finally {
+        clearTimeout(this.deadline);
         backend.leave();
       }
     };
@@ -169,18 +190,11 @@ export class Session {
     const { transaction } = this;
     if (!['commit', 'rollback', 'rollback to'].includes(statement.kind)) transaction.requireHealthy();
     this.backend.startClock();
-    const { statementTimeoutMs } = transaction.settings;
-    const timeout =
-      statementTimeoutMs > 0 ? setTimeout(() => this.cancel('statement timeout'), statementTimeoutMs) : undefined;
-    try {
-      if (statement.kind === 'query') return await this.executor.execute(statement, call, signal);
-      if (statement.kind === 'explain') return (await this.executor.explain(statement, call, signal)) ?? false;
-      const answer = await this.command(statement, signal);
-      if (answer) await this.output.write(answer);
-      return false;
-    } finally {
-      clearTimeout(timeout);
-    }
+    if (statement.kind === 'query') return this.executor.execute(statement, call, signal);
+    if (statement.kind === 'explain') return (await this.executor.explain(statement, call, signal)) ?? false;
+    const answer = await this.command(statement, signal);
+    if (answer) await this.output.write(answer);
+    return false;
   }
 
   private async command(
@@ -191,6 +205,8 @@ export class Session {
     switch (statement.kind) {
       case 'refused':
         throw statement.error;
+      case 'reset role':
+        return commandComplete(statement.tag);
       case 'set':
         checkSettingName(statement.name);
         return transaction.set(statement.text, statement.name, signal);

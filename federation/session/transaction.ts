@@ -39,13 +39,17 @@ export class Transaction {
     /** Told whenever a transaction ends. */
     private readonly onEnd: () => void,
   ) {
-    this.settings = readSettings(committedValues);
+    this.settings = readSettings(committedValues, backend.identity.user.role);
     this.show(committedValues);
   }
 
   /** Equal for connections to which any text means the same, and undefined where that cannot be known. */
   get namespaceKey(): string | undefined {
     return this.changes === 'none' && !this.backend.irreplaceable ? this.backend.state.key : undefined;
+  }
+
+  get application(): string {
+    return this.values.application_name ?? '';
   }
 
   requireHealthy(): void {
@@ -223,7 +227,7 @@ export class Transaction {
 
   private show(values: Values): void {
     if (values === this.values) return;
-    this.settings = readSettings(values);
+    this.settings = readSettings(values, this.backend.identity.user.role);
     for (const name of reportedSettings) {
       if (values[name] !== this.values[name]) this.output.parameterStatus(name, values[name] ?? '');
     }

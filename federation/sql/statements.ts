@@ -6,6 +6,7 @@ import {
   parseSync,
   type RangeVar,
   type TransactionStmt,
+  type VariableSetStmt,
 } from 'libpg-query';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { copyAsSelect, withoutOnly } from './bypasses.js';
@@ -45,6 +46,8 @@ export type Statement =
   | Control
   | { readonly kind: 'set'; readonly text: SqlText; readonly name: string }
   | { readonly kind: 'deallocate'; readonly query: Query; readonly name: string | undefined }
+  /** Back to the user who logged in, which a connection never leaves. */
+  | { readonly kind: 'reset role'; readonly tag: string }
   | { readonly kind: 'discard all' }
   | { readonly kind: 'refused'; readonly error: SqlError };
 
@@ -125,11 +128,21 @@ function controlOf({ kind = 'TRANS_STMT_BEGIN', chain = false }: TransactionStmt
   return control ? { kind: control, text, chain } : refused('two-phase commit', 'Use COMMIT.');
 }
 
+function settingOf({ kind, name = '' }: VariableSetStmt, text: SqlText): Statement {
+  if (name !== 'role' && name !== 'session_authorization') return { kind: 'set', text, name };
+  if (kind === 'VAR_RESET' || kind === 'VAR_SET_DEFAULT')
+    return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
+  const error = new SqlError(SqlState.insufficientPrivilege, 'permission denied to change the role', {
+    hint: 'Connect as the other user.',
+  });
+  return { kind: 'refused', error };
+}
+
 /** `offset` is where the statement starts in the text that its locations count from. */
 function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (name: string) => boolean): Statement {
   const [tag = ''] = Object.keys(tree);
   if ('TransactionStmt' in tree) return controlOf(tree.TransactionStmt, source);
-  if ('VariableSetStmt' in tree) return { kind: 'set', text: source, name: tree.VariableSetStmt.name ?? '' };
+  if ('VariableSetStmt' in tree) return settingOf(tree.VariableSetStmt, source);
   if ('DiscardStmt' in tree && tree.DiscardStmt.target === 'DISCARD_ALL') return { kind: 'discard all' };
   if ('CopyStmt' in tree && tree.CopyStmt.is_from)
     return refused('COPY FROM', 'Store tables are read-only. Fill a temporary table with INSERT.');

@@ -29,6 +29,7 @@ export class Sampler {
     this.#requests = new Requests(client, layout, {
       signal,
       consistentRead: false,
+      turn: (send) => send(),
       pageSize: undefined,
       meter: ({ records, bytes }) => {
         this.#records += records;

@@ -1,0 +1,77 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { type Activity, type Connection, type RunningStatement, withoutValues } from '../activity.js';
+import { Tally } from '../run/tally.js';
+import type { Statement } from '../sql/statements.js';
+import type { Identity } from './context.js';
+import type { Executor } from './executor.js';
+import type { Transaction } from './transaction.js';
+
+const states = { I: 'idle', T: 'idle in transaction', E: 'idle in transaction (aborted)' } as const;
+const texts = new WeakMap<object, string>();
+
+function textOf(statement: Statement): string {
+  const query =
+    statement.kind === 'explain' ? statement.whole : statement.kind === 'deallocate' ? statement.query : statement;
+  if (!('text' in query)) return statement.kind === 'refused' ? '(a refused statement)' : statement.kind.toUpperCase();
+  const text = texts.get(query.text) ?? withoutValues(query.text.sql);
+  texts.set(query.text, text);
+  return text;
+}
+
+/** Tells the server's records of what one connection does. */
+export class Recorder {
+  private running: RunningStatement | undefined;
+  private readonly connection: Connection;
+
+  constructor(
+    private readonly activity: Activity,
+    { user, processId }: Identity,
+    transaction: Transaction,
+    private readonly executor: Executor,
+  ) {
+    this.connection = {
+      user: user.name,
+      processId,
+      status: () => ({
+        application: transaction.application,
+        state: this.running ? 'active' : states[transaction.status],
+        statement: this.running,
+      }),
+    };
+    activity.connections.add(this.connection);
+  }
+
+  async record<T>(statement: Statement, run: () => Promise<T>): Promise<T> {
+    const { executor } = this;
+    const started = performance.now();
+    const text = textOf(statement);
+    executor.progress = new Tally();
+    this.running = { text, startedAt: Date.now(), spent: () => executor.progress };
+    let code: string | undefined;
+    try {
+      return await run();
+    } catch (error) {
+      code = error instanceof SqlError ? error.code : SqlState.internalError;
+      throw error;
+    } finally {
+      this.running = undefined;
+      const { user, processId } = this.connection;
+      const { requests, records, bytes, readUnits } = executor.progress;
+      this.activity.record({
+        user,
+        processId,
+        statement: text,
+        code,
+        milliseconds: performance.now() - started,
+        requests,
+        records,
+        bytes,
+        readUnits,
+      });
+    }
+  }
+
+  close(): void {
+    this.activity.connections.delete(this.connection);
+  }
+}
