@@ -28,6 +28,20 @@ export function createVerifier(password: string): Verifier {
   };
 }
 
+/** The form that Postgres keeps in pg_authid. */
+export function formatVerifier({ iterations, salt, storedKey, serverKey }: Verifier): string {
+  const keys = `${storedKey.toString('base64')}:${serverKey.toString('base64')}`;
+  return `${scramMechanism}$${iterations}:${salt.toString('base64')}$${keys}`;
+}
+
+const verifierPattern = /^SCRAM-SHA-256\$([1-9]\d{0,7}):([A-Za-z\d+/]{2,}=*)\$([A-Za-z\d+/]{43}=):([A-Za-z\d+/]{43}=)$/;
+
+export function parseVerifier(text: string): Verifier | undefined {
+  const [, iterations, ...parts] = verifierPattern.exec(text) ?? [];
+  const [salt, storedKey, serverKey] = parts.map((part) => Buffer.from(part, 'base64'));
+  return salt && storedKey && serverKey && { iterations: Number(iterations), salt, storedKey, serverKey };
+}
+
 /** Stands in for a user who does not exist. Its salt is as steady as a real one, and no password matches it. */
 export function mockVerifier(user: string): Verifier {
   return {

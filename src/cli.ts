@@ -11,6 +11,7 @@ const configOption = new Option(
   '-c, --config <file>',
   `configuration file (default: ./${defaultConfigFile} if present)`,
 );
+const userOption = new Option('-U, --user <name>', 'a user of the configuration to run as (default: the owner)');
 
 // Each command is imported when it runs, so that --help loads neither Postgres nor an SDK.
 const program = new Command('pgspan')
@@ -35,6 +36,7 @@ program
   .description('run SQL and print its result, without a server')
   .argument('<sql>', 'one or more statements')
   .addOption(new Option('-f, --format <format>', 'output format').choices(['table', 'csv', 'json']).default('table'))
+  .addOption(userOption)
   .addOption(configOption)
   .action(async (sql, options) => (await import('./commands/query.js')).query(sql, options));
 
@@ -44,6 +46,11 @@ program
   .option('-o, --output <file>', 'file to write', defaultConfigFile)
   .option('--force', 'overwrite the file if it exists')
   .action(async (options) => (await import('./commands/init.js')).init(options));
+
+program
+  .command('passwd')
+  .description("read a password and print its verifier, for a user's entry in the configuration")
+  .action(async () => (await import('./commands/passwd.js')).passwd());
 
 try {
   await program.parseAsync();

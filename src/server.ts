@@ -7,26 +7,30 @@ import { listen } from '../protocol/listener.js';
 import { createVerifier } from '../protocol/scram.js';
 import { explainListenFailure, resolveListenAddress } from './address.js';
 import type { Config } from './config/config.js';
-import { account, startFederation } from './stores.js';
+import { database, startFederation } from './stores.js';
 
 export interface Server {
   readonly address: string;
   readonly port: number;
   /** The configured password, or else the one that was generated. */
-  readonly password: string;
+  readonly password: string | undefined;
   close(): Promise<void>;
 }
 
 export async function startServer(config: Config, log: Logger = pino(process.stderr)): Promise<Server> {
   const address = await resolveListenAddress(config.server);
-  const password = config.server.password ?? randomBytes(16).toString('hex');
-  const verifier = createVerifier(password);
+  const password = config.server.password ?? (config.accounts.length > 0 ? undefined : randomBytes(16).toString('hex'));
+  const accounts = [
+    ...(password ? [{ user: config.owner, verifier: createVerifier(password) }] : []),
+    ...config.accounts,
+  ];
+  const verifiers = new Map(accounts.map(({ user, verifier }) => [user.name, verifier]));
   let federation: Federation | undefined;
 
   // Listening comes first, so that a taken port is reported before discovery spends time and read units.
   const listener = await listen(address, config.server.port, {
-    database: account,
-    verifierOf: (user) => (user === account ? verifier : undefined),
+    database,
+    verifierOf: (user) => verifiers.get(user),
     async openSession(login, output) {
       if (!federation) throw fatal(ProtocolState.cannotConnectNow, 'the database system is starting up');
       return federation.openSession(login, output);
@@ -38,9 +42,11 @@ export async function startServer(config: Config, log: Logger = pino(process.std
   });
 
   try {
-    federation = await startFederation(config, (problem) =>
-      log.warn(isReport(problem) ? { code: problem.code, ...problem.fields } : {}, '%s', problem.message),
-    );
+    federation = await startFederation(config, {
+      users: accounts.map(({ user }) => user),
+      warn: (problem) =>
+        log.warn(isReport(problem) ? { code: problem.code, ...problem.fields } : {}, '%s', problem.message),
+    });
   } catch (error) {
     await listener.close();
     throw error;

@@ -1,9 +1,8 @@
 import type { Connector } from '../catalog/source.js';
-import { Federation } from '../federation/federation.js';
+import { Federation, type FederationOptions } from '../federation/federation.js';
 import type { Config, SchemaConfig } from './config/config.js';
 
-/** The one user, and the one database. */
-export const account = 'pgspan';
+export const database = 'pgspan';
 
 /** Loads only the SDK of a store that is used. */
 export async function createConnector({ store, declaration, connection }: SchemaConfig): Promise<Connector> {
@@ -15,13 +14,15 @@ export async function createConnector({ store, declaration, connection }: Schema
   }
 }
 
-export async function startFederation(config: Config, warn: (problem: Error) => void): Promise<Federation> {
+type Audience = Pick<FederationOptions, 'users' | 'warn' | 'onStatement'>;
+
+export async function startFederation(config: Config, audience: Audience): Promise<Federation> {
   return Federation.start({
     connectors: await Promise.all(config.schemas.map(createConnector)),
     views: config.views,
     relations: config.relations,
     workers: config.server.workers,
     refreshSeconds: config.refreshSeconds,
-    warn,
+    ...audience,
   });
 }

@@ -1,20 +1,23 @@
 import { isReport } from '../../protocol/errors.js';
 import type { Login, Output, Session } from '../../protocol/session.js';
+import { chooseUser } from '../config/access.js';
 import { loadConfig } from '../config/load.js';
 import { describeProblem } from '../output/problem.js';
 import { ProgressLine } from '../output/progress.js';
 import { type Format, ResultPrinter } from '../output/results.js';
-import { account, startFederation } from '../stores.js';
+import { startFederation } from '../stores.js';
 import { trapSignals } from './signals.js';
 
 export interface QueryOptions {
   readonly config?: string;
+  readonly user?: string;
   readonly format: Format;
 }
 
 export async function query(sql: string, options: QueryOptions): Promise<void> {
   const onSignal = trapSignals();
   const config = await loadConfig(options.config, process.env);
+  const user = chooseUser(config, options.user);
   const progress = new ProgressLine(process.stderr);
   const printer = new ResultPrinter(options.format, process.stdout, () => progress.clear());
   const warn = (problem: unknown): void => progress.print(describeProblem(problem, { severity: 'WARNING' }));
@@ -26,7 +29,7 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
 
   const federation = await progress.during(
     () => 'discovering tables',
-    startFederation({ ...config, refreshSeconds: 0 }, warn),
+    startFederation({ ...config, refreshSeconds: 0 }, { users: [user], warn }),
   );
   let session: Session | undefined;
   let stopped = false;
@@ -45,7 +48,7 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
   });
 
   try {
-    const login: Login = { user: account, processId: process.pid, settings: new Map() };
+    const login: Login = { user: user.name, processId: process.pid, settings: new Map() };
     const opened = await federation.openSession(login, output);
     session = opened;
     if (!stopped) await progress.during(() => describeReads(opened.progress()), opened.query(sql));

@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { loadConfig } from '../config/load.js';
 import { port, text } from '../config/shapes.js';
 import { type Server, startServer } from '../server.js';
-import { account } from '../stores.js';
+import { database as account } from '../stores.js';
 import { UserError } from '../user-error.js';
 import { trapSignals } from './signals.js';
 

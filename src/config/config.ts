@@ -1,31 +1,56 @@
+import type { User } from '../../catalog/access.js';
 import type { RelationDeclaration, SchemaDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
+import type { Verifier } from '../../protocol/scram.js';
 
 export const defaultConfigFile = 'pgspan.yaml';
+
+export const logLevels = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** The file and the environment merged, with every default filled in. */
 export interface Config {
   readonly server: ServerConfig;
+  readonly logLevel: (typeof logLevels)[number];
+  /** The user pgspan, under the top-level limits. */
+  readonly owner: User;
+  /** Those under `users`. */
+  readonly accounts: readonly Account[];
   readonly refreshSeconds: number;
   readonly schemas: readonly SchemaConfig[];
   readonly views: readonly ViewDeclaration[];
   readonly relations: readonly RelationDeclaration[];
 }
 
+export interface Account {
+  readonly user: User;
+  readonly verifier: Verifier;
+}
+
 export interface ServerConfig {
   readonly host: string;
   readonly port: number;
   readonly password?: string;
+  readonly tls?: { readonly certFile: string; readonly keyFile: string };
   readonly allowPlaintext: boolean;
+  readonly metricsPort?: number;
+  readonly drainSeconds: number;
   readonly maxConnections: number;
   readonly workers: number;
 }
 
-export interface DynamoConnection {
+export interface AwsIdentity {
   readonly region?: string;
-  readonly endpoint?: string;
   readonly profile?: string;
+  readonly roleArn?: string;
+  readonly externalId?: string;
+}
+
+export interface DynamoConnection extends AwsIdentity {
+  readonly endpoint?: string;
+  readonly capacityShare: number;
+  readonly maxReadUnitsPerSecond?: number;
+  readonly retrySeconds: number;
 }
 
 export interface OpenSearchConnection {
@@ -33,6 +58,9 @@ export interface OpenSearchConnection {
   readonly url: string;
   readonly username?: string;
   readonly password?: string;
+  readonly caFile?: string;
+  readonly aws?: AwsIdentity & { readonly service: 'es' | 'aoss' };
+  readonly retrySeconds: number;
 }
 
 export type SchemaConfig = { readonly declaration: SchemaDeclaration } & (

@@ -2,11 +2,9 @@ import { z } from 'zod';
 import { timeFormats } from '../../catalog/declarations.js';
 import { scalarTypes } from '../../catalog/table.js';
 import { defaultLimits } from '../../protocol/limits.js';
-import { flag, httpUrl, integer, mayBeEmpty, named, port, section, text } from './shapes.js';
-
-const identifier = z.string().refine((name) => name !== '' && Buffer.byteLength(name) <= 63 && !name.includes('\0'), {
-  error: 'a name must have 1 to 63 bytes and no NUL',
-});
+import { accessShape, checkAccess } from './access-format.js';
+import { logLevels } from './config.js';
+import { flag, httpUrl, identifier, integer, mayBeEmpty, named, port, section, share, text } from './shapes.js';
 
 const schemaName = identifier.refine((name) => !/^(pgspan|pg_|public$|information_schema$)/i.test(name), {
   error: 'a schema may not be named pgspan*, pg_*, public or information_schema',
@@ -53,15 +51,32 @@ const schemaShape = {
   include: z.array(text).default(['*']).describe('Names or * patterns of the tables to show.'),
   exclude: z.array(text).default([]).describe('Names or * patterns of the tables to hide.'),
   sample_size: integer(1, 1_000_000).default(200).describe('How many records of each table discovery reads.'),
+  retry_seconds: integer(0, 3600).default(20).describe('How long a request is retried through passing faults.'),
 };
+
+const awsShape = {
+  region: text.optional(),
+  profile: text.optional().describe('A profile of the shared AWS files.'),
+  role_arn: text.optional().describe('A role to assume.'),
+  external_id: text.optional().describe('The external id that the role asks for.'),
+};
+
+export type AwsSettings = z.output<z.ZodObject<typeof awsShape>>;
+
+function checkRole(aws: AwsSettings, context: z.RefinementCtx): void {
+  if (aws.external_id !== undefined && aws.role_arn === undefined) {
+    context.addIssue({ code: 'custom', path: ['external_id'], message: 'needs role_arn beside it' });
+  }
+}
 
 export const dynamoSchema = section({
   store: z.literal('dynamodb'),
-  region: text.optional(),
+  ...awsShape,
   endpoint: httpUrl
     .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'a DynamoDB endpoint takes no user name or password')
     .optional(),
-  profile: text.optional().describe('A profile of the shared AWS files.'),
+  capacity_share: share.default(0.5).describe("The part of a provisioned table's read capacity that pgspan may use."),
+  max_read_units_per_second: integer(1, 1_000_000_000).optional().describe('The fastest that each table is read.'),
   ...schemaShape,
   tables: named(
     mayBeEmpty(
@@ -71,22 +86,35 @@ export const dynamoSchema = section({
       }),
     ),
   ).optional(),
-});
+}).superRefine(checkRole);
 
 export const openSearchSchema = section({
   store: z.literal('opensearch'),
   url: httpUrl,
   username: text.optional(),
   password: text.optional(),
+  ca_file: text.optional().describe("A PEM file with the authority that signed the cluster's certificate."),
+  aws: section({ service: z.enum(['es', 'aoss'], 'expected es for a domain, or aoss for Serverless'), ...awsShape })
+    .superRefine(checkRole)
+    .optional()
+    .describe('Signs requests with SigV4.'),
   ...schemaShape,
   tables: named(mayBeEmpty(section(tableShape))).optional(),
+}).refine(({ aws, username, password }) => !aws || (username ?? password) === undefined, {
+  path: ['aws'],
+  error: 'requests are either signed or sent with a password; remove one of the two',
 });
 
 const server = section({
   host: text.default('127.0.0.1'),
   port: port.default(5432),
-  password: text.optional().describe('PGSPAN_PASSWORD overrides it. Without either, one is generated.'),
-  allow_plaintext: flag.default(false).describe('Allows a host beyond loopback, though traffic is not encrypted.'),
+  password: text
+    .optional()
+    .describe('PGSPAN_PASSWORD overrides it. Without either, and without users, one is generated.'),
+  tls: section({ cert_file: text, key_file: text }).optional().describe('PEM files. The first may hold a chain.'),
+  allow_plaintext: flag.default(false).describe('Allows clients beyond loopback to go without TLS.'),
+  metrics_port: port.optional().describe('Serves /metrics and /health over HTTP.'),
+  drain_seconds: integer(0, 86_400).default(25).describe('How long running statements may go on after SIGTERM.'),
   max_connections: integer(1, 100_000).default(defaultLimits.connections),
   workers: integer(1, 256).default(8).describe('The most Postgres workers that run at once.'),
 });
@@ -105,6 +133,8 @@ const columnList = z
 export const fileFormat = section({
   version: z.literal([1, '1'], 'expected "version: 1", the only format that this pgspan reads'),
   server: mayBeEmpty(server).prefault({}),
+  log_level: z.enum(logLevels, `expected one of ${logLevels.join(', ')}`).default('info'),
+  ...accessShape,
   refresh_seconds: integer(0, 604_800).default(300).describe('How often to look for new tables; 0 for never.'),
   schemas: named(
     z.discriminatedUnion(
@@ -119,7 +149,7 @@ export const fileFormat = section({
     .array(section({ from: columnList, to: columnList }))
     .optional()
     .describe('Shown as foreign keys, so that tools find the joins.'),
-});
+}).superRefine(checkAccess, { when: ({ issues }) => issues.length === 0 });
 
 export type FileSettings = z.output<typeof fileFormat>;
 export type SchemaSettings = z.output<typeof dynamoSchema | typeof openSearchSchema>;

@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
 import { loadSharedConfigFiles } from '@smithy/core/config';
 import { UserError } from '../user-error.js';
+import { toAccess } from './access.js';
 import { type Config, defaultConfigFile, type Environment } from './config.js';
 import { schemasFromEnvironment } from './environment.js';
 import { readYaml } from './read-yaml.js';
@@ -15,19 +17,29 @@ interface Origin {
 }
 
 export function parseConfig(yamlText: string, env: Environment, origin: Origin = {}): Config {
-  const { server, ...settings } = readYaml(yamlText, env, origin.file ?? defaultConfigFile);
+  const file = origin.file ?? defaultConfigFile;
+  const folder = dirname(file);
+  const { server, ...settings } = readYaml(yamlText, env, file);
   const schemas = settings.schemas?.size ? settings.schemas : schemasFromEnvironment(env, origin.sharedRegion);
   return {
     server: {
       host: server.host,
       port: server.port,
       password: env.PGSPAN_PASSWORD || server.password,
+      tls: server.tls && {
+        certFile: resolve(folder, server.tls.cert_file),
+        keyFile: resolve(folder, server.tls.key_file),
+      },
       allowPlaintext: server.allow_plaintext,
+      metricsPort: server.metrics_port,
+      drainSeconds: server.drain_seconds,
       maxConnections: server.max_connections,
       workers: server.workers,
     },
+    logLevel: settings.log_level,
+    ...toAccess(settings),
     refreshSeconds: settings.refresh_seconds,
-    schemas: [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env)),
+    schemas: [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env, folder)),
     views: [...(settings.views ?? [])].map(([name, sql]) => ({ name, sql })),
     relations: settings.relations ?? [],
   };

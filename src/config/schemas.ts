@@ -1,22 +1,46 @@
+import { resolve } from 'node:path';
 import { unescape as percentDecode } from 'node:querystring';
 import type { ColumnDeclaration, SchemaDeclaration } from '../../catalog/declarations.js';
 import type { ScalarType } from '../../catalog/table.js';
-import type { Environment, OpenSearchConnection, SchemaConfig } from './config.js';
+import type { AwsIdentity, Environment, OpenSearchConnection, SchemaConfig } from './config.js';
 import { regionFrom } from './environment.js';
-import type { ColumnSettings, SchemaSettings } from './format.js';
+import type { AwsSettings, ColumnSettings, SchemaSettings } from './format.js';
 
-export function toSchemaConfig(name: string, settings: SchemaSettings, env: Environment): SchemaConfig {
+/** Files are named relative to `folder`, which holds the configuration. */
+export function toSchemaConfig(name: string, settings: SchemaSettings, env: Environment, folder: string): SchemaConfig {
   const declaration = declareSchema(name, settings);
+  const retrySeconds = settings.retry_seconds;
   if (settings.store === 'opensearch') {
-    return { store: settings.store, declaration, connection: separateCredentials(settings) };
+    const connection = {
+      ...separateCredentials(settings),
+      caFile: settings.ca_file && resolve(folder, settings.ca_file),
+      aws: settings.aws && { service: settings.aws.service, ...awsIdentity(settings.aws, env) },
+      retrySeconds,
+    };
+    return { store: settings.store, declaration, connection };
   }
-  const { profile } = settings;
-  const region = settings.region ?? (profile === undefined ? regionFrom(env) : undefined);
-  const endpoint = settings.endpoint ?? (env.AWS_ENDPOINT_URL_DYNAMODB || undefined);
-  return { store: settings.store, declaration, connection: { region, endpoint, profile } };
+  const connection = {
+    ...awsIdentity(settings, env),
+    endpoint: settings.endpoint ?? (env.AWS_ENDPOINT_URL_DYNAMODB || undefined),
+    capacityShare: settings.capacity_share,
+    maxReadUnitsPerSecond: settings.max_read_units_per_second,
+    retrySeconds,
+  };
+  return { store: settings.store, declaration, connection };
 }
 
-function separateCredentials({ url, username, password }: OpenSearchConnection): OpenSearchConnection {
+function awsIdentity({ region, profile, role_arn, external_id }: AwsSettings, env: Environment): AwsIdentity {
+  return {
+    region: region ?? (profile === undefined ? regionFrom(env) : undefined),
+    profile,
+    roleArn: role_arn,
+    externalId: external_id,
+  };
+}
+
+type Address = Pick<OpenSearchConnection, 'url' | 'username' | 'password'>;
+
+function separateCredentials({ url, username, password }: Address): Address {
   const parsed = new URL(url);
   return {
     url: parsed.origin + parsed.pathname.replace(/\/$/, ''),

@@ -52,6 +52,18 @@ export function integer(min: number, max: number): z.ZodType<number> {
     .refine((value) => value >= min && value <= max, error);
 }
 
+const expectedShare = 'expected a number above 0 and at most 1';
+
+export const share = z
+  .union([z.number(), z.string().transform(Number)], expectedShare)
+  .refine((value) => value > 0 && value <= 1, expectedShare);
+
 export const flag = z.union([z.boolean(), z.stringbool()], 'expected true or false');
 
 export const port = integer(0, 65_535);
+
+export const identifier = z
+  .string()
+  .refine((name) => name !== '' && Buffer.byteLength(name) <= 63 && !name.includes('\0'), {
+    error: 'a name must have 1 to 63 bytes and no NUL',
+  });

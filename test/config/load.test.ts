@@ -3,6 +3,7 @@ import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
+import { owner } from '../../catalog/access.js';
 import { jsonSchema } from '../../src/config/json-schema.js';
 import { environmentConfig, loadConfig, parseConfig } from '../../src/config/load.js';
 import { UserError } from '../../src/user-error.js';
@@ -29,7 +30,12 @@ function complaint(text, variables = env) {
 }
 
 const connections = (config) =>
-  Object.fromEntries(config.schemas.map(({ declaration, connection }) => [declaration.name, connection]));
+  Object.fromEntries(
+    config.schemas.map(({ declaration, connection: { capacityShare, retrySeconds, ...place } }) => [
+      declaration.name,
+      place,
+    ]),
+  );
 
 test('reads every key', () => {
   const plain = { flatten: false, columns: [], keys: {} };
@@ -51,18 +57,22 @@ test('reads every key', () => {
       password: 'a: #b',
       allowPlaintext: false,
       maxConnections: 1000,
+      drainSeconds: 25,
       workers: 2,
     },
+    logLevel: 'info',
+    owner,
+    accounts: [],
     refreshSeconds: 60,
     schemas: [
       {
         store: 'dynamodb',
-        connection: { region: 'eu-west-1' },
+        connection: { region: 'eu-west-1', capacityShare: 0.5, retrySeconds: 20 },
         declaration: { name: 'shop', include: ['*'], exclude: ['tmp-*'], sampleSize: 50, tables },
       },
       {
         store: 'opensearch',
-        connection: { url: 'http://127.0.0.1:9200' },
+        connection: { url: 'http://127.0.0.1:9200', retrySeconds: 20 },
         declaration: { name: 'search', include: ['*'], exclude: [], sampleSize: 200, tables: [logs] },
       },
     ],

@@ -1,0 +1,105 @@
+import { z } from 'zod';
+import type { Grant } from '../../catalog/access.js';
+import { parseVerifier } from '../../protocol/scram.js';
+import { flag, identifier, integer, mayBeEmpty, named, section, text } from './shapes.js';
+
+/** Well inside what a timer can wait for. */
+const longestSeconds = 1_000_000;
+
+function limit(max = Number.MAX_SAFE_INTEGER): z.ZodOptional<z.ZodType<number>> {
+  const unlimited = z.literal('unlimited').transform(() => Infinity);
+  return z.union([unlimited, integer(1, max)], `expected a whole number from 1 to ${max}, or "unlimited"`).optional();
+}
+
+const limits = mayBeEmpty(
+  section({
+    max_records: limit().describe('Items scanned plus documents returned.'),
+    max_read_units: limit(),
+    max_seconds: limit(longestSeconds),
+    max_disk_mb: limit(),
+  }),
+).prefault({});
+
+const expectedGrant = 'expected schema, schema.table, or { table: schema.table, columns: [...] }';
+
+/** A table's name may hold dots, so the first one ends the schema's. */
+function splitGrant(written: string): Grant {
+  const [schema = '', ...table] = written.split('.');
+  return { schema, table: table.join('.') || '*' };
+}
+
+const grant = z
+  .union(
+    [
+      z.string().regex(/^[^.]+(\..+)?$/, expectedGrant),
+      section({
+        table: text.regex(/^[^.]+\..+$/, 'expected schema.table'),
+        columns: z.array(text, 'expected a list of columns').min(1, 'list at least one column').optional(),
+      }),
+    ],
+    expectedGrant,
+  )
+  .transform(
+    (written): Grant =>
+      typeof written === 'string' ? splitGrant(written) : { ...splitGrant(written.table), columns: written.columns },
+  );
+
+const role = section({
+  grants: z.array(grant, 'expected a list of grants').default([]).describe('What its users may read.'),
+  limits: limits.describe('What a connection starts with. Defaults to the top-level limits.'),
+  ceilings: limits.describe("The most that a connection may SET. Defaults to the role's limits."),
+  per_hour: mayBeEmpty(section({ records: limit(), read_units: limit() }))
+    .prefault({})
+    .describe('What all its users together may read in any hour.'),
+  scans: flag.default(true).describe('Whether a statement may scan a table.'),
+  refresh: flag.default(false).describe('Whether it may call pgspan.refresh().'),
+});
+
+const user = section({
+  role: text,
+  password: text
+    .transform((written, context) => {
+      const verifier = parseVerifier(written);
+      if (!verifier) context.addIssue('expected a SCRAM verifier, not a password; "pgspan passwd" prints one');
+      return verifier ?? z.NEVER;
+    })
+    .describe('What "pgspan passwd" prints.'),
+});
+
+const userName = identifier.refine((name) => !/^(pg_|(pgspan|postgres|public|none)$)/i.test(name), {
+  error: 'a user may not be named pgspan, postgres, public, none or pg_*',
+});
+
+const roleName = identifier.refine((name) => name !== 'pgspan', "the role pgspan is the owner's; choose another name");
+
+export const accessShape = {
+  limits: limits.describe('What one statement may spend, unless a role says otherwise.'),
+  roles: named(mayBeEmpty(role), roleName).optional(),
+  users: named(user, userName).optional(),
+};
+
+export type AccessSettings = z.output<z.ZodObject<typeof accessShape>>;
+export type RoleSettings = z.output<typeof role>;
+export type LimitSettings = z.output<typeof limits>;
+
+/** The mistakes that no one key shows. */
+export function checkAccess(
+  { roles, users, schemas }: AccessSettings & { schemas?: ReadonlyMap<string, unknown> },
+  context: z.RefinementCtx,
+): void {
+  const complain = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  const schemaNames = schemas?.size ? [...schemas.keys()] : ['dynamodb', 'opensearch'];
+  for (const [name, { role }] of users ?? []) {
+    if (!roles?.has(role)) complain(['users', name, 'role'], 'no such role is listed under "roles"');
+  }
+  for (const [name, { grants, limits, ceilings }] of roles ?? []) {
+    for (const [index, { schema }] of grants.entries()) {
+      if (schema.includes('*') || schemaNames.includes(schema)) continue;
+      complain(['roles', name, 'grants', index], `no such schema; expected one of ${schemaNames.join(', ')}`);
+    }
+    for (const key of Object.keys(ceilings) as (keyof LimitSettings)[]) {
+      if ((limits[key] ?? 0) <= (ceilings[key] ?? Infinity)) continue;
+      complain(['roles', name, 'ceilings', key], "a ceiling cannot be below the role's limit");
+    }
+  }
+}

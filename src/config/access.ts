@@ -1,0 +1,58 @@
+import { defaultLimits, type Limits, owner, type Role, type User } from '../../catalog/access.js';
+import { UserError } from '../user-error.js';
+import type { AccessSettings, LimitSettings, RoleSettings } from './access-format.js';
+import type { Config } from './config.js';
+
+type Access = Pick<Config, 'owner' | 'accounts'>;
+
+export function toAccess(settings: AccessSettings): Access {
+  const limits = toLimits(settings.limits, defaultLimits);
+  const roles = new Map([...(settings.roles ?? [])].map(([name, role]) => [name, toRole(name, role, limits)]));
+  return {
+    owner: { ...owner, role: { ...owner.role, limits } },
+    accounts: [...(settings.users ?? [])].map(([name, { role, password }]) => ({
+      user: { name, role: roles.get(role) as Role },
+      verifier: password,
+    })),
+  };
+}
+
+/** For a command that runs without a server. It asks no password: who can read the file can also change it. */
+export function chooseUser({ owner, accounts }: Access, name = owner.name): User {
+  const users = [owner, ...accounts.map(({ user }) => user)];
+  const chosen = users.find((user) => user.name === name);
+  if (chosen) return chosen;
+  throw new UserError(`--user: expected one of ${users.map((user) => user.name).join(', ')}`);
+}
+
+function toRole(name: string, settings: RoleSettings, inherited: Limits): Role {
+  const wanted = toLimits(settings.limits, inherited);
+  const ceilings = toLimits(settings.ceilings, wanted);
+  return {
+    name,
+    grants: settings.grants,
+    limits: lesserLimits(wanted, ceilings),
+    ceilings,
+    hourly: { records: settings.per_hour.records ?? Infinity, readUnits: settings.per_hour.read_units ?? Infinity },
+    mayScan: settings.scans,
+    mayRefresh: settings.refresh,
+  };
+}
+
+function toLimits(settings: LimitSettings, defaults: Limits): Limits {
+  return {
+    records: settings.max_records ?? defaults.records,
+    readUnits: settings.max_read_units ?? defaults.readUnits,
+    seconds: settings.max_seconds ?? defaults.seconds,
+    diskMegabytes: settings.max_disk_mb ?? defaults.diskMegabytes,
+  };
+}
+
+function lesserLimits(a: Limits, b: Limits): Limits {
+  return {
+    records: Math.min(a.records, b.records),
+    readUnits: Math.min(a.readUnits, b.readUnits),
+    seconds: Math.min(a.seconds, b.seconds),
+    diskMegabytes: Math.min(a.diskMegabytes, b.diskMegabytes),
+  };
+}
