@@ -10,7 +10,15 @@ export interface Connector {
    * place. It rejects only when the store as a whole cannot be listed.
    */
   discover(signal: AbortSignal): Promise<Discovery>;
+  /** Tries the connection and each permission that reads need, at next to no cost. A store's fault is a finding. */
+  diagnose?(signal: AbortSignal): Promise<Finding[]>;
   close(): Promise<void>;
+}
+
+export interface Finding {
+  /** What was tried. */
+  readonly subject: string;
+  readonly problem?: SqlError;
 }
 
 export interface Discovery {

@@ -28,15 +28,15 @@ export class DynamoSource implements contract.Source {
     this.table = describeTable(model);
   }
 
-  planRead(request: contract.ReadRequest, consistentRead = false): contract.ReadPlan {
+  planRead(request: contract.ReadRequest, consistentRead: boolean): contract.ReadPlan {
     return planRead(this.model, request, consistentRead).plan;
   }
 
-  planLookup(request: contract.LookupRequest, keys: number, consistentRead = false): contract.LookupPlan | undefined {
+  planLookup(request: contract.LookupRequest, keys: number, consistentRead: boolean): contract.LookupPlan | undefined {
     return planLookup(this.model, request, keys, consistentRead)?.plan;
   }
 
-  planSummary(request: contract.SummaryRequest, consistentRead = false): contract.Access | undefined {
+  planSummary(request: contract.SummaryRequest, consistentRead: boolean): contract.Access | undefined {
     return planCount(this.model, request, consistentRead)?.plan;
   }
 
@@ -46,32 +46,19 @@ export class DynamoSource implements contract.Source {
     const cursors = new Cursors(this.#requests(context), route).over(ranges, segments, direction);
     const matches = matcherFor(model, request.filter);
     const pageOf = pageMaker(model, request);
-    const reader = new CursorReader(cursors, {
+    return new CursorReader(cursors, {
       pageOf: (items) => pageOf(items, matches),
       sink,
       pageSize: context.pageSize,
       stable,
       itemsPerCursor: ranges ? Math.max(1, plan.records / cursors.length) : itemsPerSegment,
     });
-    // The caller may have planned with a global index, which serves no consistent read.
-    const lostOrder = context.consistentRead && !plan.ordered && this.planRead(request).ordered;
-    return lostOrder ? { advance: () => reader.advance(Infinity), close: () => reader.close() } : reader;
   }
 
   lookUp(request: contract.LookupRequest, context: contract.ReadContext, sink: contract.Sink): contract.Lookup {
     const strategy = planLookup(this.model, request, keysPerBatch, context.consistentRead);
-    if (strategy) return startLookup(this.model, request, strategy, this.#requests(context), sink);
-
-    // Without the global index that the caller may have planned with, one read of the table answers every fetch.
-    const reader = this.read({ ...request, order: [], expectedRows: undefined }, context, sink);
-    let reading: Promise<boolean> | undefined;
-    return {
-      async fetch() {
-        reading ??= reader.advance(Infinity);
-        await reading;
-      },
-      close: () => reader.close(),
-    };
+    if (!strategy) throw new Error(`no index of ${this.table.name} serves a lookup that was planned`);
+    return startLookup(this.model, request, strategy, this.#requests(context), sink);
   }
 
   async summarize(

@@ -55,7 +55,7 @@ function strategyOn(model: TableModel, index: Index, request: ReadRequest): Read
     ? estimateRanges(model, route, request, ranges)
     : estimateScan(model, route, request, segments);
   const path = describeRoute(route, ranges, !only);
-  const plan = { ...estimate, path, verdicts: route.verdicts, ordered };
+  const plan = { ...estimate, path, verdicts: route.verdicts, ordered, scans: !ranges };
   return { plan, route, ranges, segments, direction: direction ?? 'forward', stable };
 }
 

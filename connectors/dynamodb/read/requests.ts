@@ -24,19 +24,23 @@ export class Requests {
     const input = { TableName: this.layout.name, ...parameters, ...this.#common };
     const operation = input.KeyConditionExpression ? 'Query' : 'Scan';
     const call = { operation, table: input.TableName, index: input.IndexName, signal: this.context.signal };
-    const output = await this.client.send(call, (api, options) =>
-      operation === 'Query' ? api.query(input, options) : api.scan(input, options),
-    );
-    this.#meter(operation, input, output, output.ScannedCount ?? 0, output.ConsumedCapacity);
-    return output;
+    return this.context.turn(async () => {
+      const output = await this.client.send(call, (api, options) =>
+        operation === 'Query' ? api.query(input, options) : api.scan(input, options),
+      );
+      this.#meter(operation, input, output, output.ScannedCount ?? 0, output.ConsumedCapacity);
+      return output;
+    });
   }
 
   async get(key: Item, attributes: ReadonlySet<string> | undefined): Promise<Item[]> {
     const input = { TableName: this.layout.name, Key: key, ...projectionOf(attributes), ...this.#common };
     const call = { operation: 'GetItem', table: input.TableName, signal: this.context.signal };
-    const output = await this.client.send(call, (api, options) => api.getItem(input, options));
-    this.#meter(call.operation, input, output, output.Item ? 1 : 0, output.ConsumedCapacity);
-    return output.Item ? [output.Item] : [];
+    return this.context.turn(async () => {
+      const output = await this.client.send(call, (api, options) => api.getItem(input, options));
+      this.#meter(call.operation, input, output, output.Item ? 1 : 0, output.ConsumedCapacity);
+      return output.Item ? [output.Item] : [];
+    });
   }
 
   /** The items of up to 100 distinct keys, in the keys' order. */
@@ -52,10 +56,13 @@ export class Requests {
         RequestItems: { [table]: { Keys: waiting, ConsistentRead, ...projection } },
         ReturnConsumedCapacity,
       };
-      const output = await this.client.send(call, (api, options) => api.batchGetItem(input, options));
-      const items = Object.values(output.Responses ?? {}).flat();
-      this.#meter(call.operation, input, output, items.length, output.ConsumedCapacity?.[0]);
-      for (const item of items) found.set(identityOf(item, primary.keys), item);
+      const output = await this.context.turn(async () => {
+        const output = await this.client.send(call, (api, options) => api.batchGetItem(input, options));
+        const items = Object.values(output.Responses ?? {}).flat();
+        this.#meter(call.operation, input, output, items.length, output.ConsumedCapacity?.[0]);
+        for (const item of items) found.set(identityOf(item, primary.keys), item);
+        return output;
+      });
 
       const unprocessed = Object.values(output.UnprocessedKeys ?? {}).flatMap(({ Keys = [] }) => Keys);
       // Large items fill an answer without any throttling, so progress renews the deadline.
