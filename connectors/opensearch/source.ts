@@ -5,7 +5,7 @@ import { shareOfAll, shareOfKey } from './estimate.js';
 import type { IndexTable } from './index-table.js';
 import { filterFor, verdictsFor } from './pushdown/filter.js';
 import { orderingFor } from './pushdown/order.js';
-import { anyOf, nothing } from './query.js';
+import { anyOf, everything, nothing } from './query.js';
 import { pageSizeOf } from './read/delivery.js';
 import { batchSizeFor, IndexLookup } from './read/lookup.js';
 import { IndexReader } from './read/reader.js';
@@ -22,13 +22,15 @@ export function sourceOf(index: IndexTable, table: Table): Source {
 
   /** The cost of fetching a share of the documents, as far as they pass the filter. */
   function access(path: string, filter: readonly Predicate[], share: number): Access {
-    const verdicts = verdictsFor(filter, filterFor(filter, index, layout));
+    const search = filterFor(filter, index, layout);
+    const verdicts = verdictsFor(filter, search);
     const pushed = filter.filter((_, at) => verdicts[at]?.trust !== 'local');
     const documents = index.statistics.documents * share;
     const records = Math.ceil(documents * shareOfAll(pushed, index));
     const pages = Math.ceil(records / pageSize);
     const rows = Math.ceil(documents * shareOfAll(filter, index));
-    return { path, verdicts, rows, records, requests: pages > 1 ? pages + 2 : 1, readUnits: 0 };
+    const scans = search.superset === everything;
+    return { path, verdicts, scans, rows, records, requests: pages > 1 ? pages + 2 : 1, readUnits: 0 };
   }
 
   return {
@@ -45,7 +47,7 @@ export function sourceOf(index: IndexTable, table: Table): Source {
       const path = `Search by ${keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ')}`;
       const cost = access(path, filter, Math.min(1, keys * shareOfKey(keyFields, index)));
       const requests = Math.max(cost.requests, Math.ceil(keys / batchSize));
-      return { ...cost, requests, batchSize, concurrency: concurrentFetches };
+      return { ...cost, scans: false, requests, batchSize, concurrency: concurrentFetches };
     },
 
     planSummary(request) {

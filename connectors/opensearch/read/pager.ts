@@ -32,28 +32,29 @@ export interface Fetched {
 /** Documents that have been fetched, and that a later search could return again. */
 class Passed {
   readonly identities: ReadonlySet<string>;
-  /** Keeps out those with the default routing. The others share their `_id` with documents still wanted. */
   readonly exclusion: Query;
+  /** How many `exclusion` lets through, for want of clauses. */
   readonly stillMatching: number;
 
   constructor(readonly hits: readonly Hit[]) {
     this.identities = new Set(hits.map(identityOf));
-    const byIndex = new Map<string, string[]>();
-    let excluded = 0;
-    for (const { _index, _id, _routing } of hits) {
-      if (_routing !== undefined || (byIndex.size >= maxExcludedIndexes && !byIndex.has(_index))) continue;
-      const sameIndex = byIndex.get(_index) ?? [];
-      byIndex.set(_index, sameIndex);
-      sameIndex.push(_id);
-      excluded++;
+    // An `_id` is unique only within one index and routing.
+    const groups = new Map<string, { readonly scope: Query[]; readonly members: string[] }>();
+    for (const hit of hits) {
+      const { _index, _id, _routing } = hit;
+      const key = identityOf({ ...hit, _id: '' });
+      if (!groups.has(key) && groups.size < maxExcludedGroups) {
+        const routing = _routing === undefined ? not(exists('_routing')) : terms('_routing', [_routing]);
+        groups.set(key, { scope: [terms('_index', [_index]), routing], members: [] });
+      }
+      groups.get(key)?.members.push(_id);
     }
-    const named = anyOf([...byIndex].map(([index, values]) => allOf([terms('_index', [index]), ids(values)])));
-    this.exclusion = not(allOf([named, not(exists('_routing'))]));
-    this.stillMatching = hits.length - excluded;
+    this.exclusion = not(anyOf([...groups.values()].map(({ scope, members }) => allOf([...scope, ids(members)]))));
+    this.stillMatching = [...groups.values()].reduce((rest, { members }) => rest - members.length, hits.length);
   }
 }
 
-const maxExcludedIndexes = 40;
+const maxExcludedGroups = 32;
 
 /**
  * Fetches each document of a search once. The first request needs no point in time, so a read that fits it costs just
@@ -98,7 +99,8 @@ export class Pager {
     if (this.done) return { documents: [] };
     if (this.state === 'begun') await this.freeze();
     const { beforeFreezing, lastTies } = this;
-    const size = Math.min(wanted + lastTies.stillMatching, this.search.resultWindow);
+    // A page of nothing but known documents would never move on.
+    const size = Math.min(Math.max(wanted, lastTies.stillMatching + 1), this.search.resultWindow);
     const { hits, aggregations } = await this.searcher.search({
       ...this.position(),
       ...this.decoder.projection,

@@ -22,7 +22,7 @@ export class Searcher {
   async freeze(): Promise<void> {
     this.context.signal.throwIfAborted();
     if (this.closed) throw new Error('The read is closed');
-    this.pointInTime ??= this.open();
+    this.pointInTime ??= this.context.turn(() => this.open());
     await this.pointInTime;
   }
 
@@ -36,10 +36,12 @@ export class Searcher {
         ? { path: pathOf(target, '_search'), body }
         : { path: '/_search', body: { ...body, pit: { id, keep_alive: keepAlive } } }),
     };
-    const { body: response, bytes } = await cluster.send<SearchResponse>(call, this.context.signal);
-    this.meter('Search', call, bytes, response.hits.hits.length);
-    requireComplete(cluster.name, response);
-    return response;
+    return this.context.turn(async () => {
+      const { body: response, bytes } = await cluster.send<SearchResponse>(call, this.context.signal);
+      this.meter('Search', call, bytes, response.hits.hits.length);
+      requireComplete(cluster.name, response);
+      return response;
+    });
   }
 
   /** Never rejects: a point in time that cannot be released expires by itself. */

@@ -85,6 +85,7 @@ export function metered(overrides: Partial<ReadContext> = {}) {
     signal: never,
     consistentRead: false,
     pageSize: undefined,
+    turn: <T>(send: () => Promise<T>) => send(),
     meter: usage.push.bind(usage),
     ...overrides,
   };

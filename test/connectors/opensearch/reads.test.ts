@@ -125,6 +125,24 @@ describe('reading', () => {
     expect((await readAll(await cluster.open(name), {})).rows).toHaveLength(25);
   });
 
+  test('no page is larger than the page size, whatever the routing', async () => {
+    const documents = all.slice(0, 20).map((n) => ({ _routing: `r${n}` }));
+    const routed = await cluster.open(await cluster.create({}, documents, { number_of_shards: 5 }));
+    const { rows, usage } = await readAll(routed, {}, { pageSize: 2 });
+    expect([numbers(rows), Math.max(...usage.map(({ records }) => records))]).toEqual([all.slice(0, 20), 2]);
+  });
+
+  test('a refused turn ends the read, and its point in time is released all the same', async () => {
+    let turns = 2;
+    const turn = <T>(send: () => Promise<T>) => (turns-- > 0 ? send() : Promise.reject(new Error('over budget')));
+    await expect(readAll(source, {}, { pageSize: 400, turn })).rejects.toThrow('over budget');
+  });
+
+  test('is a scan only if nothing is searched for', () => {
+    const filters = [[], [{ kind: 'opaque', text: 'f(n)' } as const], [oneOf(field('group'), 'g1')]];
+    expect(filters.map((filter) => source.planRead(requestFor({ filter }), false).scans)).toEqual([true, true, false]);
+  });
+
   test('counts without documents', async () => {
     const { context, records } = metered();
     expect([await source.countRows?.([oneOf(field('group'), 'g1')], context), records()]).toEqual([200, 0]);
