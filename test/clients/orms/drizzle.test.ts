@@ -1,0 +1,91 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { customerOf, expectLookups, expectNoReads, expectPreview, orders, ordersOf, someOrder } from '../expected.js';
+import { run, useShop } from '../harness.js';
+import { type load, nodeClients } from '../node/packages.js';
+import { useProject } from '../node/project.js';
+
+const shop = useShop();
+const project = useProject({
+  'drizzle.config.ts': `
+    export default {
+      dialect: 'postgresql',
+      dbCredentials: { url: process.env.DATABASE_URL },
+      schemaFilter: ['dynamodb', 'opensearch'],
+    };`,
+  'app.ts': `
+    import { drizzle } from 'drizzle-orm/node-postgres';
+    import * as relations from './drizzle/relations';
+    import * as tables from './drizzle/schema';
+    export { eq } from 'drizzle-orm';
+    export { tables };
+    export const connect = (url: string) => drizzle(url, { schema: { ...tables, ...relations } });`,
+});
+let app: ReturnType<typeof load>;
+let db: ReturnType<typeof load>;
+
+beforeAll(async () => {
+  const kit = join(nodeClients, 'node_modules/drizzle-kit/bin.cjs');
+  const { reads } = await shop.measure(() =>
+    run(process.execPath, [kit, 'pull'], { cwd: project, env: { DATABASE_URL: shop.url } }),
+  );
+  expectNoReads(reads);
+  app = await import(join(project, 'app.ts'));
+  db = app.connect(shop.url);
+});
+afterAll(() => db?.$client.end());
+
+test('pull finds the tables, their keys and their relations', () => {
+  const schema = readFileSync(join(project, 'drizzle/schema.ts'), 'utf8');
+  const names = Array.from(schema.matchAll(/\.table\("(\w+)"/g), ([, name]) => name);
+  expect(names.sort()).toEqual(['customers', 'order_lines', 'orders', 'products']);
+  expect(schema).toContain('orderId: text().primaryKey()');
+  expect(schema).toContain('primaryKey({ columns: [table.orderId, table.line]');
+  expect(schema).toContain('foreignColumns: [customersInOpensearch.customerId]');
+});
+
+test('joins the stores by key', async () => {
+  const { ordersInDynamodb: order, customersInOpensearch: customer } = app.tables;
+  const { result, reads } = await shop.measure(() =>
+    db
+      .select({ name: customer.name })
+      .from(order)
+      .innerJoin(customer, app.eq(order.customerId, customer.customerId))
+      .where(app.eq(order.orderId, someOrder.orderId)),
+  );
+  expect(result).toEqual([{ name: customerOf(someOrder).name }]);
+  expectLookups(reads, 2);
+});
+
+test("loads an order's customer by key", async () => {
+  const where = app.eq(app.tables.ordersInDynamodb.orderId, someOrder.orderId);
+  const { result, reads } = await shop.measure(() =>
+    db.query.ordersInDynamodb.findFirst({ where, with: { customersInOpensearch: true } }),
+  );
+  expect(result).toMatchObject({ customersInOpensearch: { name: customerOf(someOrder).name } });
+  expectLookups(reads, 2);
+});
+
+test("loads a customer's orders by key", async () => {
+  const where = app.eq(app.tables.customersInOpensearch.customerId, someOrder.customerId);
+  const { result, reads } = await shop.measure(() =>
+    db.query.customersInOpensearch.findFirst({ where, with: { ordersInDynamodbs: true } }),
+  );
+  const placed = ordersOf(someOrder.customerId);
+  expect(result).toHaveProperty('ordersInDynamodbs.length', placed.length);
+  expectLookups(reads, 1 + placed.length);
+});
+
+test('previews orders with their customers without reading all of either', async () => {
+  const { result, reads } = await shop.measure(() =>
+    db.query.ordersInDynamodb.findMany({ limit: 20, with: { customersInOpensearch: true } }),
+  );
+  expect(result).toHaveLength(20);
+  expectPreview(reads, 2 * 20);
+});
+
+test('reads a whole table after a refused write', async () => {
+  await expect(db.delete(app.tables.ordersInDynamodb)).rejects.toMatchObject({ cause: { code: '25006' } });
+  expect(await db.select().from(app.tables.ordersInDynamodb)).toHaveLength(orders.length);
+});

@@ -1,0 +1,131 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { customerOf, expectLookups, expectNoReads, expectPreview, orders, ordersOf, someOrder } from '../expected.js';
+import { run, useShop } from '../harness.js';
+import { load, nodeClients } from '../node/packages.js';
+import { useProject } from '../node/project.js';
+
+const shop = useShop();
+const project = useProject({
+  'schema.prisma': `
+    generator client {
+      provider = "prisma-client-js"
+      output   = "client"
+    }
+    datasource db {
+      provider = "postgresql"
+      schemas  = ["dynamodb", "opensearch"]
+      url      = env("DATABASE_URL")
+    }`,
+  'pull.config.ts': `
+    import { PrismaPg } from 'prisma-6-adapter-pg';
+    export default {
+      experimental: { adapter: true },
+      engine: 'js',
+      adapter: async () => new PrismaPg({ connectionString: process.env.DATABASE_URL }),
+    };`,
+});
+const schemaFile = join(project, 'schema.prisma');
+let prisma: ReturnType<typeof load>;
+
+function cli(name: 'prisma' | 'prisma-6', ...args: string[]): Promise<string> {
+  return run(process.execPath, [join(nodeClients, 'node_modules', name, 'build/index.js'), ...args], {
+    cwd: project,
+    env: {
+      DATABASE_URL: shop.url,
+      CHECKPOINT_DISABLE: '1',
+      PRISMA_HIDE_UPDATE_MESSAGE: '1',
+      // Neither command runs a native engine, but both download those for which they are given no file.
+      PRISMA_SCHEMA_ENGINE_BINARY: '/bin/false',
+      PRISMA_QUERY_ENGINE_LIBRARY: '/bin/false',
+    },
+  });
+}
+
+// Prisma 7 pulls only with a native engine that no registry holds. Prisma 6 can run that engine's WebAssembly build.
+beforeAll(async () => {
+  const { reads } = await shop.measure(() => cli('prisma-6', 'db', 'pull', '--config', 'pull.config.ts'));
+  expectNoReads(reads);
+  writeFileSync(schemaFile, readFileSync(schemaFile, 'utf8').replace(/^ *url .*\n/m, ''));
+  await cli('prisma', 'generate', '--no-hints');
+  const { PrismaClient } = load(join(project, 'client'));
+  const { PrismaPg } = load('@prisma/adapter-pg');
+  prisma = new PrismaClient({ adapter: new PrismaPg({ connectionString: shop.url }) });
+});
+afterAll(() => prisma?.$disconnect());
+
+test('db pull finds the models, their keys and their relations', () => {
+  const schema = readFileSync(schemaFile, 'utf8');
+  const models = Array.from(schema.matchAll(/^model (\w+)/gm), ([, name]) => name);
+  expect(models.sort()).toEqual(['customers', 'order_lines', 'orders', 'products']);
+  expect(schema).toContain('@@id([orderId, line])');
+  expect(schema).toContain('@relation(fields: [customerId], references: [customerId]');
+  expect(schema).not.toContain('@@ignore');
+});
+
+test('findUnique reads one record', async () => {
+  const { orderId, customerId, status } = someOrder;
+  const { result, reads } = await shop.measure(() =>
+    Promise.all([
+      prisma.orders.findUnique({ where: { orderId } }),
+      prisma.order_lines.findUnique({ where: { orderId_line: { orderId, line: 1 } } }),
+      prisma.customers.findUnique({ where: { id: customerId } }),
+    ]),
+  );
+  expect(result).toMatchObject([{ status }, { orderId }, { joinedAt: new Date(customerOf(someOrder).joinedAt) }]);
+  expectLookups(reads, 3);
+});
+
+test('findUnique calls that Prisma batches are read by key', async () => {
+  const wanted = orders.slice(0, 10);
+  const { result, reads } = await shop.measure(() =>
+    Promise.all(
+      wanted.map(({ orderId }) => prisma.order_lines.findUnique({ where: { orderId_line: { orderId, line: 1 } } })),
+    ),
+  );
+  expect(result).toMatchObject(wanted.map(({ orderId }) => ({ orderId })));
+  expectLookups(reads, wanted.length);
+});
+
+test('loads relations across the stores, in both directions', async () => {
+  const { result, reads } = await shop.measure(() =>
+    prisma.orders.findUnique({
+      where: { orderId: someOrder.orderId },
+      include: { customers: { include: { orders: { orderBy: { orderId: 'asc' } } } } },
+    }),
+  );
+  const siblings = ordersOf(someOrder.customerId).map(({ orderId }) => ({ orderId }));
+  expect(result).toMatchObject({ customers: { name: customerOf(someOrder).name, orders: siblings } });
+  expectLookups(reads, 2 + siblings.length);
+});
+
+test('filters on a relation in the other store', async () => {
+  const { number } = customerOf(someOrder);
+  const { result, reads } = await shop.measure(() => prisma.orders.count({ where: { customers: { number } } }));
+  expect(result).toBe(ordersOf(someOrder.customerId).length);
+  expectLookups(reads, 20);
+});
+
+test('findFirst stops early', async () => {
+  const { result, reads } = await shop.measure(() => prisma.orders.findFirst());
+  expect(result.orderId).toMatch(/^o\d+$/);
+  expectPreview(reads, 1);
+});
+
+test('previews an index in the order of its ids without reading it all', async () => {
+  const { result, reads } = await shop.measure(() => prisma.customers.findMany({ take: 50 }));
+  expect(result.map(({ number }: { number: number }) => number)).toEqual([...Array(50).keys()]);
+  expectPreview(reads, 50);
+});
+
+test('reads a whole table', async () => {
+  expect(await prisma.orders.findMany({ select: { orderId: true }, orderBy: { orderId: 'asc' } })).toEqual(
+    orders.map(({ orderId }) => ({ orderId })),
+  );
+});
+
+test('goes on after a refused write', async () => {
+  await expect(prisma.orders.delete({ where: { orderId: someOrder.orderId } })).rejects.toThrow(/read-only/);
+  expect(await prisma.$transaction([prisma.customers.count()])).toEqual([1000]);
+});
