@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { afterAll, afterEach, beforeAll } from 'vitest';
+import { shop } from '../datasets/shop.js';
+import { Cleanup } from '../support/cleanup.js';
+import { loadStores } from '../support/load-stores.js';
+import { openSearchUrl } from '../support/opensearch.js';
+import { configFor, startPgspan } from '../support/pgspan.js';
+import { startRelay, tally } from '../support/relay.js';
+
+export const size = { customers: 500, orders: 3000 };
+
+export const join = 'dynamodb.orders o JOIN opensearch.customers c ON o.customerId = c.customerId';
+
+/** A server for the tests of one file. `adjust` changes its configuration. Clients last for one test. */
+export function useServer(adjust = (config, _stores) => config, fixture = shop(size)) {
+  const cleanup = new Cleanup();
+  const clients = [];
+  const rig = {
+    stores: undefined,
+    dynamodb: undefined,
+    opensearch: undefined,
+    pgspan: undefined,
+    async connect(options = {}) {
+      const { hostname: host, port, username: user, password } = new URL(rig.pgspan.url);
+      const types = { getTypeParser: () => String };
+      const client = new pg.Client({ host, port: Number(port), user, password, database: 'pgspan', types, ...options });
+      client.on('error', () => {});
+      await client.connect();
+      clients.push(client);
+      return client;
+    },
+    reads: () => tally([...rig.dynamodb.log, ...rig.opensearch.log]),
+    async resetRelays() {
+      for (const relay of [rig.dynamodb, rig.opensearch]) {
+        Object.assign(relay, { intercept: undefined, delayMs: 0 });
+        await relay.idle();
+        relay.reset();
+      }
+    },
+  };
+  beforeAll(async () => {
+    rig.stores = await loadStores(fixture, openSearchUrl(), cleanup);
+    rig.dynamodb = cleanup.use(await startRelay(rig.stores.dynamodb));
+    rig.opensearch = cleanup.use(await startRelay(openSearchUrl()));
+    const endpoints = { dynamodb: rig.dynamodb.url, opensearch: rig.opensearch.url, prefix: rig.stores.prefix };
+    const config = adjust({ ...configFor(fixture, endpoints), refresh_seconds: 0 }, rig.stores);
+    rig.pgspan = cleanup.use(await startPgspan(config));
+    await rig.resetRelays();
+  });
+  afterEach(async () => {
+    await Promise.all(clients.splice(0).map((client) => client.end()));
+    await rig.resetRelays();
+  });
+  afterAll(() => cleanup.run());
+  return rig;
+}
+
+/** The rows of the last statement, with `|` between columns. */
+export async function lines(client, text, values = undefined) {
+  const { rows } = [await client.query({ text, values, rowMode: 'array' })].flat().at(-1);
+  return rows.map((row) => row.map((value) => value ?? 'NULL').join('|'));
+}
+
+export async function value(client, text, values = undefined) {
+  return (await lines(client, text, values)).join('\n');
+}
+
+export function failure(client, text, values = undefined) {
+  return client.query(text, values).then(
+    () => Promise.reject(new Error(`this should have failed: ${text}`)),
+    (error) => error,
+  );
+}
+
+export async function until(condition) {
+  while (!(await condition())) await sleep(5);
+}
+
+/** Makes the relay hold back every request until the returned function is called. */
+export function stall(relay) {
+  let resume: () => void;
+  const resumed = new Promise<undefined>((resolve) => {
+    resume = () => resolve(undefined);
+  });
+  relay.intercept = () => resumed;
+  return resume;
+}
