@@ -65,7 +65,6 @@ export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlac
     ...added.flatMap(({ name: column, comment }) =>
       comment ? `COMMENT ON COLUMN ${name}.${quoteName(column)} IS ${quoteText(comment)}` : [],
     ),
-    `UPDATE pg_catalog.pg_class SET reltuples = ${Math.round(table.estimatedRows)} WHERE oid = ${parent}`,
     // At one row a page, the size of the feed's file gives the planner its rows.
     `UPDATE pg_catalog.pg_class SET relpages = 1, reltuples = 1 WHERE oid = ${child}`,
     `SELECT ${parent}, ${child}`,
@@ -86,4 +85,12 @@ export function relationDdl({ from, to }: RelationDeclaration, toIsKey: boolean)
 export function viewDdl(name: string, select: string): string {
   const view = qualifiedName({ schema: 'public', name });
   return `CREATE VIEW ${view} WITH (security_invoker) AS ${select}\n; GRANT SELECT ON ${view} TO PUBLIC`;
+}
+
+/** Building an index resets these, so they come last. */
+export function estimatesDdl(tables: readonly { readonly oid: number; readonly estimatedRows: number }[]): string {
+  const estimates = JSON.stringify(
+    Object.fromEntries(tables.map(({ oid, estimatedRows }) => [oid, Math.round(estimatedRows)])),
+  );
+  return `UPDATE pg_catalog.pg_class SET reltuples = value::real FROM json_each_text('${estimates}') WHERE oid = key::oid`;
 }

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { qualifiedName } from '../catalog/ddl.js';
+import { estimatesDdl, qualifiedName } from '../catalog/ddl.js';
 import type { RelationDeclaration } from '../catalog/declarations.js';
 import type { Source } from '../catalog/source.js';
 import { Engine, type EngineSite } from './engine/engine.js';
 import { Image } from './engine/image.js';
+import { queries } from './engine/wire.js';
 import type { FederationOptions } from './federation.js';
 import {
   byName,
@@ -150,6 +151,7 @@ export class LiveCatalog {
       if (await declare(relationName(relation), () => installRelation(engine, relation))) shown.add(relation);
     }
     const fed = tables.map(({ device, oid, source }) => ({ device, oid, estimatedRows: source.table.estimatedRows }));
+    await engine.setUp(queries([estimatesDdl(fed)]));
     const directory = join(this.site.scratch, `image-${randomUUID()}`);
     const contents = { tables: fed, roles: this.roles };
     await engine.seal({ ...contents, saveImageAs: directory });

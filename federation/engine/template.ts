@@ -77,6 +77,16 @@ export const templateSql = `
     END LOOP;
   END $$;
 
+  -- Postgres hides keys here from a role that may only SELECT, and many tools look nowhere else. pg_constraint is public.
+  DO $$
+  DECLARE name text;
+  BEGIN
+    FOREACH name IN ARRAY '{table_constraints,referential_constraints,constraint_column_usage,constraint_table_usage}'::text[] LOOP
+      EXECUTE format('CREATE OR REPLACE VIEW information_schema.%I AS %s', name,
+        regexp_replace(pg_get_viewdef('information_schema.' || name), 'pg_has_role[(][^)]*[)]', 'true', 'g'));
+    END LOOP;
+  END $$;
+
   UPDATE pg_proc SET proname = 'pg_worker_pid' WHERE proname = 'pg_backend_pid';
   CREATE FUNCTION pg_catalog.pg_backend_pid() RETURNS integer LANGUAGE sql STABLE
     RETURN current_setting('${processIdSetting}')::integer;

@@ -110,19 +110,15 @@ export class Executor {
   }
 
   /** Returns the rows to send, or undefined if the statement reads no store and Postgres has answered for itself. */
-  explain(statement: Explain, call: Call | undefined, signal: AbortSignal): Promise<Buffer[] | undefined> {
+  async explain(statement: Explain, call: Call | undefined, signal: AbortSignal): Promise<Buffer[] | undefined> {
+    const whole = call && { ...call, portal: '', maxRows: 0 };
+    // Tools that ask for XML or YAML draw the plan, and understand only Postgres's.
+    const showsReads = statement.format === 'text' || statement.format === 'json';
+    if (!showsReads && statement.analyze) return void (await this.execute(statement.whole, whole, signal));
     return this.withRun(signal, async (run) => {
       const started = performance.now();
-      const whole = call && { ...call, portal: '', maxRows: 0 };
-      const { query, result } = await this.attempt(statement.whole, whole, run, signal, true);
+      const { query, result } = await this.attempt(statement.whole, whole, run, signal, showsReads);
       if (result.plan === undefined) return void (await this.conclude(query, result));
-      if (statement.format !== 'text' && statement.format !== 'json') {
-        throw new SqlError(
-          SqlState.featureNotSupported,
-          `reads of a store cannot be explained as ${statement.format}`,
-          { hint: 'Use FORMAT TEXT or FORMAT JSON.' },
-        );
-      }
       if (!call) await this.output.write((await this.describe(query, [], signal)).rows);
       const [tree, buildTree] = [readNode(result.plan), this.treeBuilder()];
       const { plan, reports } = await (statement.analyze
