@@ -17,6 +17,7 @@ function string(text: string): Buffer {
   return Buffer.from(`${text.replaceAll('\0', '\\u0000')}\0`);
 }
 
+export const encryptionAccepted = Buffer.from('S');
 export const encryptionRefused = Buffer.from('N');
 export const authenticationOk = message('R', int32(0));
 export const parseComplete = message('1');
@@ -29,8 +30,8 @@ export const readyForQuery: Readonly<Record<Session['status'], Buffer>> = {
   E: message('Z', Buffer.from('E')),
 };
 
-export function authenticationSasl(mechanism: string): Buffer {
-  return message('R', int32(10), string(mechanism), string(''));
+export function authenticationSasl(mechanisms: readonly string[]): Buffer {
+  return message('R', int32(10), ...mechanisms.map(string), string(''));
 }
 
 export function authenticationSaslContinue(data: string): Buffer {

@@ -1,20 +1,24 @@
 import type { Socket } from 'node:net';
-import { authenticate } from './authenticate.js';
+import { authenticate, type Claim } from './authenticate.js';
 import { authenticationOk, backendKeyData, fatalResponse, noticeResponse, parameterStatus } from './backend.js';
 import type { CancelKeys } from './cancel-keys.js';
 import { Conversation } from './conversation.js';
 import { fatal, type Log, ProtocolState, toReport } from './errors.js';
 import { requestSizeLimit } from './frontend.js';
 import type { Limits } from './limits.js';
+import type { LoginBrake } from './login-brake.js';
 import type { Verifier } from './scram.js';
 import type { Output, Report, Session, SessionFactory } from './session.js';
 import { readOpening, type Startup } from './startup.js';
+import type { TlsIdentity } from './tls.js';
 import { Wire } from './wire.js';
 
 /** What all connections of a server share. */
 export interface Service {
   readonly database: string;
   verifierOf(user: string): Verifier | undefined;
+  readonly tls?: TlsIdentity | undefined;
+  allowsPlaintext(address: string): boolean;
   readonly openSession: SessionFactory;
   readonly limits: Limits;
   readonly log: Log;
@@ -22,16 +26,23 @@ export interface Service {
 
 /** One client, from its first byte to the end of its session. */
 export class Connection {
+  readonly address: string;
   private readonly wire: Wire;
-  private readonly address: string | undefined;
+  private loggedIn = false;
+  private conversation: Conversation | undefined;
 
   constructor(
     socket: Socket,
     private readonly service: Service,
     private readonly keys: CancelKeys,
+    private readonly brake: LoginBrake,
   ) {
     this.wire = new Wire(socket);
-    this.address = socket.remoteAddress;
+    this.address = socket.remoteAddress ?? '';
+  }
+
+  get isLoggingIn(): boolean {
+    return this.wire.isOpen && !this.loggedIn;
   }
 
   /** Resolves once the session, if there was one, has ended. Never rejects. */
@@ -50,6 +61,16 @@ export class Connection {
     this.wire.close();
   }
 
+  async terminateWhenIdle(report: Report): Promise<void> {
+    await this.conversation?.stop();
+    await this.wire.drained();
+    this.terminate(report);
+  }
+
+  drop(): void {
+    this.wire.drop();
+  }
+
   private fail(error: unknown): void {
     if (!this.wire.isOpen) return;
     const { log } = this.service;
@@ -65,13 +86,24 @@ export class Connection {
       service.limits.loginMilliseconds,
     );
     try {
-      const opening = await readOpening(wire);
+      const opening = await readOpening(wire, service.tls?.context);
       if (opening?.kind === 'cancel') this.keys.redeem(opening);
       if (opening?.kind !== 'startup') return undefined;
-      return (await authenticate(wire, opening.user, service.verifierOf(opening.user))) ? opening : undefined;
+      this.loggedIn = await authenticate(wire, this.claimOf(opening), this.brake);
+      return this.loggedIn && wire.isOpen ? opening : undefined;
     } finally {
       clearTimeout(deadline);
     }
+  }
+
+  private claimOf({ user }: Startup): Claim {
+    const { address, service, wire } = this;
+    if (!wire.isEncrypted && !service.allowsPlaintext(address)) {
+      const message = `a connection from ${address} must be encrypted`;
+      throw fatal(ProtocolState.invalidAuthorization, message, 'Connect with sslmode=verify-full or sslmode=require.');
+    }
+    const endPoint = wire.isEncrypted ? service.tls?.endPoint : undefined;
+    return { address, user, verifier: service.verifierOf(user), endPoint };
   }
 
   private admit({ database }: Startup): void {
@@ -96,7 +128,12 @@ export class Connection {
       const login = { user: startup.user, processId: key.processId, settings: startup.settings };
       session = await service.openSession(login, outputTo(wire));
       wire.send(backendKeyData(key.processId, key.secret));
-      const running = new Conversation(wire, session, service.log).run(requestSizeLimit(service.limits.messageBytes));
+      service.log.debug(
+        { client: this.address, user: login.user, processId: key.processId, tls: wire.isEncrypted },
+        'login',
+      );
+      this.conversation = new Conversation(wire, session, service.log);
+      const running = this.conversation.run(requestSizeLimit(service.limits.messageBytes));
       // A client that leaves mid-statement must not wait for that statement to have its session ended.
       await Promise.race([running.catch((error: unknown) => this.fail(error)), wire.closed]);
       wire.close();

@@ -11,6 +11,9 @@ const cycleEnds = new Set<string>([Frontend.query, Frontend.sync, Frontend.funct
 /** The simple and extended query protocols, from the first ReadyForQuery on. */
 export class Conversation {
   private skippingToSync = false;
+  /** Whether all that the client has asked for is answered, up to ReadyForQuery. */
+  private idle = true;
+  private onStop: (() => void) | undefined;
 
   constructor(
     private readonly wire: Wire,
@@ -24,11 +27,21 @@ export class Conversation {
     for (;;) {
       const frame = await this.wire.read(limit);
       if (!frame || frame.type === Frontend.terminate) return;
+      if (this.idle && (this.onStop || frame.type === Frontend.flush)) continue;
+      this.idle = false;
       if (frame.type === Frontend.sync) this.skippingToSync = false;
       if (!this.skippingToSync) await this.answer(frame);
       // The client's Flush is skipped too, and it may be waiting for the error before it sends Sync.
       if (this.skippingToSync && this.wire.nextType === undefined) this.wire.flush();
     }
+  }
+
+  /** Answers nothing past the next ReadyForQuery, and resolves there. */
+  stop(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onStop = resolve;
+      if (this.idle) resolve();
+    });
   }
 
   private async answer(frame: Frame): Promise<void> {
@@ -83,5 +96,7 @@ export class Conversation {
   private announceReady(): void {
     this.wire.send(readyForQuery[this.session.status]);
     this.wire.flush();
+    this.idle = true;
+    this.onStop?.();
   }
 }

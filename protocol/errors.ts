@@ -43,6 +43,7 @@ export function isReport(error: unknown): error is Report {
 }
 
 export interface Log {
+  debug(details: object, message: string): void;
   warn(details: object, message: string): void;
   error(details: object, message: string): void;
 }

@@ -1,6 +1,8 @@
 export interface Limits {
   /** Logged-in connections. */
   readonly connections: number;
+  /** Further sockets: clients that are logging in, and cancel requests. */
+  readonly logins: number;
   /** From accepting a socket to a proven password. */
   readonly loginMilliseconds: number;
   /** A message that carries SQL, parameters or COPY data. */
@@ -9,6 +11,7 @@ export interface Limits {
 
 export const defaultLimits: Limits = {
   connections: 1000,
+  logins: 1000,
   loginMilliseconds: 30_000,
   messageBytes: 64 * 1024 * 1024,
 };

@@ -2,7 +2,8 @@ import { createHash, createHmac, pbkdf2Sync, randomBytes, timingSafeEqual } from
 import { saslprep } from '@mongodb-js/saslprep';
 import { fatal, ProtocolState } from './errors.js';
 
-export const scramMechanism = 'SCRAM-SHA-256';
+const scramMechanism = 'SCRAM-SHA-256';
+const boundMechanism = 'SCRAM-SHA-256-PLUS';
 
 const defaultIterations = 4096;
 const saltBytes = 16;
@@ -58,19 +59,41 @@ export interface Challenge {
   verify(clientFinal: string): string | undefined;
 }
 
-/** Without TLS there is no channel to bind to. The user's name is the start-up packet's, as in Postgres. */
-const clientFirstPattern = /^([ny],,)(n=[^,]*,r=([\x21-\x2b\x2d-\x7e]+)(?:,.*)?)$/s;
+export interface Channel {
+  /** The one that the client chose. */
+  readonly mechanism: string;
+  readonly endPoint: Buffer | undefined;
+}
+
+export function mechanismsFor(endPoint: Buffer | undefined): string[] {
+  return endPoint ? [boundMechanism, scramMechanism] : [scramMechanism];
+}
+
+/** What the client's last message must repeat, given the header of its first. */
+function expectedBinding(header: string, { mechanism, endPoint }: Channel): string {
+  // With "y" a client says that it was offered no binding. If it was, someone between the two removed the offer.
+  const allowed = mechanism === boundMechanism ? 'p' : endPoint ? 'n' : 'ny';
+  if (!allowed.includes(header.charAt(0))) {
+    throw fatal(ProtocolState.protocolViolation, 'SCRAM channel binding negotiation error');
+  }
+  const bound = mechanism === boundMechanism && endPoint ? [endPoint] : [];
+  return Buffer.concat([Buffer.from(header), ...bound]).toString('base64');
+}
+
+/** The user's name is the start-up packet's, as in Postgres. */
+const clientFirstPattern = /^((?:[ny]|p=tls-server-end-point),,)(n=[^,]*,r=([\x21-\x2b\x2d-\x7e]+)(?:,.*)?)$/s;
 const clientFinalPattern = /^(c=([^,]*),r=([^,]*)(?:,.*)?),p=([A-Za-z0-9+/]{43}=)$/s;
 
-export function challenge(verifier: Verifier, clientFirst: string): Challenge {
+export function challenge(verifier: Verifier, clientFirst: string, channel: Channel): Challenge {
   const [, header = '', bare, clientNonce] = match(clientFirstPattern, clientFirst);
+  const expected = expectedBinding(header, channel);
   const nonce = clientNonce + randomBytes(18).toString('base64');
   const serverFirst = `r=${nonce},s=${verifier.salt.toString('base64')},i=${verifier.iterations}`;
   return {
     serverFirst,
     verify(clientFinal: string): string | undefined {
       const [, withoutProof, binding, echoedNonce, proof = ''] = match(clientFinalPattern, clientFinal);
-      if (binding !== btoa(header) || echoedNonce !== nonce) {
+      if (binding !== expected || echoedNonce !== nonce) {
         throw fatal(ProtocolState.protocolViolation, 'SCRAM response does not match the challenge');
       }
       const transcript = `${bare},${serverFirst},${withoutProof}`;

@@ -1,4 +1,5 @@
-import { encryptionRefused, negotiateProtocolVersion } from './backend.js';
+import type { SecureContext } from 'node:tls';
+import { encryptionAccepted, encryptionRefused, negotiateProtocolVersion } from './backend.js';
 import { BodyReader } from './body.js';
 import { fatal, ProtocolState } from './errors.js';
 import { smallMessageBytes } from './limits.js';
@@ -24,8 +25,11 @@ export interface CancelRequest {
   readonly secret: Buffer;
 }
 
-/** Reads what a connection is for, declining encryption and settling the protocol's version on the way. */
-export async function readOpening(wire: Wire): Promise<Startup | CancelRequest | undefined> {
+/** Reads what a connection is for, settling encryption and the protocol's version on the way. */
+export async function readOpening(
+  wire: Wire,
+  tls: SecureContext | undefined,
+): Promise<Startup | CancelRequest | undefined> {
   const unasked = new Set([sslRequest, gssEncryptionRequest]);
   for (;;) {
     const frame = await wire.readUntyped(smallMessageBytes);
@@ -34,9 +38,23 @@ export async function readOpening(wire: Wire): Promise<Startup | CancelRequest |
     const code = reader.uint32();
     if (code === cancelRequest) return { kind: 'cancel', processId: reader.int32(), secret: reader.rest() };
     if (!unasked.delete(code)) return readStartup(wire, code, reader);
-    wire.send(encryptionRefused);
-    wire.flush();
+    if (code === sslRequest && tls) {
+      unasked.clear();
+      await startTls(wire, tls);
+    } else {
+      wire.send(encryptionRefused);
+      wire.flush();
+    }
   }
+}
+
+function startTls(wire: Wire, context: SecureContext): Promise<void> {
+  // Anyone on the path could have added these bytes, and they would pass for the first encrypted ones.
+  if (wire.nextType !== undefined) {
+    throw fatal(ProtocolState.protocolViolation, 'received unencrypted data after SSL request');
+  }
+  wire.send(encryptionAccepted);
+  return wire.encrypt(context);
 }
 
 function readStartup(wire: Wire, version: number, reader: BodyReader): Startup {

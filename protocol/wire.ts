@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { type SecureContext, TLSSocket } from 'node:tls';
 import { type Frame, FrameReader, type SizeLimit } from './frames.js';
 
 /** The socket is read this far ahead of a running statement, which is how a disconnect gets noticed. */
@@ -23,18 +24,20 @@ export class Wire {
   private onDrain: (() => void) | undefined;
   private onClose: (() => void) | undefined;
 
-  constructor(private readonly socket: Socket) {
+  constructor(private socket: Socket) {
     this.closed = new Promise((resolve) => {
       this.onClose = resolve;
     });
     socket.setNoDelay(true).setKeepAlive(true, 60_000);
-    socket.on('data', (chunk: Buffer) => this.receive(chunk));
-    socket.on('drain', () => this.relieve());
-    for (const event of ['end', 'error', 'close']) socket.on(event, () => this.close());
+    this.watch(socket);
   }
 
   get isOpen(): boolean {
     return this.open;
+  }
+
+  get isEncrypted(): boolean {
+    return this.socket instanceof TLSSocket;
   }
 
   get nextType(): string | undefined {
@@ -76,6 +79,21 @@ export class Wire {
     return this.congestion ?? ready;
   }
 
+  /** Sends what is held as it is, and all else under TLS. Resolves when the handshake is over, or the connection. */
+  async encrypt(secureContext: SecureContext): Promise<void> {
+    this.flush();
+    this.socket.removeAllListeners('data');
+    this.socket = new TLSSocket(this.socket, { isServer: true, secureContext, ALPNProtocols: ['postgresql'] });
+    this.watch(this.socket);
+    await Promise.race([new Promise((resolve) => this.socket.once('secure', resolve)), this.closed]);
+  }
+
+  /** Frees the socket at once, whatever is unsent. */
+  drop(): void {
+    this.socket.destroy();
+    this.close();
+  }
+
   close(): void {
     if (!this.open) return;
     this.open = false;
@@ -88,6 +106,12 @@ export class Wire {
     this.relieve();
     this.onInput?.();
     this.onClose?.();
+  }
+
+  private watch(socket: Socket): void {
+    socket.on('data', (chunk: Buffer) => this.receive(chunk));
+    socket.on('drain', () => this.relieve());
+    for (const event of ['end', 'error', 'close']) socket.on(event, () => this.close());
   }
 
   private async awaitFrame(take: () => Frame | undefined): Promise<Frame | undefined> {

@@ -45,7 +45,8 @@ class ScriptedSession {
     bug: () => Promise.reject(Object.assign(new Error('secret'), { code: 'EPIPE' })),
     notice: () => this.output.notice(report('01000', 'careful', { severity: 'WARNING' })),
     hang: () =>
-      new Promise((_, reject) => {
+      new Promise((resolve, reject) => {
+        this.release = resolve;
         this.interrupt = reject;
       }),
     flood: async () => {
@@ -105,7 +106,7 @@ class ScriptedSession {
   }
 }
 
-class RawClient {
+export class RawClient {
   frames = new FrameReader();
 
   constructor(socket) {
@@ -156,7 +157,7 @@ class RawClient {
   }
 }
 
-export async function startScripted({ password = 'secret', limits = {}, beforeOpen = () => {} } = {}) {
+export async function startScripted({ password = 'secret', limits = {}, beforeOpen = () => {}, ...service } = {}) {
   const sessions = [];
   const errors = [];
   const verifier = createVerifier(password);
@@ -169,7 +170,9 @@ export async function startScripted({ password = 'secret', limits = {}, beforeOp
       return sessions.at(-1);
     },
     limits: { ...defaultLimits, ...limits },
-    log: { warn() {}, error: ({ err }) => errors.push(err) },
+    log: { debug() {}, warn() {}, error: ({ err }) => errors.push(err) },
+    allowsPlaintext: () => true,
+    ...service,
   });
   const sockets = [];
   onTestFinished(() => {
@@ -178,8 +181,8 @@ export async function startScripted({ password = 'secret', limits = {}, beforeOp
   });
   const address = { host: '127.0.0.1', port: listener.port };
 
-  async function raw() {
-    const socket = connect({ ...address, noDelay: true });
+  async function raw(localAddress = undefined) {
+    const socket = connect({ ...address, localAddress, noDelay: true });
     sockets.push(socket);
     await once(socket, 'connect');
     return new RawClient(socket);
