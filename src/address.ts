@@ -1,5 +1,5 @@
 import { lookup } from 'node:dns/promises';
-import { BlockList } from 'node:net';
+import { BlockList, isIPv6 } from 'node:net';
 import type { ServerConfig } from './config/config.js';
 import { UserError } from './user-error.js';
 
@@ -7,15 +7,19 @@ const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
 loopback.addAddress('::1', 'ipv6');
 
+export function isLoopback(address: string): boolean {
+  return loopback.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
+}
+
 /** The server binds the very address that was checked, so a name cannot mean one thing here and another there. */
-export async function resolveListenAddress({ host, allowPlaintext }: ServerConfig): Promise<string> {
-  const { address, family } = await lookup(host).catch(() => {
+export async function resolveListenAddress({ host, tls, allowPlaintext }: ServerConfig): Promise<string> {
+  const { address } = await lookup(host).catch(() => {
     throw new UserError(`cannot listen on "${host}": no such host. Give an address of this machine, without a port.`);
   });
-  if (allowPlaintext || loopback.check(address, family === 6 ? 'ipv6' : 'ipv4')) return address;
+  if (tls || allowPlaintext || isLoopback(address)) return address;
   throw new UserError(
-    `refusing to listen on ${host}: pgspan has no TLS, so statements and results would cross the network unencrypted. ` +
-      'On a network that you trust, pass --allow-plaintext or set server.allow_plaintext.',
+    `refusing to listen on ${host} without TLS: statements and results would cross the network unencrypted. ` +
+      'Set server.tls or, on a network that you trust, pass --allow-plaintext or set server.allow_plaintext.',
   );
 }
 

@@ -1,63 +1,89 @@
 import { randomBytes } from 'node:crypto';
-import { type Logger, pino } from 'pino';
+import { readFile } from 'node:fs/promises';
+import type { Logger } from 'pino';
 import type { Federation } from '../federation/federation.js';
-import { fatal, isReport, ProtocolState } from '../protocol/errors.js';
+import { fatal, ProtocolState } from '../protocol/errors.js';
 import { defaultLimits } from '../protocol/limits.js';
 import { listen } from '../protocol/listener.js';
 import { createVerifier } from '../protocol/scram.js';
-import { explainListenFailure, resolveListenAddress } from './address.js';
-import type { Config } from './config/config.js';
+import { createTlsIdentity, type TlsIdentity } from '../protocol/tls.js';
+import { explainListenFailure, isLoopback, resolveListenAddress } from './address.js';
+import type { Config, ServerConfig } from './config/config.js';
+import type { Monitor, ServerState } from './monitoring/endpoint.js';
+import { createLog, logProblem, logStatement } from './monitoring/log.js';
 import { database, startFederation } from './stores.js';
+import { UserError } from './user-error.js';
 
 export interface Server {
   readonly address: string;
   readonly port: number;
-  /** The configured password, or else the one that was generated. */
-  readonly password: string | undefined;
-  close(): Promise<void>;
+  readonly metricsPort: number | undefined;
+  /** The owner's, if the configuration lets nobody log in. */
+  readonly generatedPassword: string | undefined;
+  /** Running statements get this long to finish. */
+  close(drainSeconds?: number): Promise<void>;
 }
 
-export async function startServer(config: Config, log: Logger = pino(process.stderr)): Promise<Server> {
-  const address = await resolveListenAddress(config.server);
-  const password = config.server.password ?? (config.accounts.length > 0 ? undefined : randomBytes(16).toString('hex'));
-  const accounts = [
-    ...(password ? [{ user: config.owner, verifier: createVerifier(password) }] : []),
-    ...config.accounts,
-  ];
-  const verifiers = new Map(accounts.map(({ user, verifier }) => [user.name, verifier]));
+export async function startServer(config: Config, log: Logger = createLog(config.logLevel)): Promise<Server> {
+  const { server } = config;
+  const address = await resolveListenAddress(server);
+  const generatedPassword = server.password || config.accounts.length > 0 ? undefined : randomBytes(16).toString('hex');
+  const password = server.password ?? generatedPassword;
+  const owners = password ? [{ user: config.owner, verifier: createVerifier(password) }] : [];
+  const accounts = new Map([...owners, ...config.accounts].map((account) => [account.user.name, account]));
+  let phase: ServerState['phase'] = 'starting';
   let federation: Federation | undefined;
+  let monitor: Monitor | undefined;
 
   // Listening comes first, so that a taken port is reported before discovery spends time and read units.
-  const listener = await listen(address, config.server.port, {
+  const listener = await listen(address, server.port, {
     database,
-    verifierOf: (user) => verifiers.get(user),
+    verifierOf: (user) => accounts.get(user)?.verifier,
+    tls: await loadTls(server),
+    allowsPlaintext: (client) => server.allowPlaintext || isLoopback(client),
     async openSession(login, output) {
       if (!federation) throw fatal(ProtocolState.cannotConnectNow, 'the database system is starting up');
       return federation.openSession(login, output);
     },
-    limits: { ...defaultLimits, connections: config.server.maxConnections },
+    limits: { ...defaultLimits, connections: server.maxConnections },
     log,
   }).catch((error) => {
-    throw explainListenFailure(error, config.server);
+    throw explainListenFailure(error, server);
   });
 
+  async function close(drainSeconds = 0): Promise<void> {
+    phase = 'draining';
+    await listener.close(drainSeconds * 1000);
+    await federation?.close();
+    await monitor?.close();
+  }
+
   try {
+    if (server.metricsPort !== undefined) {
+      const { startMonitor } = await import('./monitoring/endpoint.js');
+      monitor = await startMonitor(address, server.metricsPort, () => ({ phase, health: federation?.health() }));
+    }
     federation = await startFederation(config, {
-      users: accounts.map(({ user }) => user),
-      warn: (problem) =>
-        log.warn(isReport(problem) ? { code: problem.code, ...problem.fields } : {}, '%s', problem.message),
+      users: Array.from(accounts.values(), ({ user }) => user),
+      warn: (problem) => logProblem(log, problem),
+      onStatement(report): void {
+        logStatement(log, report);
+        monitor?.count(report);
+      },
     });
   } catch (error) {
-    await listener.close();
+    await close();
     throw error;
   }
-  return {
-    address,
-    port: listener.port,
-    password,
-    async close(): Promise<void> {
-      await listener.close();
-      await federation.close();
-    },
-  };
+  phase = 'ready';
+  return { address, port: listener.port, metricsPort: monitor?.port, generatedPassword, close };
+}
+
+async function loadTls({ tls }: ServerConfig): Promise<TlsIdentity | undefined> {
+  try {
+    return tls && createTlsIdentity(await readFile(tls.certFile), await readFile(tls.keyFile));
+  } catch (error) {
+    const expected = 'a PEM certificate and its key, without a passphrase';
+    throw new UserError(`server.tls: expected ${expected}: ${(error as Error).message}`);
+  }
 }

@@ -6,7 +6,7 @@ import { describeProblem } from '../output/problem.js';
 import { ProgressLine } from '../output/progress.js';
 import { type Format, ResultPrinter } from '../output/results.js';
 import { startFederation } from '../stores.js';
-import { trapSignals } from './signals.js';
+import { exitCodeOf, trapSignals } from './signals.js';
 
 export interface QueryOptions {
   readonly config?: string;
@@ -39,7 +39,7 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
     printer.abandon();
     session?.cancel();
   };
-  onSignal(stop);
+  onSignal((signal) => stop(exitCodeOf(signal)));
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
     // A reader such as `head` has all it wants.
     if (error.code === 'EPIPE') return stop(0);

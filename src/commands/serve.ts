@@ -1,10 +1,10 @@
 import { isIPv6 } from 'node:net';
-import type { z } from 'zod';
+import type { Config } from '../config/config.js';
 import { loadConfig } from '../config/load.js';
 import { port, text } from '../config/shapes.js';
 import { type Server, startServer } from '../server.js';
-import { database as account } from '../stores.js';
-import { UserError } from '../user-error.js';
+import { database } from '../stores.js';
+import { checked } from './options.js';
 import { trapSignals } from './signals.js';
 
 export interface ServeOptions {
@@ -21,30 +21,29 @@ export async function serve(options: ServeOptions): Promise<void> {
     ...config,
     server: {
       ...config.server,
-      host: checked('--host', text, options.host) ?? config.server.host,
-      port: checked('--port', port, options.port) ?? config.server.port,
+      host: checked('--host', text.optional(), options.host) ?? config.server.host,
+      port: checked('--port', port.optional(), options.port) ?? config.server.port,
       allowPlaintext: options.allowPlaintext ?? config.server.allowPlaintext,
     },
   });
-  const stopped = new Promise(onSignal);
-  process.stdout.write(greeting(server, config.server.password === undefined));
-  await stopped;
-  await server.close();
+  const stopped = new Promise<NodeJS.Signals>(onSignal);
+  process.stdout.write(greeting(server, config));
+  // Whoever presses Ctrl-C does not want to wait.
+  await server.close((await stopped) === 'SIGTERM' ? config.server.drainSeconds : 0);
 }
 
-function checked<Value>(option: string, shape: z.ZodType<Value>, value: string | undefined): Value | undefined {
-  const { data, error } = shape.optional().safeParse(value);
-  if (error) throw new UserError(`${option}: ${error.issues[0]?.message}`);
-  return data;
-}
-
-function greeting({ address, port, password }: Server, passwordIsGenerated: boolean): string {
-  const endpoint = (host: string): string => `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+function greeting({ address, port, metricsPort, generatedPassword }: Server, config: Config): string {
   const reachable = address === '0.0.0.0' || address === '::' ? 'localhost' : address;
-  const login = passwordIsGenerated ? `${account}:${password}` : account;
-  const advice = passwordIsGenerated
-    ? 'This password lasts until pgspan stops. Set PGSPAN_PASSWORD to choose one.\n'
-    : '';
-  const command = `psql "postgresql://${login}@${endpoint(reachable)}/${account}"`;
-  return `pgspan is listening on ${endpoint(address)}\n\n  ${command}\n\n${advice}`;
+  const user = encodeURIComponent((config.accounts[0]?.user ?? config.owner).name);
+  const login = generatedPassword ? `${user}:${generatedPassword}` : user;
+  return [
+    `pgspan is listening on ${endpoint(address, port)}\n\n`,
+    `  psql "postgresql://${login}@${endpoint(reachable, port)}/${database}"\n\n`,
+    generatedPassword ? 'This password lasts until pgspan stops. Set PGSPAN_PASSWORD to choose one.\n' : '',
+    metricsPort ? `Metrics are at http://${endpoint(reachable, metricsPort)}/metrics\n` : '',
+  ].join('');
+}
+
+function endpoint(host: string, port: number): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }

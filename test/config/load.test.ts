@@ -77,6 +77,7 @@ test('reads every key', () => {
       },
     ],
     views: [{ name: 'revenue', sql: 'SELECT sum(amount) FROM orders' }],
+    relations: [],
   });
 });
 
