@@ -37,10 +37,8 @@ describe('Metabase', () => {
     expect(found).toEqual(tables);
   });
 
-  test('takes row estimates from the statistics views', async () => {
-    expect(await ask("SELECT n_live_tup FROM pg_stat_user_tables WHERE relname = 'customers'")).toEqual([
-      String(shopSize.customers),
-    ]);
+  test('finds no live row count, without which it never asks for TABLESAMPLE', async () => {
+    expect(await ask("SELECT n_live_tup FROM pg_stat_user_tables WHERE relname = 'customers'")).toEqual(['0']);
   });
 
   test('describes all fields in one query, with their comments', async () => {
@@ -49,6 +47,19 @@ describe('Metabase', () => {
       FROM information_schema.columns WHERE table_schema ${userSchema}`);
     expect(fields).toContainEqual(expect.stringMatching(/^orders\|orderId\|text\|NO\|/));
     expect(fields).toContainEqual(expect.stringMatching(/^customers\|joinedAt\|timestamptz\|YES\|/));
+  });
+
+  test('finds the primary keys', async () => {
+    const found = await ask(`SELECT table_name, column_name FROM information_schema.table_constraints
+      JOIN information_schema.key_column_usage USING (table_schema, table_name, constraint_name)
+      WHERE constraint_type = 'PRIMARY KEY' ORDER BY table_name, ordinal_position`);
+    expect(found).toEqual([
+      'customers|_id',
+      'order_lines|orderId',
+      'order_lines|line',
+      'orders|orderId',
+      'products|_id',
+    ]);
   });
 
   test('finds the relations', async () => {

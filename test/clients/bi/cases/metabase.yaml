@@ -15,9 +15,6 @@ cases:
       INNER JOIN ((SELECT "_id" FROM "opensearch"."customers" ORDER BY "_id" ASC LIMIT 25)
         UNION (SELECT "_id" FROM "opensearch"."customers" ORDER BY "_id" DESC LIMIT 25)) AS "ends"
       ON "ends"."_id" = "opensearch"."customers"."_id"
-  - name: samples blocks of a large table
-    sql: SELECT count(*) FROM "dynamodb"."orders" TABLESAMPLE SYSTEM (100)
-    orError: 0A000
   - name: lists the values of a field
     sql: |
       SELECT "opensearch"."customers"."country" AS "country" FROM "opensearch"."customers"

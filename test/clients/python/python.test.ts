@@ -1,0 +1,22 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, test } from 'vitest';
+import { run, useShop } from '../harness.js';
+import { pytest, pythonFolder, virtualEnvironment } from './pytest.js';
+
+const shop = useShop();
+let bin: string;
+
+beforeAll(async () => {
+  bin = await virtualEnvironment('python', 'requirements.txt');
+});
+
+test.each(['check', 'format --check'])('ruff %s finds nothing in the Python of any client test', async (command) => {
+  await run(join(bin, 'ruff'), [...command.split(' '), '--no-cache', '--config', 'ruff.toml', '..'], {
+    cwd: pythonFolder,
+  });
+});
+
+test.each(readdirSync(pythonFolder).filter((file) => file.startsWith('test_')))('%s', (file) =>
+  pytest(bin, file, shop),
+);
