@@ -27,7 +27,7 @@ program
   .description('serve the stores to Postgres clients')
   .option('-p, --port <number>', 'port to listen on, 0 for any free one (default: 5432)')
   .option('--host <host>', 'address to listen on (default: 127.0.0.1)')
-  .option('--allow-plaintext', 'allow a host beyond loopback, though traffic is not encrypted')
+  .option('--allow-plaintext', 'let clients beyond loopback go without TLS')
   .addOption(configOption)
   .action(async (options) => (await import('./commands/serve.js')).serve(options));
 
@@ -41,11 +41,33 @@ program
   .action(async (sql, options) => (await import('./commands/query.js')).query(sql, options));
 
 program
+  .command('mcp')
+  .description('serve read-only tools to an agent or editor, over standard input and output')
+  .option('--max-records <number>', 'records that the client may read from the stores in any hour', '1000000')
+  .option('--max-rows <number>', 'rows that one call returns', '200')
+  .option('--max-bytes <number>', 'bytes of rows that one call returns', '65536')
+  .addOption(userOption)
+  .addOption(configOption)
+  .action(async (options) => (await import('./commands/mcp.js')).mcp(options, version));
+
+program
   .command('init')
   .description('write a configuration file from what the stores hold')
   .option('-o, --output <file>', 'file to write', defaultConfigFile)
   .option('--force', 'overwrite the file if it exists')
   .action(async (options) => (await import('./commands/init.js')).init(options));
+
+program
+  .command('doctor')
+  .description('check the connection to each store and its permissions, and print the least IAM policy')
+  .addOption(configOption)
+  .action(async (options) => {
+    const [{ doctor }, { loadConfig }] = await Promise.all([
+      import('./commands/doctor.js'),
+      import('./config/load.js'),
+    ]);
+    await doctor(await loadConfig(options.config, process.env));
+  });
 
 program
   .command('passwd')
