@@ -10,6 +10,8 @@ const schemaName = identifier.refine((name) => !/^(pgspan|pg_|public$|informatio
   error: 'a schema may not be named pgspan*, pg_*, public or information_schema',
 });
 
+const credentialsInUrl = /^[^/]*\/\/[^/]*@/;
+
 const expectedType = `expected one of ${scalarTypes.join(', ')}, with [] after it for an array`;
 const expectedPath = 'expected a path such as a.b[0].c, or a list of its steps';
 
@@ -73,7 +75,7 @@ export const dynamoSchema = section({
   store: z.literal('dynamodb'),
   ...awsShape,
   endpoint: httpUrl
-    .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'a DynamoDB endpoint takes no user name or password')
+    .refine((url) => !credentialsInUrl.test(url), 'a DynamoDB endpoint takes no user name or password')
     .optional(),
   capacity_share: share.default(0.5).describe("The part of a provisioned table's read capacity that pgspan may use."),
   max_read_units_per_second: integer(1, 1_000_000_000).optional().describe('The fastest that each table is read.'),
@@ -100,7 +102,7 @@ export const openSearchSchema = section({
     .describe('Signs requests with SigV4.'),
   ...schemaShape,
   tables: named(mayBeEmpty(section(tableShape))).optional(),
-}).refine(({ aws, username, password }) => !aws || (username ?? password) === undefined, {
+}).refine(({ aws, url, username, password }) => !aws || !(username || password || credentialsInUrl.test(url)), {
   path: ['aws'],
   error: 'requests are either signed or sent with a password; remove one of the two',
 });

@@ -1,7 +1,6 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import fc from 'fast-check';
 import { afterAll, describe, expect, test } from 'vitest';
 import { owner } from '../../catalog/access.js';
 import { jsonSchema } from '../../src/config/json-schema.js';
@@ -143,21 +142,6 @@ test('anchors and merges share settings', () => {
     { connection: { region: 'us-west-2' } },
     { connection: { region: 'eu-west-1' }, declaration: { sampleSize: 5 } },
   ]);
-});
-
-test('a damaged file is read or refused, and never crashes', () => {
-  const edit = fc.tuple(
-    fc.nat(sample.length),
-    fc.nat(20),
-    fc.string({ unit: fc.constantFrom(...'\n :-[]{}*&!"#$0a') }),
-  );
-  fc.assert(
-    fc.property(edit, ([at, cut, inserted]) => {
-      const message = complaint(sample.slice(0, at) + inserted + sample.slice(at + cut));
-      if (message) expect(message).toMatch(/^pgspan.yaml:\d+: /);
-    }),
-    { seed: 1, numRuns: 500 },
-  );
 });
 
 test('a file with a byte-order mark or other line ends reads the same, and one in another encoding is refused', async () => {

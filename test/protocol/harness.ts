@@ -20,6 +20,9 @@ export function frame(type, ...parts) {
   return Buffer.concat([Buffer.from(type), int32(body.length + 4), body]);
 }
 
+export const sslRequest = frame('', int32(80877103));
+export const cancelRequest = (key) => frame('', int32(80877102), key);
+
 export function startup(parameters = {}, minor = 0) {
   const pairs = Object.entries({ user: 'pgspan', ...parameters }).flat();
   return frame('', int32((3 << 16) | minor), `${pairs.join('\0')}\0\0`);
@@ -181,8 +184,8 @@ export async function startScripted({ password = 'secret', limits = {}, beforeOp
   });
   const address = { host: '127.0.0.1', port: listener.port };
 
-  async function raw(localAddress = undefined) {
-    const socket = connect({ ...address, localAddress, noDelay: true });
+  async function raw() {
+    const socket = connect({ ...address, noDelay: true });
     sockets.push(socket);
     await once(socket, 'connect');
     return new RawClient(socket);

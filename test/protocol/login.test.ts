@@ -1,10 +1,8 @@
 import { serialize } from 'pg-protocol';
 import { expect, test, vi } from 'vitest';
-import { frame, int32, startScripted, startup } from './harness.js';
+import { cancelRequest, frame, int32, sslRequest, startScripted, startup } from './harness.js';
 
-const sslRequest = frame('', int32(80877103));
 const gssRequest = frame('', int32(80877104));
-const cancelRequest = (key) => frame('', int32(80877102), key);
 
 test('declines GSS and TLS, then logs in', async () => {
   const client = await (await startScripted()).raw();
