@@ -33,6 +33,8 @@ export const serverSettings: Readonly<Record<string, string>> = {
   // Feeds have no statistics, and a nested loop that expected one row would be quadratic.
   enable_nestloop: 'off',
   enable_mergejoin: 'off',
+  // Each scan of a feed is an open file, and a statement may have a third of these.
+  max_files_per_process: '3600',
   jit: 'off',
   // Only a plan that is made for this execution shows the parameters' values.
   plan_cache_mode: 'force_custom_plan',

@@ -1,9 +1,9 @@
 import { serialize } from 'pg-protocol';
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { SqlState } from '../../catalog/errors.js';
 import { grantedColumns } from '../../catalog/grants.js';
 import type { FeedOffer, PlannedStatement } from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
-import { bindMessage, findMessage, type Parameters, parseRows, textRow } from '../engine/wire.js';
+import { parseRows, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
 import { readNode } from '../plan/nodes.js';
 import { buildPlanTree } from '../plan/plan-tree.js';
@@ -11,52 +11,17 @@ import type { HourlyUse } from '../run/hourly-use.js';
 import { prepareFeeds, previewFeeds, type TreeBuilder } from '../run/prepare-feeds.js';
 import { Run } from '../run/run.js';
 import { Tally } from '../run/tally.js';
-import { correctSpelling, isUnknownName } from '../sql/spelling.js';
 import { type Explain, explained, type Query } from '../sql/statements.js';
-import { type SqlText, withSourcePosition } from '../sql/text.js';
+import { withSourcePosition } from '../sql/text.js';
+import type { Analyser } from './analyser.js';
 import type { Backend, Visit } from './backend.js';
+import { type Call, callMessages, plainCall, simpleMessages } from './call.js';
 import type { Output, Shared } from './context.js';
 import type { Transaction } from './transaction.js';
 
-/** How the extended protocol asked for a statement. */
-export interface Call extends Parameters {
-  readonly types: readonly number[];
-  /** The worker's name for the portal, and how many rows to stop after. Both are empty without a row limit. */
-  readonly portal: string;
-  readonly maxRows: number;
-}
-
-export interface Description {
-  readonly text: SqlText;
-  /** The ParameterDescription, and the RowDescription or NoData. */
-  readonly parameters: Buffer;
-  readonly rows: Buffer;
-}
-
-const noParameters: Call = {
-  types: [],
-  parameterFormats: [],
-  parameters: [],
-  resultFormats: [],
-  portal: '',
-  maxRows: 0,
-};
 /** What a cursor reads before its first FETCH says how much it wants. */
 const firstCursorRows = 100;
 const discard = async (): Promise<void> => {};
-
-function messagesFor(query: Pick<Query, 'parsed'>, sql: string, call: Call | undefined): Buffer {
-  // Text that pgspan could not parse goes through Parse, which takes a single statement only.
-  if (!call && query.parsed) return serialize.query(sql);
-  const { types, portal, maxRows, ...parameters } = call ?? noParameters;
-  return Buffer.concat([
-    serialize.parse({ text: sql, types: [...types] }),
-    bindMessage(portal, parameters),
-    ...(!call ? [serialize.describe({ type: 'P', name: portal })] : []),
-    serialize.execute({ portal, rows: maxRows }),
-    serialize.sync(),
-  ]);
-}
 
 /** Takes one statement through Postgres: once to get its plan if it reads a store, and once more when the feeds are ready. */
 export class Executor {
@@ -67,29 +32,9 @@ export class Executor {
     private readonly shared: Shared,
     private readonly backend: Backend,
     private readonly transaction: Transaction,
+    private readonly analyser: Analyser,
     private readonly output: Output,
   ) {}
-
-  async describe(query: Query, types: readonly number[], signal: AbortSignal): Promise<Description> {
-    const memo = this.backend.snapshot.memo<Description>('descriptions');
-    const key = query.leavesState ? undefined : this.memoKey(query, types);
-    const known = key === undefined ? undefined : memo.get(key);
-    if (known) return known;
-    const { text, result } = await this.spelled(query, types, signal, ({ sql }) => this.analyse(sql, types, signal));
-    if (result.error) throw withSourcePosition(result.error, text);
-    const description = {
-      text,
-      parameters: findMessage(result.output, 't') as Buffer,
-      rows: findMessage(result.output, 'Tn') as Buffer,
-    };
-    if (key !== undefined) memo.set(key, description);
-    return description;
-  }
-
-  async checkSyntax({ text }: Query, signal: AbortSignal): Promise<void> {
-    const { error } = await this.analyse(text.sql, [], signal);
-    if (error instanceof SqlError && error.code === SqlState.syntaxError) throw withSourcePosition(error, text);
-  }
 
   /** Resolves to whether the portal is suspended. */
   execute(query: Query, call: Call | undefined, signal: AbortSignal): Promise<boolean> {
@@ -119,7 +64,7 @@ export class Executor {
       const started = performance.now();
       const { query, result } = await this.attempt(statement.whole, whole, run, signal, showsReads);
       if (result.plan === undefined) return void (await this.conclude(query, result));
-      if (!call) await this.output.write((await this.describe(query, [], signal)).rows);
+      if (!call) await this.output.write((await this.analyser.describe(query, [], signal)).rows);
       const [tree, buildTree] = [readNode(result.plan), this.treeBuilder()];
       const { plan, reports } = await (statement.analyze
         ? prepareFeeds(tree, buildTree, run, undefined)
@@ -175,7 +120,7 @@ export class Executor {
       output?: Visit['output'],
     ): Promise<Uint8Array> => {
       const sql = 'SELECT /* part of a plan */';
-      const body = messagesFor({ parsed: true }, sql, { ...noParameters, maxRows });
+      const body = callMessages(sql, { ...plainCall, maxRows });
       const result = await backend.visit({
         body,
         signal,
@@ -236,7 +181,7 @@ export class Executor {
     statement: PlannedStatement | undefined,
   ): Visit {
     return {
-      body: messagesFor(query, query.text.sql, call),
+      body: call ? callMessages(query.text.sql, call) : simpleMessages(query.text.sql, query.parsed),
       // A prepared statement without parameters would otherwise keep its first plan, and skip the planner.
       ...(query.executes && { before: 'DISCARD PLANS' }),
       run,
@@ -261,7 +206,7 @@ export class Executor {
       const parameters = call?.parameters.map((value) => Buffer.from(value?.subarray(0, 200) ?? [])) ?? [];
       this.transaction.watchNamesIn([query.text.sql, ...parameters].join(' '));
     }
-    const { text, result } = await this.spelled(query, call?.types ?? [], signal, (candidate) => {
+    const { text, result } = await this.analyser.spelled(query.text, call?.types ?? [], signal, (candidate) => {
       const tried = { ...query, text: candidate };
       const statement = capture ? ({ kind: 'capture', sql: this.plannedSql(tried) } as const) : undefined;
       return this.backend.visit({ ...this.visitFor(tried, call, run, signal, statement), tentative: true });
@@ -274,35 +219,5 @@ export class Executor {
     if (result.error) throw withSourcePosition(result.error, query.text);
     if (query.leavesState) this.transaction.noteChange(result);
     return result.suspended;
-  }
-
-  private analyse(sql: string, types: readonly number[], signal: AbortSignal): Promise<Result> {
-    const body = Buffer.concat([
-      serialize.parse({ text: sql, types: [...types] }),
-      serialize.describe({ type: 'S' }),
-      serialize.sync(),
-    ]);
-    return this.backend.visit({ body, signal, tentative: true });
-  }
-
-  /** Tries the text, and once more with its names spelled as the catalog has them if Postgres does not know one. */
-  private async spelled(
-    { text }: Query,
-    types: readonly number[],
-    signal: AbortSignal,
-    attempt: (text: SqlText) => Promise<Result>,
-  ): Promise<{ text: SqlText; result: Result }> {
-    const result = await attempt(text);
-    if (!isUnknownName(result.error)) return { text, result };
-    const check = async (sql: string): Promise<Error | undefined> => (await this.analyse(sql, types, signal)).error;
-    const corrected = await correctSpelling(text, result.error, this.backend.snapshot.spellings, check);
-    return { text: corrected, result: await attempt(corrected) };
-  }
-
-  private memoKey({ text }: Query, types: readonly number[]): string | undefined {
-    const { namespaceKey } = this.transaction;
-    return namespaceKey === undefined
-      ? undefined
-      : [namespaceKey, types, text.sourcePosition(1), text.sql].join('\0\0');
   }
 }

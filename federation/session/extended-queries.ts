@@ -11,9 +11,11 @@ import {
   withFormats,
 } from '../engine/wire.js';
 import type { Query, Statement } from '../sql/statements.js';
+import type { Analyser } from './analyser.js';
 import type { Backend } from './backend.js';
+import type { Call } from './call.js';
 import type { Output } from './context.js';
-import type { Call, Executor } from './executor.js';
+import type { Executor } from './executor.js';
 import type { Transaction } from './transaction.js';
 
 export interface Binding extends Parameters {
@@ -59,6 +61,7 @@ export class ExtendedQueries {
   constructor(
     private readonly backend: Backend,
     private readonly transaction: Transaction,
+    private readonly analyser: Analyser,
     private readonly executor: Executor,
     private readonly output: Output,
   ) {}
@@ -174,7 +177,7 @@ export class ExtendedQueries {
     if (!written || !query) return { ...context, statement: written, types, rows: noData };
     this.transaction.requireHealthy();
     this.backend.startClock();
-    const { text, parameters, rows } = await this.executor.describe(query, types, signal);
+    const { text, parameters, rows } = await this.analyser.describe(query, types, signal);
     const statement = written.kind === 'explain' ? { ...written, whole: { ...query, text } } : { ...query, text };
     return { ...context, statement, types: parameterTypes(parameters), rows };
   }

@@ -4,10 +4,12 @@ import { commandComplete, emptyQueryResponse } from '../engine/wire.js';
 import type { Tally } from '../run/tally.js';
 import { checkSettingName, roleSettings } from '../settings.js';
 import { parseStatements, type Statement } from '../sql/statements.js';
+import { Analyser } from './analyser.js';
 import { Backend } from './backend.js';
+import type { Call } from './call.js';
 import type { Identity, Login, Output, Shared } from './context.js';
 import { cancelled, startDeadline } from './deadline.js';
-import { type Call, Executor } from './executor.js';
+import { Executor } from './executor.js';
 import { type Binding, ExtendedQueries } from './extended-queries.js';
 import { Recorder } from './recorder.js';
 import { SessionState } from './session-state.js';
@@ -18,6 +20,7 @@ type Values = Readonly<Record<string, string>>;
 /** One client's statements, from its messages to the parts that answer them. */
 export class Session {
   private readonly transaction: Transaction;
+  private readonly analyser: Analyser;
   private readonly executor: Executor;
   private readonly extended: ExtendedQueries;
   private readonly recorder: Recorder;
@@ -35,8 +38,9 @@ export class Session {
   ) {
     this.initialState = backend.state;
     this.transaction = new Transaction(backend, output, initialValues, () => this.extended.dropPortals());
-    this.executor = new Executor(shared, backend, this.transaction, output);
-    this.extended = new ExtendedQueries(backend, this.transaction, this.executor, output);
+    this.analyser = new Analyser(backend, this.transaction);
+    this.executor = new Executor(shared, backend, this.transaction, this.analyser, output);
+    this.extended = new ExtendedQueries(backend, this.transaction, this.analyser, this.executor, output);
     this.recorder = new Recorder(shared.activity, backend.identity, this.transaction, this.executor);
   }
 
@@ -80,7 +84,7 @@ export class Session {
       if (statements.length === 0) await this.output.write(emptyQueryResponse);
       // Postgres runs none of a text that has a syntax error.
       for (const statement of statements.length > 1 ? statements : []) {
-        if (statement.kind === 'query' && !statement.parsed) await this.executor.checkSyntax(statement, signal);
+        if (statement.kind === 'query' && !statement.parsed) await this.analyser.checkSyntax(statement, signal);
       }
       for (const statement of statements) {
         this.backend.enter();

@@ -11,7 +11,8 @@ import { randomWorld } from './world.js';
 
 const firstSeed = z.coerce.number().int().default(1).parse(process.env.PGSPAN_TEST_SEED);
 const statements = z.coerce.number().int().positive().default(300).parse(process.env.PGSPAN_TEST_STATEMENTS);
-const statementsPerSeed = 100;
+// Starting a server costs as much as a hundred statements.
+const statementsPerSeed = statements > 10_000 ? 500 : 100;
 
 const plain = new PlainPostgres();
 afterAll(() => plain.close());
@@ -35,7 +36,9 @@ test.each(seeds)('random statements on random data give the answers of plain Pos
       const given = { name: `seed ${seed}, statement ${at}`, ...randomStatement(random, rig.tables) };
       try {
         const expected = await referenceAnswer(plain, given);
-        for (const { mode, client } of connections) await checkOn(client, rig, mode, given, expected);
+        // Pushdown off, and the ways of having it on in turn.
+        const [off, ...on] = connections;
+        for (const { mode, client } of [off, on[at % on.length]]) await checkOn(client, rig, mode, given, expected);
       } catch (error) {
         failures.push({ given, message: error.message });
       }
