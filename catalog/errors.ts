@@ -44,6 +44,7 @@ export const SqlState = {
   undefinedStatement: '26000',
   invalidAuthorization: '28000',
   undefinedCursor: '34000',
+  serializationFailure: '40001',
   insufficientPrivilege: '42501',
   syntaxError: '42601',
   ambiguousColumn: '42702',

@@ -4,7 +4,7 @@ import type { ScalarType, Value } from '../table.js';
 import { arrayLiteral } from './array-literal.js';
 import { jsonText } from './json.js';
 import { Misfit, storableText } from './misfit.js';
-import { ExactNumber, isList, isObject, type Stored, spellingOf } from './stored.js';
+import { isList, isObject, type Stored, spellingOf } from './stored.js';
 import { timestampFromEpoch, timestampFromIso } from './time.js';
 
 /** Throws `Misfit` where something would be lost. */
@@ -127,7 +127,7 @@ function misfitOf(value: Stored, type: ScalarType, array: boolean): Misfit {
   if (isObject(value)) return new Misfit('an object', 'jsonb');
   if (value instanceof Uint8Array) return new Misfit('binary data', 'jsonb');
   const shown = jsonText(value, String).replace(/(?<=^.{60}).+/su, '…');
-  const isNumber = typeof value === 'number' || value instanceof ExactNumber;
+  const isNumber = toNumeric(value) !== undefined;
   const holdsIntegers = type === 'smallint' || type === 'integer' || type === 'bigint';
   return new Misfit(shown, remedy(isNumber && holdsIntegers ? 'numeric' : 'text'));
 }

@@ -1,8 +1,12 @@
 import type { PlacedColumn } from '../../catalog/columns.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Cluster } from './cluster.js';
-import type { Layout } from './layout.js';
-import { LayoutWatch } from './layout-watch.js';
+import type { Field, Predicate } from '../../catalog/predicate.js';
+import type { ReadContext } from '../../catalog/source.js';
+import { fieldsOf } from '../../catalog/values/evaluate.js';
+import type { LayoutWatch, WithLayout } from './layout-watch.js';
+import { operandFor } from './pushdown/allow-list.js';
+import { Searcher } from './read/searcher.js';
+import type { Cluster } from './transport/cluster.js';
 
 /** The strictest settings among a table's indexes. */
 export interface Limits {
@@ -18,7 +22,6 @@ export interface Statistics {
 
 /** All that discovery learned about an index, alias, data stream or pattern. */
 export class IndexTable {
-  readonly watch: LayoutWatch;
   /** What requests name. */
   readonly target: string;
   private readonly byName: ReadonlyMap<string, PlacedColumn>;
@@ -28,13 +31,23 @@ export class IndexTable {
     readonly schema: string,
     readonly name: string,
     readonly columns: readonly PlacedColumn[],
-    layout: Layout,
+    readonly watch: LayoutWatch,
     readonly limits: Limits,
     readonly statistics: Statistics,
   ) {
-    this.watch = new LayoutWatch(cluster, layout);
-    this.target = layout.target;
+    this.target = watch.layout.target;
     this.byName = new Map(columns.map((column) => [column.name, column]));
+  }
+
+  /** For a read that searches by `filter`, and looks up, sorts or aggregates by `others`. */
+  pin(context: ReadContext, filter: readonly Predicate[], others: readonly (Field | { column: string })[]): WithLayout {
+    return this.watch.pin(new Searcher(this, context), (layout) =>
+      [...filter.flatMap(fieldsOf), ...others].flatMap((used) => {
+        const column = this.column(used.column);
+        const operand = operandFor(column, { path: [], type: column.type, ...used }, layout);
+        return typeof operand === 'string' ? [] : [{ field: operand.field, array: column.array }];
+      }),
+    );
   }
 
   column(name: string): PlacedColumn {

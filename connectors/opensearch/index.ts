@@ -2,13 +2,16 @@ import pLimit from 'p-limit';
 import type { SchemaDeclaration, TableDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { tablesToShow } from '../../catalog/naming.js';
-import type { Connector, Discovery } from '../../catalog/source.js';
-import { Cluster, type Connection } from './cluster.js';
+import type { Connector, Discovery, Finding } from '../../catalog/source.js';
+import { diagnose } from './diagnose.js';
 import { type Candidate, type Described, describeTable } from './discover/describe.js';
+import { auditEarly } from './discover/early-audit.js';
 import { type Listing, listCluster } from './discover/listing.js';
-import { survey } from './discover/survey.js';
+import { multiSearch } from './discover/multi-search.js';
+import { surveyOf } from './discover/survey.js';
 import { Layout } from './layout.js';
 import { sourceOf } from './source.js';
+import { Cluster, type Connection } from './transport/cluster.js';
 
 const tablesPerSurvey = 25;
 const concurrentSurveys = 2;
@@ -42,15 +45,16 @@ class OpenSearchConnector implements Connector {
     };
 
     const tables = tablesToShow(this.declaration, this.everListed);
-    const described = await mapAtMost(concurrentDescriptions, tables, (table) =>
+    const described = await pLimit(concurrentDescriptions).map(tables, (table) =>
       this.candidate(table, listing).catch((error: unknown) => blame([table], error)),
     );
     const candidates = described.flat();
     const groups = Array.from({ length: Math.ceil(candidates.length / tablesPerSurvey) }, (_, at) =>
       candidates.slice(at * tablesPerSurvey, (at + 1) * tablesPerSurvey),
     );
-    await mapAtMost(concurrentSurveys, groups, async (group) => {
-      const results = await survey(this.cluster, group, this.declaration.sampleSize, signal).catch((error: unknown) =>
+    await pLimit(concurrentSurveys).map(groups, async (group) => {
+      const surveys = group.map((candidate) => surveyOf(candidate, this.declaration.sampleSize));
+      const results = await multiSearch(this.cluster, surveys, signal).catch((error: unknown) =>
         blame(
           group.map(({ declaration }) => declaration),
           error,
@@ -65,6 +69,8 @@ class OpenSearchConnector implements Connector {
           blame([candidate.declaration], error);
         }
       }
+      const surveyed = group.flatMap(({ declaration }) => this.known.get(declaration.name)?.index ?? []);
+      await auditEarly(this.cluster, surveyed, signal);
     });
 
     return {
@@ -73,6 +79,10 @@ class OpenSearchConnector implements Connector {
         .map(({ index, table }) => sourceOf(index, table)),
       unreadable: [...errors].filter(([table]) => !this.known.has(table)).map(([table, error]) => ({ table, error })),
     };
+  }
+
+  diagnose(signal: AbortSignal): Promise<Finding[]> {
+    return diagnose(this.cluster, this.declaration, signal);
   }
 
   close(): Promise<void> {
@@ -91,13 +101,4 @@ class OpenSearchConnector implements Connector {
     const layout = new Layout(source, mappings, { gaps: new Set(), ignoresMalformed: settings.ignoresMalformed });
     return { declaration, listed: listing.listed.get(source), layout, settings };
   }
-}
-
-function mapAtMost<Item, Result>(
-  atOnce: number,
-  items: readonly Item[],
-  work: (item: Item) => Promise<Result>,
-): Promise<Result[]> {
-  const limit = pLimit(atOnce);
-  return Promise.all(items.map((item) => limit(work, item)));
 }

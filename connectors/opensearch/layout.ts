@@ -33,7 +33,7 @@ export interface IndexedField {
   readonly unindexed: Query;
   /** Whether `unindexed` also matches documents that have no value at all. */
   readonly unindexedMayBeNull: boolean;
-  /** Discovery saw such documents, and the mapping of today does not explain them. */
+  /** An audit found such documents, and the mapping of today does not explain them. */
   readonly hasGaps: boolean;
 }
 
@@ -64,6 +64,24 @@ export class Layout {
   /** The dotted names of all mapped fields. */
   paths(): string[] {
     return [...new Set([...this.fields.values()].flatMap((fields) => [...fields.keys()]))];
+  }
+
+  indexedFields(): IndexedField[] {
+    return this.paths()
+      .map((path) => this.field(path))
+      .filter((field) => typeof field !== 'string');
+  }
+
+  /** This same layout, if it knows of them all. */
+  withGaps(names: Iterable<string>): Layout {
+    const gaps = new Set([...this.evidence.gaps, ...names]);
+    if (gaps.size === this.evidence.gaps.size) return this;
+    return new Layout(this.target, this.mappings, { ...this.evidence, gaps });
+  }
+
+  /** Changes with anything that decides which values of the path an index skips, or which of them a search allows for. */
+  rulesFor(index: string, path: string): string {
+    return JSON.stringify([this.mappings.has(index), this.propertyIn(index, path), this.field(path)]);
   }
 
   /** One for each index that maps the path. */
@@ -105,6 +123,12 @@ export class Layout {
     const isSubField = name !== path;
     const parentTells = isSubField && !mayBeLate && mapped.every((field) => field.property.index !== false);
     const mayLack = isSubField || mayBeLate || ignoreAbove < Infinity;
+    // A value copied in from another field hides that the document's own was skipped.
+    const isCopiedTo = mapped.some((field) => field.copiedTo);
+    const lacking = isCopiedTo ? everything : allOf([parentTells ? exists(path) : everything, not(exists(name))]);
+    const nullValueSurplus = any((each) => each.null_value !== undefined)
+      ? 'null_value stands in for nulls'
+      : undefined;
     return {
       path,
       name,
@@ -114,11 +138,8 @@ export class Layout {
       ignoreAbove,
       scalingFactor: Number(spellingOf(property.scaling_factor ?? 1)),
       normalized: any((each) => each.normalizer),
-      surplus: surplusOf(mapped, any),
-      unindexed: anyOf([
-        mayLack ? allOf([parentTells ? exists(path) : everything, not(exists(name))]) : nothing,
-        takesMalformed ? terms('_ignored', [name]) : nothing,
-      ]),
+      surplus: isCopiedTo ? 'copy_to adds values of other fields' : nullValueSurplus,
+      unindexed: anyOf([mayLack ? lacking : nothing, takesMalformed ? terms('_ignored', [name]) : nothing]),
       unindexedMayBeNull: mayLack && !parentTells,
       hasGaps,
     };
@@ -164,12 +185,4 @@ function isSearchable({ type, index, doc_values }: Property): boolean {
 
 function signature({ name, property }: Form): string {
   return JSON.stringify([name, property.type, property.scaling_factor]);
-}
-
-function surplusOf(
-  mapped: readonly MappedField[],
-  any: (test: (property: Property) => unknown) => boolean,
-): string | undefined {
-  if (mapped.some((field) => field.copiedTo)) return 'copy_to adds values of other fields';
-  return any((each) => each.null_value !== undefined) ? 'null_value stands in for nulls' : undefined;
 }

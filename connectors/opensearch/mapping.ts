@@ -1,6 +1,6 @@
 import { matchesPattern } from '../../catalog/naming.js';
 import type { Stored } from '../../catalog/values/stored.js';
-import { type Cluster, pathOf } from './cluster.js';
+import { type Call, pathOf } from './transport/cluster.js';
 
 export interface Property {
   readonly type?: string;
@@ -44,11 +44,15 @@ export interface MappedField {
   readonly copiedTo: boolean;
 }
 
-export async function fetchMappings(cluster: Cluster, target: string, signal: AbortSignal): Promise<Mappings> {
-  const call = { method: 'GET', path: pathOf(target, '_mapping'), parameters: { expand_wildcards: 'open' } } as const;
-  const { body } = await cluster.send<Record<string, { mappings: Mapping }>>(call, signal);
-  const indexes = Object.keys(body).sort();
-  return new Map(indexes.map((index) => [index, body[index]?.mappings ?? {}]));
+export type MappingsAnswer = Readonly<Record<string, { readonly mappings: Mapping }>>;
+
+export function mappingsCall(target: string): Call {
+  return { method: 'GET', path: pathOf(target, '_mapping'), parameters: { expand_wildcards: 'open' } };
+}
+
+export function mappingsIn(answer: MappingsAnswer): Mappings {
+  const indexes = Object.keys(answer).sort();
+  return new Map(indexes.map((index) => [index, answer[index]?.mappings ?? {}]));
 }
 
 export function typeOf(property: Property): string {

@@ -1,5 +1,5 @@
 import { type Stored, type StoredObject, spellingOf } from '../../catalog/values/stored.js';
-import type { Completeness } from './failure.js';
+import type { Completeness } from './transport/failure.js';
 
 export interface Hit {
   readonly _index: string;

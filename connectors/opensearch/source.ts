@@ -60,7 +60,8 @@ export function sourceOf(index: IndexTable, table: Table): Source {
     },
 
     async countRows(filter: readonly Predicate[], context: ReadContext) {
-      const query = anyOf([filterFor(filter, index, layout).superset, layout.strangers]);
+      const current = index.watch.layout;
+      const query = anyOf([filterFor(filter, index, current).superset, current.strangers]);
       if (query === nothing) return 0;
       const { hits } = await new Searcher(index, context).search({ query, size: 0, track_total_hits: true });
       return hits.total?.value ?? 0;

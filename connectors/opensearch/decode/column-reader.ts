@@ -62,7 +62,7 @@ export function columnReader(
   const includes = [(position < 0 ? path : path.slice(0, position)).join('.')];
   const types = layout.properties(name).map(typeOf);
   const isAll = (test: RegExp): boolean => types.length > 0 && types.every((type) => test.test(type));
-  const find = finder(column, path, layout, isAll(/^(?:byte|short|integer|double|.*long|.*float)$/));
+  const find = finder(column, path, layout);
 
   if (isAll(/^date(?:_nanos)?$/) && (column.type === 'timestamptz' || column.type === 'date') && !column.format) {
     return { ...dateReader(column, name, find, layout, care), includes };
@@ -90,7 +90,7 @@ function splitAtDots(step: string | number): Path {
 
 type Finder = (hit: Hit) => Stored | undefined;
 
-function finder(column: PlacedColumn, path: Path, layout: Layout, holdsNumbers: boolean): Finder {
+function finder(column: PlacedColumn, path: Path, layout: Layout): Finder {
   const name = path.join('.');
   let find: Finder = (hit) => valueAt(hit._source ?? noSource, path);
   if (path.length === 1) {
@@ -100,12 +100,7 @@ function finder(column: PlacedColumn, path: Path, layout: Layout, holdsNumbers: 
   if (layout.properties(name).some(({ type }) => type === 'constant_keyword')) {
     return (hit) => find(hit) ?? layout.propertyIn(hit._index, name)?.value;
   }
-  if (!holdsNumbers || column.type === 'text' || column.type === 'jsonb') return find;
-  // The empty string is how OpenSearch lets a number be left blank.
-  return (hit) => {
-    const value = find(hit);
-    return value === '' ? null : value;
-  };
+  return find;
 }
 
 function mayBeRespelled(value: Stored | undefined): boolean {

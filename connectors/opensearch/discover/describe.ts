@@ -2,11 +2,10 @@ import { assembleColumns, type FoundColumn, type PlacedColumn } from '../../../c
 import type { TableDeclaration } from '../../../catalog/declarations.js';
 import type { Table } from '../../../catalog/table.js';
 import { jsonText } from '../../../catalog/values/json.js';
-import type { Cluster } from '../cluster.js';
 import { leavesOf, valueAt } from '../decode/source-path.js';
 import { IndexTable } from '../index-table.js';
-import { Layout } from '../layout.js';
-import { gapsAfterChange } from '../layout-watch.js';
+import { LayoutWatch } from '../layout-watch.js';
+import type { Cluster } from '../transport/cluster.js';
 import { foundColumns } from './found-columns.js';
 import type { Listed } from './listing.js';
 import type { Subject, Survey } from './survey.js';
@@ -24,13 +23,14 @@ export interface Described {
 export function describeTable(
   cluster: Cluster,
   schema: string,
-  { declaration, listed, layout: mapped, settings }: Candidate,
+  { declaration, listed, layout, settings }: Candidate,
   survey: Survey,
   previous: Described | undefined,
 ): Described {
-  const { target, mappings, evidence } = mapped;
-  const gaps = new Set([...survey.gaps, ...(previous ? gapsAfterChange(previous.index.watch.layout, mapped) : [])]);
-  const layout = new Layout(target, mappings, { ...evidence, gaps });
+  const { target, mappings } = layout;
+  // What audits have shown outlives a refresh.
+  const watch = previous?.index.watch ?? new LayoutWatch(layout);
+  watch.see(layout);
 
   const kind = listed?.kind ?? (mappings.has(target) ? 'index' : 'pattern');
   const spansIndexes = kind !== 'index' && (kind !== 'alias' || mappings.size > 1);
@@ -47,7 +47,7 @@ export function describeTable(
 
   const { name } = declaration;
   return {
-    index: new IndexTable(cluster, schema, name, columns, layout, settings, statistics),
+    index: new IndexTable(cluster, schema, name, columns, watch, settings, statistics),
     table: {
       schema,
       name,

@@ -78,10 +78,9 @@ function fittingType(mapped: ScalarType, values: readonly (Stored | undefined)[]
   const isNumber = wideningNumbers.includes(mapped);
   if (!isNumber && mapped !== 'double precision' && mapped !== 'boolean') return mapped;
 
-  const filled = mapped === 'boolean' ? leaves : leaves.filter((leaf) => leaf !== '');
   const fits = (type: ScalarType): boolean => {
     const convert = scalarConverter(type);
-    return filled.every((leaf) => convert(leaf) !== undefined);
+    return leaves.every((leaf) => convert(leaf) !== undefined);
   };
   if (fits(mapped)) return mapped;
   return isNumber && fits('numeric') ? 'numeric' : 'text';

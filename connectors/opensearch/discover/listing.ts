@@ -1,8 +1,9 @@
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
-import { type Cluster, pathOf } from '../cluster.js';
-import { Refusal } from '../failure.js';
+import { isDenial } from '../../../catalog/errors.js';
 import type { Limits } from '../index-table.js';
-import { fetchMappings, type Mappings } from '../mapping.js';
+import { type Mappings, type MappingsAnswer, mappingsCall, mappingsIn } from '../mapping.js';
+import { type Cluster, pathOf } from '../transport/cluster.js';
+import { Refusal } from '../transport/failure.js';
 
 interface Resolved {
   readonly indices: readonly { readonly name: string; readonly attributes: readonly string[] }[];
@@ -41,7 +42,7 @@ export async function listCluster(cluster: Cluster, schema: SchemaDeclaration, s
   // one missing name would fail them all.
   const patterns = schema.include.map((pattern) => (pattern.endsWith('*') ? pattern : `${pattern}*`)).join(',');
   const unlessRefused = (error: unknown): undefined => {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof Refusal) || error.mayPass) throw error;
     return undefined;
   };
   const settingsOf = (target: string): Promise<SettingsByIndex | undefined> =>
@@ -52,7 +53,7 @@ export async function listCluster(cluster: Cluster, schema: SchemaDeclaration, s
       ? []
       : await Promise.all([
           resolve(cluster, patterns, signal).catch((error: unknown) => {
-            if (schema.tables.length > 0 && error instanceof Refusal && error.status === 403) return undefined;
+            if (schema.tables.length > 0 && isDenial(error)) return undefined;
             throw error;
           }),
           fetchMappings(cluster, patterns, signal).catch(unlessRefused),
@@ -71,6 +72,10 @@ export async function listCluster(cluster: Cluster, schema: SchemaDeclaration, s
       return { mappings, settings: mergeSettings([...mappings.keys()], settings) };
     },
   };
+}
+
+async function fetchMappings(cluster: Cluster, target: string, signal: AbortSignal): Promise<Mappings> {
+  return mappingsIn((await cluster.send<MappingsAnswer>(mappingsCall(target), signal)).body);
 }
 
 async function resolve(cluster: Cluster, patterns: string, signal: AbortSignal): Promise<Map<string, Listed>> {

@@ -1,6 +1,6 @@
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexedField } from '../layout.js';
-import { exists, nothing, type Query } from '../query.js';
+import { exists, not, nothing, type Query } from '../query.js';
 import { type Aggregate, numberIn } from '../response.js';
 
 /**
@@ -15,8 +15,11 @@ export type Check =
       readonly kind: 'source';
       readonly among: Query;
       readonly field: IndexedField;
-      /** No value at all; whole numbers (a long takes 5.7 and indexes 5); whole milliseconds; one of these numbers. */
-      readonly holds: 'nothing' | 'integers' | 'millis' | readonly number[];
+      /**
+       * No value at all; only indexed keywords; whole numbers (a long takes 5.7 and indexes 5); whole milliseconds; one
+       * of these numbers.
+       */
+      readonly holds: 'nothing' | 'indexed' | 'integers' | 'millis' | readonly number[];
     };
 
 /** `_doc_count` in a document inflates a bucket's own count, and every document has exactly one sequence number. */
@@ -25,6 +28,12 @@ export const documentCount: StoredObject = { value_count: { field: '_seq_no' } }
 export function allIndexed(field: IndexedField): Check {
   const among = field.unindexed;
   return field.unindexedMayBeNull ? { kind: 'source', among, field, holds: 'nothing' } : { kind: 'none', among };
+}
+
+/** A number field takes `""` and indexes nothing, but reading such a document gives an error, not NULL. */
+export function noBlanks(field: IndexedField): Check {
+  const among = field.kind === 'integer' || field.kind === 'float' ? not(exists(field.name)) : nothing;
+  return { kind: 'source', among, field, holds: 'nothing' };
 }
 
 export interface Probes {
@@ -50,16 +59,15 @@ function aggregationFor(check: Check): StoredObject {
       return { filter: exists(field), aggs: { '#values': { value_count: { field } }, '#documents': documentCount } };
     }
     case 'source': {
-      const { path, kind } = check.field;
-      const test: StoredObject =
-        typeof check.holds === 'string' ? { holds: check.holds } : { holds: 'listed', bits: bitsOf(check.holds) };
-      const script = {
-        source: strayValueScript,
-        params: { path, blanks: kind === 'integer' || kind === 'float', ...test },
-      };
+      const script = { source: strayValueScript, params: { path: check.field.path, ...scriptTest(check) } };
       return { filter: check.among, aggs: { '#strays': { sum: { script } } } };
     }
   }
+}
+
+function scriptTest({ holds, field }: Extract<Check, { kind: 'source' }>): StoredObject {
+  if (holds === 'indexed') return { holds, name: field.name, longest: Math.min(field.ignoreAbove, 2 ** 31 - 1) };
+  return typeof holds === 'string' ? { holds } : { holds: 'listed', bits: bitsOf(holds) };
 }
 
 function holds({ kind }: Check, result: Aggregate | undefined): boolean {
@@ -98,8 +106,7 @@ boolean isWholeMillis(String text) {
   return true;
 }
 boolean fits(def value, Map params) {
-  if (params.blanks && value == '') return true;
-  if (params.holds == 'nothing') return false;
+  if (params.holds == 'nothing' || value == '') return false;
   if (params.holds == 'listed') {
     return params.bits.containsKey(Long.toString(Double.doubleToLongBits(Double.parseDouble(value.toString()) + 0.0)));
   }
@@ -110,6 +117,12 @@ boolean fits(def value, Map params) {
 }
 List found = new ArrayList();
 collect(params._source, params.path, found);
-for (def value : found) if (!fits(value, params)) return 1;
+for (def value : found) {
+  if (params.holds != 'indexed') {
+    if (!fits(value, params)) return 1;
+  } else if (value.toString().length() <= params.longest) {
+    if (!doc.containsKey(params.name) || !doc[params.name].contains(value.toString())) return 1;
+  }
+}
 return 0;
 `.replace(/\s+/g, ' ');

@@ -5,7 +5,7 @@ import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { allOf, anyOf, everything, exists, ids, not, nothing, type Query, terms } from '../query.js';
 import { type Leaf, type Operand, objectionTo, operandFor } from './allow-list.js';
-import { allIndexed, type Check } from './checks.js';
+import { allIndexed, type Check, noBlanks } from './checks.js';
 import { booleanMatcher, keywordMatcher, likeMatch, orAnyExponent } from './keywords.js';
 import { faithfully, type Match, type Matcher } from './match.js';
 import { floatMatcher, integerMatcher } from './numbers.js';
@@ -80,7 +80,8 @@ function leafCondition(leaf: Leaf, table: IndexTable, layout: Layout): Condition
   if (loose || !match.exact || !(field.docValues || leaf.kind === 'null'))
     return { superset: match.superset, unindexed };
   const single: Check[] = field.docValues ? [{ kind: 'single', field }] : [];
-  const exact = { query: match.exact.query, checks: [...match.exact.checks, ...single, allIndexed(field)] };
+  const blanks = leaf.kind === 'null' ? [noBlanks(field)] : [];
+  const exact = { query: match.exact.query, checks: [...match.exact.checks, ...single, ...blanks, allIndexed(field)] };
   return { superset: match.superset, unindexed, exact };
 }
 

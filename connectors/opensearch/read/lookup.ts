@@ -54,7 +54,7 @@ export class IndexLookup implements Lookup {
     // Decoding the keys reports a document with several of them, which several fetches would find.
     const keyColumns = request.keyFields.filter(({ path }) => path.length === 0).map(({ column }) => column);
     this.delivery = new Delivery(table, request, keyColumns, sink);
-    this.withLayout = table.watch.pin(context.signal);
+    this.withLayout = table.pin(context, request.filter, request.keyFields);
   }
 
   async fetch(keys: readonly Key[]): Promise<void> {

@@ -1,11 +1,11 @@
 import type { ReadContext, Reader, ReadRequest, Sink } from '../../../catalog/source.js';
-import { Refusal } from '../failure.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { probesFor } from '../pushdown/checks.js';
 import { filterFor } from '../pushdown/filter.js';
 import { type Ordering, orderingFor } from '../pushdown/order.js';
 import { anyOf, everything } from '../query.js';
+import { isRejection } from '../transport/failure.js';
 import { Delivery, pageSizeOf } from './delivery.js';
 import { type Document, Pager } from './pager.js';
 import { Searcher } from './searcher.js';
@@ -65,7 +65,9 @@ export class IndexReader implements Reader {
   private async read(rows: number): Promise<boolean> {
     let missing = rows;
     if (!this.start) {
-      this.start = await this.table.watch.pin(this.context.signal)((layout) => this.begin(layout, rows));
+      const { filter, order } = this.request;
+      const withLayout = this.table.pin(this.context, filter, rows < Infinity ? order : []);
+      this.start = await withLayout((layout) => this.begin(layout, rows));
       missing -= this.release(this.start, this.start.documents);
     }
     const { pager, ordering } = this.start;
@@ -92,7 +94,7 @@ export class IndexReader implements Reader {
         return { pager, documents, ordering: probes.passed(aggregations) ? ordering : undefined };
       } catch (error) {
         // Scripts may be turned off, and a new index may map the field so that it cannot be sorted.
-        if (!(error instanceof Refusal)) throw error;
+        if (!isRejection(error)) throw error;
       }
     }
     const pager = this.pagerFor(layout, undefined);

@@ -1,32 +1,40 @@
 import type { ReadContext } from '../../../catalog/source.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
-import { type Call, pathOf } from '../cluster.js';
-import { type Completeness, requireComplete } from '../failure.js';
 import type { IndexTable } from '../index-table.js';
+import { type Mappings, type MappingsAnswer, mappingsCall, mappingsIn } from '../mapping.js';
 import type { SearchResponse } from '../response.js';
+import { type Call, pathOf } from '../transport/cluster.js';
+import { type Completeness, requireComplete } from '../transport/failure.js';
 
 /** Renewed by every search, so this is how long a cursor may stand still. */
 const keepAlive = '5m';
+/** Until the first search. If the answer with its id is lost, nobody can release a point in time before this. */
+const firstKeepAlive = '1m';
+/** How long the end of a read waits for its release, which goes on by itself after that. */
+const releaseWaitMs = 1000;
 
-/** Sends the searches of one read, meters them, and holds their point in time. */
+/** Sends the requests of one read, meters them, and holds their point in time. */
 export class Searcher {
   private pointInTime: Promise<string> | undefined;
   private closed: Promise<void> | undefined;
 
   constructor(
-    private readonly table: IndexTable,
+    private readonly table: Pick<IndexTable, 'cluster' | 'target'>,
     private readonly context: ReadContext,
   ) {}
 
   /** From now on all searches see the same documents. */
   async freeze(): Promise<void> {
-    this.context.signal.throwIfAborted();
+    const { signal } = this.context;
+    signal.throwIfAborted();
     if (this.closed) throw new Error('The read is closed');
     this.pointInTime ??= this.context.turn(() => this.open());
+    await settledOrAborted(this.pointInTime, signal);
+    signal.throwIfAborted();
     await this.pointInTime;
   }
 
-  async search(body: StoredObject): Promise<SearchResponse> {
+  async search(body: StoredObject, operation = 'Search'): Promise<SearchResponse> {
     const { cluster, target } = this.table;
     const id = await this.pointInTime;
     const call: Call = {
@@ -36,25 +44,44 @@ export class Searcher {
         ? { path: pathOf(target, '_search'), body }
         : { path: '/_search', body: { ...body, pit: { id, keep_alive: keepAlive } } }),
     };
-    return this.context.turn(async () => {
-      const { body: response, bytes } = await cluster.send<SearchResponse>(call, this.context.signal);
-      this.meter('Search', call, bytes, response.hits.hits.length);
-      requireComplete(cluster.name, response);
-      return response;
-    });
+    const response = await this.send<SearchResponse>(operation, call, ({ hits }) => hits.hits.length);
+    requireComplete(cluster.name, response);
+    return response;
+  }
+
+  async mappings(): Promise<Mappings> {
+    return mappingsIn(await this.send<MappingsAnswer>('Get mapping', mappingsCall(this.table.target), () => 0));
+  }
+
+  /** Unlike `close`, this tells whether the release was refused. */
+  async tryPointInTime(): Promise<void> {
+    await this.release(await this.open());
   }
 
   /** Never rejects: a point in time that cannot be released expires by itself. */
-  close(): Promise<void> {
-    this.closed ??= this.release().catch(() => undefined);
-    return this.closed;
+  async close(): Promise<void> {
+    this.closed ??= this.pointInTime
+      ? settledOrAborted(
+          this.pointInTime.then((id) => this.release(id)),
+          AbortSignal.timeout(releaseWaitMs),
+        )
+      : Promise.resolve();
+    await this.closed;
+  }
+
+  private send<Body>(operation: string, call: Call, recordsIn: (body: Body) => number): Promise<Body> {
+    return this.context.turn(async () => {
+      const { body, bytes } = await this.table.cluster.send<Body>(call, this.context.signal);
+      this.meter(operation, call, bytes, recordsIn(body));
+      return body;
+    });
   }
 
   /** Not to be aborted, since the point in time would then exist without anyone knowing its id. */
   private async open(): Promise<string> {
     const { cluster, target } = this.table;
     // A point in time that lacks a shard makes every later search look complete.
-    const parameters = { keep_alive: keepAlive, allow_partial_pit_creation: 'false' };
+    const parameters = { keep_alive: firstKeepAlive, allow_partial_pit_creation: 'false' };
     const call: Call = { method: 'POST', path: pathOf(target, '_search/point_in_time'), parameters };
     const { body, bytes } = await cluster.send<Completeness & { pit_id: string }>(call);
     try {
@@ -62,17 +89,13 @@ export class Searcher {
       requireComplete(cluster.name, body);
       return body.pit_id;
     } catch (error) {
-      await this.delete(body.pit_id).catch(() => undefined);
+      await this.release(body.pit_id).catch(() => undefined);
       throw error;
     }
   }
 
-  private async release(): Promise<void> {
-    const id = await this.pointInTime;
-    if (id !== undefined) await this.delete(id);
-  }
-
-  private async delete(id: string): Promise<void> {
+  /** Takes no turn, so that a spent budget cannot hold it back. */
+  private async release(id: string): Promise<void> {
     const call: Call = { method: 'DELETE', path: '/_search/point_in_time', body: { pit_id: [id] } };
     const { bytes } = await this.table.cluster.send(call);
     this.meter('Close point in time', call, bytes, 0);
@@ -81,4 +104,15 @@ export class Searcher {
   private meter(operation: string, { method, path, body }: Call, bytes: number, records: number): void {
     this.context.meter({ operation, request: { method, path, body }, records, bytes, readUnits: 0 });
   }
+}
+
+function settledOrAborted(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const stop = (): void => {
+      signal.removeEventListener('abort', stop);
+      resolve();
+    };
+    signal.addEventListener('abort', stop);
+    work.then(stop, stop);
+  });
 }

@@ -1,12 +1,12 @@
 import type { ReadContext, Sink, SummaryRequest } from '../../../catalog/source.js';
 import type { Row, Value } from '../../../catalog/table.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
-import { Refusal } from '../failure.js';
 import type { IndexTable } from '../index-table.js';
 import { type Check, probesFor } from '../pushdown/checks.js';
 import { pageSizeOf } from '../read/delivery.js';
 import { Searcher } from '../read/searcher.js';
 import type { Aggregate } from '../response.js';
+import { isRejection } from '../transport/failure.js';
 import { type SummaryPlan, summaryPlanFor } from './plan.js';
 
 interface Groups {
@@ -23,7 +23,9 @@ export async function summarize(
 ): Promise<boolean> {
   const searcher = new Searcher(table, context);
   try {
-    const start = await table.watch.pin(context.signal)(async (layout) => {
+    const used = [...request.groups, ...request.measures.filter((measure) => measure.kind !== 'rows')];
+    const withLayout = table.pin(context, request.filter, used);
+    const start = await withLayout(async (layout) => {
       const plan = summaryPlanFor(request, table, layout);
       const summary = plan && new Summary(plan, searcher, pageSizeOf(table, context.pageSize));
       return summary && { summary, first: await summary.page(undefined) };
@@ -43,7 +45,7 @@ export async function summarize(
     return false;
   } catch (error) {
     // Scripts may be turned off, or the cluster may allow fewer buckets. Whatever else is wrong, reading rows will say.
-    if (error instanceof Refusal && (error.status === 400 || error.status >= 500)) return false;
+    if (isRejection(error)) return false;
     throw error;
   } finally {
     await searcher.close();

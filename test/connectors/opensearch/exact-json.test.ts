@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored } from '../../../catalog/values/stored.js';
-import { parseExactly } from '../../../connectors/opensearch/exact-json.js';
+import { parseExactly } from '../../../connectors/opensearch/transport/exact-json.js';
 
 const again = (text: string) => jsonText(parseExactly(text) as Stored, String);
 

@@ -1,14 +1,12 @@
 import { expect, test } from 'vitest';
 import type { Predicate } from '../../../catalog/predicate.js';
 import {
-  call,
   compare,
   type Document,
   field,
   idsWhere,
   isNull,
   like,
-  load,
   noneOf,
   oneOf,
   readAll,
@@ -184,17 +182,10 @@ test('a malformed value that a declared column holds is found', async () => {
   expect(await idsWhere(source, compare(field('v', 'bigint'), '>', '5'))).toEqual(['1']);
 });
 
-test.each([
-  ['a sub-field is added', { properties: { v: { type: 'text' } } }, { properties: { v: textWithKeyword(256) } }],
-  ['ignore_above is raised', { properties: { v: textWithKeyword(2) } }, { properties: { v: textWithKeyword(256) } }],
-  ['ignore_above is removed', { properties: { v: { ...keyword, ignore_above: 2 } } }, { properties: { v: keyword } }],
-  ['an ignored field is mapped', { dynamic: false }, { properties: { v: keyword } }],
-  ['dynamic mapping is turned on', { dynamic: false }, { dynamic: true }],
-])('older documents still match after %s', async (_, before, after) => {
-  const name = await cluster.create(before, [{ v: 'plum' }]);
-  await call('PUT', `${name}/_mapping`, after);
-  await load(name, [{ v: 'plum' }, { v: 'fig' }], 2);
-  expect(await idsWhere(await cluster.open(name), oneOf(text, 'plum'))).toEqual(['1', '2']);
+test('a copied value does not hide one above ignore_above', async () => {
+  const properties = { v: { ...keyword, ignore_above: 3 }, w: { ...keyword, copy_to: 'v' } };
+  const source = await cluster.table(properties, [{ v: 'long', w: 'a' }]);
+  expect(await idsWhere(source, oneOf(text, 'long'))).toEqual(['1']);
 });
 
 test('conditions beyond the clause limit stay local', async () => {

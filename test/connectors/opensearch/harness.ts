@@ -5,6 +5,7 @@ import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js
 import type { Connector, ReadContext, ReadRequest, Source, SummaryRequest, Usage } from '../../../catalog/source.js';
 import type { Row, ScalarType } from '../../../catalog/table.js';
 import { createOpenSearchConnector } from '../../../connectors/opensearch/index.js';
+import type { Connection } from '../../../connectors/opensearch/transport/cluster.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 
 /** JSON text keeps spellings such as 1.50 that an object cannot. */
@@ -53,16 +54,16 @@ export function useCluster() {
     return name;
   }
 
-  function connect(schema: Partial<SchemaDeclaration>, url = openSearchUrl()) {
+  function connect(schema: Partial<SchemaDeclaration>, url = openSearchUrl(), connection: Partial<Connection> = {}) {
     const declaration = { name: 'opensearch', include: [], exclude: [], tables: [], sampleSize: 200, ...schema };
-    const connector = createOpenSearchConnector(declaration, { url });
+    const connector = createOpenSearchConnector(declaration, { url, ...connection });
     connectors.push(connector);
     return connector;
   }
 
-  async function open(name: string, { url, sampleSize = 200, ...table }: OpenOptions = {}) {
+  async function open(name: string, { url, connection, sampleSize = 200, ...table }: OpenOptions = {}) {
     const tables = [{ name, source: name, columns: [], flatten: false, keys: {}, ...table }];
-    const { sources, unreadable } = await connect({ tables, sampleSize }, url).discover(never);
+    const { sources, unreadable } = await connect({ tables, sampleSize }, url, connection).discover(never);
     if (!sources[0]) throw unreadable[0]?.error;
     return sources[0];
   }
@@ -76,6 +77,7 @@ export function useCluster() {
 
 interface OpenOptions extends Partial<TableDeclaration> {
   url?: string;
+  connection?: Partial<Connection>;
   sampleSize?: number;
 }
 
@@ -93,7 +95,8 @@ export function metered(overrides: Partial<ReadContext> = {}) {
     context,
     usage,
     records: () => usage.reduce((sum, { records }) => sum + records, 0),
-    operations: () => usage.map(({ operation }) => operation),
+    /** Without the check of the mappings, which goes by the clock. */
+    operations: () => usage.map(({ operation }) => operation).filter((operation) => operation !== 'Get mapping'),
   };
 }
 

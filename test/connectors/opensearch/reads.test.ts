@@ -133,8 +133,8 @@ describe('reading', () => {
   });
 
   test('a refused turn ends the read, and its point in time is released all the same', async () => {
-    let turns = 2;
-    const turn = <T>(send: () => Promise<T>) => (turns-- > 0 ? send() : Promise.reject(new Error('over budget')));
+    const turn = <T>(send: () => Promise<T>) =>
+      relay.openPits.size === 0 ? send() : Promise.reject(new Error('over budget'));
     await expect(readAll(source, {}, { pageSize: 400, turn })).rejects.toThrow('over budget');
   });
 

@@ -53,7 +53,7 @@ async function summaryOf(mapping: object, values: unknown[], request: Partial<Su
 }
 
 test.each<Case>([
-  ['integers', { type: 'long' }, [2, '3', null, ''], of('count', 'sum', 'min', 'max'), [['2', '5', '2', '3']]],
+  ['integers', { type: 'long' }, [2, '3', null], of('count', 'sum', 'min', 'max'), [['2', '5', '2', '3']]],
   ['no values', { type: 'long' }, [null], of('count', 'sum', 'min'), [['0', null, null]]],
   ['keys beyond 2^53', { type: 'long' }, ['9007199254740993'], byV, [['9007199254740993', '1']]],
   ['the extremes of floats', { type: 'float' }, [19.99, 0.1], of('min', 'max'), [['0.1', '19.99']]],

@@ -28,10 +28,10 @@ describe('numbers', () => {
 
   test('with a fraction make a dynamically mapped long numeric', async () => {
     const name = await cluster.create({}, [{ price: 5 }]);
-    await load(name, [{ price: 5.7 }, { price: '6' }, { price: '' }], 2);
+    await load(name, [{ price: 5.7 }, { price: '6' }], 2);
     const source = await cluster.open(name);
     expect(typesOf(source).price).toBe('numeric');
-    expect(await valuesOf(source, 'price')).toEqual(['5', '5.7', '6', null]);
+    expect(await valuesOf(source, 'price')).toEqual(['5', '5.7', '6']);
     expect(await idsWhere(source, compare(field('price', 'numeric'), '>', '5'))).toEqual(['2', '3']);
   });
 });
@@ -111,6 +111,9 @@ describe('shapes', () => {
 describe('a value that does not fit', () => {
   test.each([
     [{ type: 'keyword' }, ['a', 'b'], '2 values', 'v: { type: "text[]" }'],
+    [{ type: 'long' }, '', '""', 'v: { type: "text" }'],
+    [{ type: 'float' }, '', '""', 'v: { type: "text" }'],
+    [{ type: 'long' }, '5.7', '"5.7"', 'v: { type: "numeric" }'],
     [{ type: 'long' }, 5.7, '5.7', 'v: { type: "numeric" }'],
     [{ type: 'long', ignore_malformed: true }, 'junk', '"junk"', 'v: { type: "text" }'],
     [{ type: 'date', ignore_malformed: true }, 'junk', '"junk"', 'v: { type: "text" }'],

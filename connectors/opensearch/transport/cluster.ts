@@ -1,0 +1,106 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { Hang, patienceSeconds, withRetries } from '../../../catalog/retry.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import type { StoredObject } from '../../../catalog/values/stored.js';
+import { parseExactly } from './exact-json.js';
+import { causeIn, isPassing, Refusal, unreachable } from './failure.js';
+import { Http, type HttpRequest } from './http.js';
+import { type Identity, type Login, loginFor } from './login.js';
+
+export interface Connection extends Identity {
+  readonly url: string;
+  readonly caFile?: string | undefined;
+  readonly retrySeconds?: number | undefined;
+}
+
+export interface Call {
+  readonly method: 'GET' | 'POST' | 'DELETE';
+  readonly path: string;
+  readonly parameters?: Readonly<Record<string, string>>;
+  readonly body?: StoredObject;
+  /** The body of a multi-search. */
+  readonly lines?: readonly StoredObject[];
+}
+
+export interface Answer<Body> {
+  readonly body: Body;
+  readonly bytes: number;
+}
+
+/** Only a second try tells a slow search from a lost one, so that try may take this many times as long. */
+const slowSearchFactor = 30;
+
+/** Sends requests to one cluster, repeats them through passing faults, and names the cluster in its errors. */
+export class Cluster {
+  /** For messages: it holds no credentials. */
+  readonly name: string;
+  private readonly address: URL;
+  private readonly basePath: string;
+  private readonly retrySeconds: number | undefined;
+  private readonly http: Http;
+  private readonly login: Login;
+  private readonly lifetime = new AbortController();
+
+  constructor(connection: Connection) {
+    const address = URL.canParse(connection.url) ? new URL(connection.url) : undefined;
+    if (address?.protocol !== 'http:' && address?.protocol !== 'https:') {
+      throw new SqlError(SqlState.configFileError, 'The OpenSearch URL is not an http or https URL', {
+        hint: 'Write it as https://host:9200.',
+      });
+    }
+    this.address = address;
+    this.basePath = address.pathname.replace(/\/$/, '');
+    this.name = `OpenSearch at ${address.origin}${this.basePath}`;
+    this.retrySeconds = connection.retrySeconds;
+    this.http = new Http(address, connection.caFile);
+    this.login = loginFor(connection, address);
+  }
+
+  /** Without a signal, only closing the cluster ends it early. */
+  async send<Body>(call: Call, signal = this.lifetime.signal): Promise<Answer<Body>> {
+    const request = this.requestFor(call);
+    const patience = patienceSeconds(this.retrySeconds);
+    const isSearch = /\/_m?search$/.test(call.path);
+    const attemptSeconds = isSearch ? patience * slowSearchFactor : patience;
+    let silenceSeconds = patience;
+    const attempt = (attemptSignal: AbortSignal): Promise<Answer<Body>> =>
+      this.sendOnce<Body>(request, silenceSeconds, attemptSignal).catch((error: unknown) => {
+        if (error instanceof Hang) silenceSeconds = attemptSeconds;
+        if (error instanceof Refusal && error.isExpiry) this.login.renew?.();
+        throw error;
+      });
+    try {
+      return await withRetries(attempt, { signal, retrySeconds: this.retrySeconds, attemptSeconds, isPassing });
+    } catch (error) {
+      signal.throwIfAborted();
+      throw error instanceof SqlError ? error : unreachable(this.name, error as Error);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.lifetime.abort();
+    this.http.close();
+  }
+
+  private requestFor({ method, path, parameters = {}, body, lines }: Call): HttpRequest {
+    return {
+      method,
+      path: this.basePath + path,
+      query: parameters,
+      headers: { host: this.address.host, 'content-type': lines ? 'application/x-ndjson' : 'application/json' },
+      body: lines?.map((line) => `${jsonText(line, String)}\n`).join('') ?? (body ? jsonText(body, String) : ''),
+    };
+  }
+
+  private async sendOnce<Body>(request: HttpRequest, silence: number, signal: AbortSignal): Promise<Answer<Body>> {
+    const headers = await this.login.headersFor(request);
+    const { status, body } = await this.http.exchange({ ...request, headers }, silence, signal);
+    if (status !== 200) throw new Refusal(status, this.name, causeIn(body.toString(), headers));
+    return { body: parseExactly(body.toString()) as Body, bytes: body.length };
+  }
+}
+
+/** The path of an endpoint of an index, alias, data stream or pattern. */
+export function pathOf(target: string, endpoint: string): string {
+  return `/${encodeURIComponent(target)}/${endpoint}`;
+}

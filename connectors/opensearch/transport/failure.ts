@@ -1,0 +1,148 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+
+export interface Cause {
+  readonly type?: string;
+  readonly reason?: string;
+  readonly root_cause?: readonly Cause[];
+  readonly caused_by?: Cause;
+}
+
+/** What every search says about its own completeness. */
+export interface Completeness {
+  readonly timed_out?: boolean;
+  readonly _shards?: {
+    readonly total: number;
+    readonly successful: number;
+    readonly failed: number;
+    readonly failures?: readonly { readonly reason?: Cause }[];
+  };
+}
+
+type Meaning = Readonly<{ code: string; hint: string }>;
+
+const meanings = {
+  login: {
+    code: SqlState.invalidAuthorization,
+    hint: "Check the schema's username and password, or its AWS credentials, region and service.",
+  },
+  permission: {
+    code: SqlState.insufficientPrivilege,
+    hint: 'Run pgspan doctor to see what is missing. If pgspan may see only some indexes, list them under "include".',
+  },
+  pointInTime: {
+    code: SqlState.serializationFailure,
+    hint: 'The read lost its point in time: a node restarted, or a cursor stood still too long. Run the statement again.',
+  },
+  gone: { code: SqlState.undefinedTable, hint: 'Check that the index exists and is open.' },
+  overload: { code: SqlState.insufficientResources, hint: 'The cluster is overloaded. Try again later.' },
+  gateway: { code: SqlState.connectionFailure, hint: 'Check that the cluster behind the proxy is running.' },
+  other: { code: SqlState.systemError, hint: "Check the cluster's health and its log." },
+} satisfies Record<string, Meaning>;
+
+/** The cluster answered, and its answer was no. */
+export class Refusal extends SqlError {
+  readonly isExpiry: boolean;
+  /** The same request may succeed in a moment. */
+  readonly mayPass: boolean;
+
+  constructor(
+    readonly status: number,
+    store: string,
+    cause: Cause | string | undefined,
+  ) {
+    const [reason, types] = [describe(cause), typesIn(cause).join()];
+    const { code, hint } = meanings[kindOf(status, reason, types)];
+    super(code, `${store} answered ${status}: ${reason}`, { hint });
+    this.isExpiry = code === meanings.login.code && /token.*expired/i.test(reason);
+    // A search that is at fault itself gets 500 with its cause, or 503 for too many buckets.
+    const isOutage = status === 500 ? /^$|node|connect|shard_not|unavailable/.test(types) : status > 501;
+    this.mayPass = status === 429 || this.isExpiry || (isOutage && !/too_many_buckets|context_missing/.test(types));
+  }
+}
+
+function kindOf(status: number, reason: string, types: string): keyof typeof meanings {
+  // Amazon answers 403 to a bad signature too.
+  if (status === 401 || (status === 403 && /signature|(?:security|authentication) token/i.test(reason))) return 'login';
+  if (status === 403) return 'permission';
+  if (types.includes('search_context_missing')) return 'pointInTime';
+  if (status === 404 || types.includes('index_closed')) return 'gone';
+  if (status === 429) return 'overload';
+  return status === 502 || status === 504 ? 'gateway' : 'other';
+}
+
+function typesIn(cause: Cause | string | undefined): string[] {
+  if (typeof cause !== 'object') return [];
+  return [cause.type ?? '', ...[...(cause.root_cause ?? []), cause.caused_by].flatMap(typesIn)];
+}
+
+/** A proxy answers with anything it likes, and Amazon quotes a badly signed request, session token included. */
+export function causeIn(answer: string, sent: Readonly<Record<string, string>>): Cause | string {
+  const secrets = [sent.authorization?.replace(/^Basic /, ''), sent['x-amz-security-token']];
+  const text = secrets.reduce<string>((rest, secret) => (secret ? rest.replaceAll(secret, '…') : rest), answer);
+  try {
+    const { error, message, Message } = JSON.parse(text) as Record<string, Cause | string | undefined>;
+    return (
+      error ??
+      String(message ?? Message ?? text)
+        .split('\n', 1)
+        .join()
+    );
+  } catch {
+    return text;
+  }
+}
+
+const networkFault = /^E(?:CONN|PIPE|TIMEDOUT|HOST|NET|AI_AGAIN)/;
+
+/** A proxy that loses the cluster halfway can end its answer as if it were whole, so broken JSON counts too. */
+export function isPassing(error: NodeJS.ErrnoException): boolean {
+  if (error instanceof Refusal) return error.mayPass;
+  return (
+    error instanceof SyntaxError || error.code === SqlState.connectionFailure || networkFault.test(error.code ?? '')
+  );
+}
+
+export function unreachable(store: string, error: NodeJS.ErrnoException): SqlError {
+  const problem = error instanceof SyntaxError ? 'its answer is not JSON' : error.message || error.code;
+  const hint = /CERT|VERIFY/.test(error.code ?? '')
+    ? "Check the host's name. If a private authority signed the certificate, name its PEM file as ca_file."
+    : 'Check the URL, and that the cluster is running. A cluster that is merely slow needs a higher retry_seconds.';
+  return new SqlError(SqlState.connectionFailure, `Cannot reach ${store}: ${problem}`, { hint });
+}
+
+/** Gives the name alone, since a provider's message can quote what a credential process printed. */
+export function unsigned(error: NodeJS.ErrnoException): SqlError {
+  if (error.message === 'Region is missing') {
+    return new SqlError(SqlState.configFileError, 'No AWS region is set for signing OpenSearch requests', {
+      hint: "Set AWS_REGION, or region under the schema's aws in pgspan.yaml.",
+    });
+  }
+  const code = isPassing(error) ? SqlState.connectionFailure : SqlState.invalidAuthorization;
+  return new SqlError(code, `No AWS credentials for signing OpenSearch requests (${error.code ?? error.name})`, {
+    hint: "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and check the role's trust policy.",
+  });
+}
+
+/** The cluster will not run a search as it is written: scripts may be off, or a limit lower than usual. */
+export function isRejection(error: unknown): boolean {
+  return error instanceof Refusal && error.code === SqlState.systemError && !error.mayPass;
+}
+
+function describe(cause: Cause | string | undefined): string {
+  if (typeof cause !== 'object') return cause?.slice(0, 300) || 'no reason given';
+  const { type, reason, caused_by } = cause.root_cause?.[0] ?? cause;
+  return `${reason ?? type}${caused_by ? `: ${describe(caused_by)}` : ''}`.slice(0, 1000);
+}
+
+/** Time-outs and lost shards come with status 200, and an unassigned shard is not even counted as failed. */
+export function requireComplete(store: string, { timed_out, _shards: shards }: Completeness): void {
+  const incomplete = (why: string): SqlError =>
+    new SqlError(SqlState.systemError, `${store} gave a partial result: ${why}`, {
+      hint: "Check the cluster's health, then run the statement again.",
+    });
+  if (timed_out) throw incomplete('the search timed out');
+  if (shards && (shards.failed > 0 || shards.successful < shards.total)) {
+    const cause = describe(shards.failures?.[0]?.reason);
+    throw incomplete(`${shards.successful} of ${shards.total} shards answered (${cause})`);
+  }
+}

@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { Agent, type IncomingMessage, request } from 'node:http';
+import { Agent as SecureAgent } from 'node:https';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { Hang } from '../../../catalog/retry.js';
+
+export interface HttpRequest {
+  readonly method: string;
+  /** Percent-encoded. */
+  readonly path: string;
+  readonly query: Readonly<Record<string, string>>;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+export interface HttpAnswer {
+  readonly status: number;
+  readonly body: Buffer;
+}
+
+/** Kept-alive connections to one address. */
+export class Http {
+  private readonly agent: Agent;
+
+  constructor(
+    private readonly address: URL,
+    caFile: string | undefined,
+  ) {
+    // Idle sockets go before a load balancer drops them unannounced, commonly after a minute.
+    const options = { keepAlive: true, timeout: 30_000 };
+    this.agent =
+      address.protocol === 'https:' ? new SecureAgent({ ...options, ca: authority(caFile) }) : new Agent(options);
+  }
+
+  /** Rejects if the answer is cut short, or if nothing at all arrives for `silenceSeconds`. */
+  async exchange(sent: HttpRequest, silenceSeconds: number, signal: AbortSignal): Promise<HttpAnswer> {
+    const { method, query, body } = sent;
+    const path = Object.keys(query).length > 0 ? `${sent.path}?${new URLSearchParams(query)}` : sent.path;
+    const headers = { ...sent.headers, 'content-length': Buffer.byteLength(body) };
+    const timeout = silenceSeconds * 1000;
+    const outgoing = request(this.address.origin, { agent: this.agent, method, path, headers, signal, timeout });
+    // Once the answer has begun, reading it reports what goes wrong.
+    outgoing.on('error', () => undefined).on('timeout', () => outgoing.destroy(new Hang(silenceSeconds)));
+    const [answer] = (await once(outgoing.end(body), 'response')) as [IncomingMessage];
+    return { status: answer.statusCode ?? 0, body: Buffer.concat(await answer.toArray()) };
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+}
+
+function authority(caFile: string | undefined): Buffer | undefined {
+  try {
+    return caFile === undefined ? undefined : readFileSync(caFile);
+  } catch (error) {
+    throw new SqlError(SqlState.configFileError, `Cannot read the ca_file: ${(error as Error).message}`, {
+      hint: "Name a PEM file with the authority that signed the cluster's certificate.",
+    });
+  }
+}
