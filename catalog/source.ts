@@ -11,7 +11,7 @@ export interface Connector {
    */
   discover(signal: AbortSignal): Promise<Discovery>;
   /** Tries the connection and each permission that reads need, at next to no cost. A store's fault is a finding. */
-  diagnose?(signal: AbortSignal): Promise<Finding[]>;
+  diagnose(signal: AbortSignal): Promise<Finding[]>;
   close(): Promise<void>;
 }
 
@@ -19,6 +19,8 @@ export interface Finding {
   /** What was tried. */
   readonly subject: string;
   readonly problem?: SqlError;
+  /** What an IAM policy must allow for it. */
+  readonly needs?: { readonly action: string; readonly resource: string };
 }
 
 export interface Discovery {

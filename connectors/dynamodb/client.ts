@@ -1,40 +1,66 @@
-import { setMaxListeners } from 'node:events';
 import type { Readable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as sdk from '@aws-sdk/client-dynamodb';
-import { type Attempt, isThrottling, storeError, throttledError } from './errors.js';
+import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
+import { patienceSeconds, withRetries } from '../../catalog/retry.js';
+import { type Attempt, BrokenAnswer, isPassing, isThrottling, renewsSignature, storeError } from './errors.js';
+import type { Layout } from './model/layout.js';
+import { Pace } from './pace.js';
 
 export interface DynamoConnection {
   readonly region?: string;
   readonly endpoint?: string;
   readonly profile?: string;
   readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
-  /** How long a throttled request is sent again before the read fails. */
-  readonly patienceMs?: number;
+  readonly roleArn?: string;
+  readonly externalId?: string;
+  /** The part of a provisioned table's or index's read capacity that may be used. */
+  readonly capacityShare?: number;
+  /** For each table and global index, provisioned or not. */
+  readonly maxReadUnitsPerSecond?: number;
+  readonly retrySeconds?: number;
 }
 
-export type Call = Omit<Attempt, 'store'> & { readonly signal: AbortSignal };
+export interface Call extends Omit<Attempt, 'store'> {
+  readonly signal: AbortSignal;
+  /** Told of throttling. */
+  readonly pace?: Pace;
+}
 
-const maxPauseMs = 2000;
+export type Request<Output> = (api: sdk.DynamoDB, options: { abortSignal: AbortSignal }) => Promise<Output>;
 
-/** The SDK's client, with patience for throttling and with errors that a person can act on. */
+/** A hang is told by silence on the socket, so an answer that keeps coming over a slow line gets much longer. */
+const attemptSeconds = 120;
+const signatureRenewals = 2;
+
+/** The SDK's client, with a pace for each table, with retries, and with errors that a person can act on. */
 export class Client {
   readonly #sdk: sdk.DynamoDB;
-  readonly #patienceMs: number;
   readonly #sizes = new WeakMap<object, number>();
+  readonly #paces = new Map<string, Pace>();
   #host: string | undefined;
+  #hasAnswered = false;
 
   constructor(
     private readonly schema: string,
-    { patienceMs = 20_000, ...connection }: DynamoConnection,
+    private readonly connection: DynamoConnection,
   ) {
-    this.#patienceMs = patienceMs;
+    const { region, endpoint, profile, retrySeconds } = connection;
     const sockets = { keepAlive: true, maxSockets: 256 };
+    const silenceMs = patienceSeconds(retrySeconds) * 1000;
     this.#sdk = new sdk.DynamoDB({
-      ...connection,
+      region,
+      endpoint,
+      profile,
+      credentials: credentialsOf(connection),
+      maxAttempts: 1,
       // Saves resolving the middleware stack anew for each request.
       cacheMiddleware: true,
-      requestHandler: { httpAgent: sockets, httpsAgent: sockets, connectionTimeout: 10_000, socketTimeout: 60_000 },
+      requestHandler: {
+        httpAgent: sockets,
+        httpsAgent: sockets,
+        connectionTimeout: silenceMs,
+        socketTimeout: silenceMs,
+      },
     });
     this.#sdk.middlewareStack.add(
       (next) => async (args) => {
@@ -44,6 +70,8 @@ export class Client {
         // The SDK has changed the buffer's prototype by now.
         const { buffer, byteOffset, length } = (result.response as { body: Uint8Array }).body;
         const body = Buffer.from(buffer, byteOffset, length);
+        // The SDK takes an empty answer for `{}`, which would say that there is no such item.
+        if (length === 0) throw new BrokenAnswer();
         // The SDK's parser loses the value of an attribute with this name.
         if (body.includes('"__proto__"')) Object.assign(result.output, JSON.parse(body.toString(), reviveBinary));
         this.#sizes.set(result.output, body.length);
@@ -55,6 +83,7 @@ export class Client {
     this.#sdk.middlewareStack.add(
       (next) => async (args) => {
         const result = await next(args);
+        this.#hasAnswered = true;
         const response = result.response as { body: Readable | Buffer };
         response.body = Buffer.concat(await (response.body as Readable).toArray());
         return result;
@@ -63,34 +92,32 @@ export class Client {
     );
   }
 
-  async send<Output>(
-    call: Call,
-    request: (api: sdk.DynamoDB, options: { abortSignal: AbortSignal }) => Promise<Output>,
-  ): Promise<Output> {
-    // Each request in flight listens to the statement's one signal.
-    setMaxListeners(0, call.signal);
-    const pause = this.backoff(call);
-    for (;;) {
-      call.signal.throwIfAborted();
-      try {
-        return await request(this.#sdk, { abortSignal: call.signal });
-      } catch (error) {
-        call.signal.throwIfAborted();
-        if (!isThrottling(error)) throw storeError(error, this.#attempt(call));
-        await pause();
-      }
+  /** Sends a request until it is answered, it fails for good, or the time for retries is up. */
+  async send<Output>({ signal, pace, ...call }: Call, request: Request<Output>): Promise<Output> {
+    let renewals = 0;
+    const mayPass = (error: Error): boolean => {
+      if (isThrottling(error)) pace?.slowDown();
+      return renewsSignature(error) ? renewals++ < signatureRenewals : isPassing(error, this.#hasAnswered);
+    };
+    const policy = { signal, retrySeconds: this.connection.retrySeconds, attemptSeconds, isPassing: mayPass };
+    try {
+      return await withRetries((abortSignal) => request(this.#sdk, { abortSignal }), policy);
+    } catch (error) {
+      signal.throwIfAborted();
+      const store = `DynamoDB${this.#host ? ` at ${this.#host}` : ''} (schema "${this.schema}")`;
+      throw storeError(error, { ...call, store });
     }
   }
 
-  /** Gives a function that waits longer at each call, and throws once patience has run out. */
-  backoff(call: Call): () => Promise<void> {
-    const deadline = Date.now() + this.#patienceMs;
-    let pauseMs = 10;
-    return async () => {
-      if (Date.now() >= deadline) throw throttledError(this.#attempt(call));
-      pauseMs = Math.min(pauseMs * 2, maxPauseMs);
-      await sleep(pauseMs * (0.5 + Math.random() / 2), undefined, { signal: call.signal });
-    };
+  /** The pace outlives a refresh. A local index draws on its table's capacity. */
+  paceOf(layout: Layout, indexName?: string): Pace {
+    const index = layout.secondary.find(({ name, global }) => global && name === indexName) ?? layout.primary;
+    const id = `${layout.name}/${index.name ?? ''}`;
+    const pace = this.#paces.get(id) ?? new Pace();
+    this.#paces.set(id, pace);
+    const { capacityShare = 0.5, maxReadUnitsPerSecond = Infinity } = this.connection;
+    pace.limit = Math.min(index.capacity * capacityShare, maxReadUnitsPerSecond);
+    return pace;
   }
 
   /** The size on the wire of an answer that `send` returned. */
@@ -101,10 +128,19 @@ export class Client {
   close(): void {
     this.#sdk.destroy();
   }
+}
 
-  #attempt(call: Call): Attempt {
-    return { ...call, store: `DynamoDB${this.#host ? ` at ${this.#host}` : ''} (schema "${this.schema}")` };
-  }
+/** Undefined leaves them to the SDK's chain. The SDK renews either kind before it expires, and once it is refused. */
+function credentialsOf({
+  credentials,
+  roleArn,
+  externalId,
+}: DynamoConnection): sdk.DynamoDBClientConfig['credentials'] {
+  if (roleArn === undefined) return credentials;
+  return fromTemporaryCredentials({
+    masterCredentials: credentials,
+    params: { RoleArn: roleArn, ExternalId: externalId, RoleSessionName: 'pgspan' },
+  });
 }
 
 function reviveBinary(name: string, value: unknown): unknown {

@@ -1,6 +1,11 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 
-const throttling = new Set(['ProvisionedThroughputExceededException', 'ThrottlingException', 'RequestLimitExceeded']);
+const throttling = new Set([
+  'ProvisionedThroughputExceededException',
+  'ThrottlingException',
+  'RequestLimitExceeded',
+  'Throttling',
+]);
 const badCredentials = new Set([
   'CredentialsProviderError',
   'TokenProviderError',
@@ -9,7 +14,12 @@ const badCredentials = new Set([
   'IncompleteSignatureException',
   'MissingAuthenticationTokenException',
   'ExpiredTokenException',
+  'ExpiredToken',
+  'InvalidClientTokenId',
+  'SignatureDoesNotMatch',
 ]);
+const interruptions = new Set(['ECONNRESET', 'EPIPE', 'ETIMEDOUT', 'EAI_AGAIN', 'ERR_STREAM_PREMATURE_CLOSE']);
+const absences = new Set(['ECONNREFUSED', 'ENOTFOUND', 'EHOSTUNREACH', 'ENETUNREACH']);
 
 export interface Attempt {
   /** The store, as messages call it. */
@@ -19,26 +29,66 @@ export interface Attempt {
   readonly index?: string;
 }
 
-export function isThrottling(error: unknown): boolean {
-  return error instanceof Error && throttling.has(error.name);
+/** What the SDK throws: its own errors, the service's and the socket's. */
+interface Fault extends NodeJS.ErrnoException {
+  readonly $metadata?: {
+    readonly httpStatusCode?: number;
+    readonly clockSkewCorrected?: boolean;
+    readonly credentialsInvalidated?: boolean;
+  };
 }
 
-export function throttledError(attempt: Attempt): SqlError {
-  return new SqlError(SqlState.insufficientResources, `${attempt.store} kept throttling ${describe(attempt)}`, {
-    hint: "Try again later, read less, or raise the table's read capacity.",
-  });
+/** An answer with status 200 that lacks what every such answer has. */
+export class BrokenAnswer extends Error {}
+
+/** A batch that came back with all its keys unprocessed. */
+export class NoProgress extends Error {}
+
+function statusOf({ $metadata }: Fault): number {
+  return $metadata?.httpStatusCode ?? 0;
+}
+
+export function isThrottling(error: Fault): boolean {
+  return throttling.has(error.name) || statusOf(error) === 429 || error instanceof NoProgress;
+}
+
+function isBroken(error: Fault): boolean {
+  return error instanceof BrokenAnswer || (error instanceof SyntaxError && statusOf(error) < 300);
+}
+
+/** A store that is absent is restarting if it has answered before. Otherwise its address is likely wrong. */
+export function isPassing(error: Fault, hasAnswered: boolean): boolean {
+  const { name, code = '' } = error;
+  if (isThrottling(error) || isBroken(error) || statusOf(error) >= 500) return true;
+  return name === 'TimeoutError' || interruptions.has(code) || (hasAnswered && absences.has(code));
+}
+
+/** Whether the SDK would sign the next attempt with fresh credentials or a corrected clock. */
+export function renewsSignature(error: Fault): boolean {
+  return Boolean(error.$metadata?.credentialsInvalidated || error.$metadata?.clockSkewCorrected);
 }
 
 /** Turns whatever the SDK threw into an error that names the cause and the remedy. */
 export function storeError(cause: unknown, attempt: Attempt): SqlError {
   const { store, operation, index } = attempt;
-  const error: NodeJS.ErrnoException = cause instanceof Error ? cause : new Error(String(cause));
-  if (isThrottling(error)) return throttledError(attempt);
+  const error: Fault = cause instanceof Error ? cause : new Error(String(cause));
+  if (isThrottling(error)) {
+    return new SqlError(SqlState.insufficientResources, `${store} kept throttling ${describe(attempt)}`, {
+      hint: "Try again later, read less, or raise the table's read capacity.",
+    });
+  }
   if (error.name === 'AccessDeniedException') {
     const resource = index === undefined ? '' : " on the index's own ARN (table/*/index/*)";
     return new SqlError(SqlState.insufficientPrivilege, `${store} denied dynamodb:${describe(attempt)}`, {
       detail: error.message,
-      hint: `Allow dynamodb:${operation}${resource} for the IAM identity that pgspan runs as.`,
+      hint: `Allow dynamodb:${operation}${resource} for the IAM identity that pgspan runs as. pgspan doctor prints the policy.`,
+    });
+  }
+  // Only STS spells it so.
+  if (error.name === 'AccessDenied') {
+    return new SqlError(SqlState.invalidAuthorization, `STS denied sts:AssumeRole for ${store}`, {
+      detail: error.message,
+      hint: "Check role_arn and external_id, the role's trust policy, and that pgspan's own identity may assume it.",
     });
   }
   if (badCredentials.has(error.name)) {
@@ -57,14 +107,22 @@ export function storeError(cause: unknown, attempt: Attempt): SqlError {
       hint: "Check the table's name and region. If it has just changed, run SELECT pgspan.refresh().",
     });
   }
-  if ('$fault' in error) {
-    return new SqlError(SqlState.systemError, `${store} failed ${describe(attempt)}: ${error.message}`, {
+  // A parser's message quotes the answer, which may hold columns that the user must not see.
+  if (statusOf(error) >= 300) {
+    const reason = '$fault' in error ? error.message : `status ${statusOf(error)}`;
+    return new SqlError(SqlState.systemError, `${store} failed ${describe(attempt)}: ${reason}`, {
       hint: 'If the table or its indexes have changed, run SELECT pgspan.refresh(). Otherwise try again.',
     });
   }
-  return new SqlError(SqlState.connectionFailure, `cannot reach ${store}: ${error.message || error.code}`, {
+  return new SqlError(SqlState.connectionFailure, `cannot reach ${store}: ${whyUnreachable(error)}`, {
     hint: 'Check the network, and the region and endpoint (AWS_REGION, AWS_ENDPOINT_URL_DYNAMODB).',
   });
+}
+
+function whyUnreachable(error: Fault): string | undefined {
+  if (isBroken(error)) return "its answer is cut short, or is not DynamoDB's";
+  if (interruptions.has(error.code ?? '')) return `the connection broke (${error.code})`;
+  return error.name === 'TimeoutError' ? 'it does not answer' : error.message.split('\n')[0] || error.code;
 }
 
 function describe({ operation, table, index }: Attempt): string {

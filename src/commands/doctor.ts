@@ -1,17 +1,47 @@
-import type { Config } from '../config/config.js';
+import { SqlError } from '../../catalog/errors.js';
+import type { Finding } from '../../catalog/source.js';
+import type { Config, SchemaConfig } from '../config/config.js';
+import { printable } from '../output/printable.js';
+import { describeProblem } from '../output/problem.js';
 import { createConnector } from '../stores.js';
 import { UserError } from '../user-error.js';
+import { type Diagnosis, policiesFor } from './iam-policy.js';
 
-/** Checks each connection and permission. */
+/** Checks each connection and permission, and prints the least IAM policy. It rejects if a check fails. */
 export async function doctor(config: Config): Promise<void> {
-  let problems = 0;
-  for (const schema of config.schemas) {
-    const connector = await createConnector(schema);
-    const findings = await connector.diagnose?.(new AbortController().signal).finally(() => connector.close());
-    for (const { subject, problem } of findings ?? []) {
-      if (problem) problems++;
-      process.stdout.write(`${problem ? 'FAILED' : 'ok    '}  ${connector.schema}: ${subject}\n`);
+  const diagnoses = await Promise.all(config.schemas.map(examine));
+  for (const { schema, findings } of diagnoses) {
+    for (const { subject, problem } of findings) {
+      process.stdout.write(
+        `${problem ? 'FAILED' : 'ok    '}  ${printable(`${schema.declaration.name}: ${subject}`)}\n`,
+      );
+      if (problem) process.stdout.write(describeProblem(problem).replace(/^(?=.)/gm, '        '));
     }
   }
-  if (problems > 0) throw new UserError(`${problems} checks failed`);
+  for (const [identity, policy] of policiesFor(diagnoses)) {
+    process.stdout.write(`\nIAM policy for ${identity}:\n${JSON.stringify(policy, undefined, 2)}\n`);
+  }
+
+  const findings = diagnoses.flatMap((diagnosis) => diagnosis.findings);
+  const failed = findings.filter(({ problem }) => problem).length;
+  if (failed === 0) return;
+  throw new UserError(
+    `${failed} of ${findings.length} checks failed. One may hide others, so run doctor again after a fix.`,
+  );
+}
+
+async function examine(schema: SchemaConfig): Promise<Diagnosis> {
+  const diagnose = async (): Promise<Finding[]> => {
+    const connector = await createConnector(schema);
+    try {
+      return await connector.diagnose(new AbortController().signal);
+    } finally {
+      await connector.close();
+    }
+  };
+  const findings = await diagnose().catch((problem: unknown) => {
+    if (problem instanceof SqlError) return [{ subject: 'connection', problem }];
+    throw problem;
+  });
+  return { schema, findings };
 }

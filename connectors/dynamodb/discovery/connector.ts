@@ -1,14 +1,14 @@
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
-import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { isDenial, SqlError } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import type { Connector, Discovery } from '../../../catalog/source.js';
+import type { Connector, Discovery, Finding } from '../../../catalog/source.js';
 import type { Client } from '../client.js';
 import type { TableModel } from '../model/table.js';
 import { inParallel } from '../read/in-parallel.js';
 import { DynamoSource } from '../source.js';
-import { inspect, orError } from './inspect.js';
-
-const tablesAtOnce = 8;
+import { diagnose } from './diagnose.js';
+import { inspect } from './inspect.js';
+import { includedByName, listTables, tablesAtOnce } from './tables.js';
 
 export class DynamoConnector implements Connector {
   readonly schema: string;
@@ -42,29 +42,20 @@ export class DynamoConnector implements Connector {
     return { sources, unreadable };
   }
 
+  diagnose(signal: AbortSignal): Promise<Finding[]> {
+    return diagnose(this.client, this.declaration, signal);
+  }
+
   async close(): Promise<void> {
     this.client.close();
   }
 
   /** Tables that the configuration names outright need no permission to list. */
-  async #listTables(signal: AbortSignal): Promise<string[]> {
-    const names: string[] = [];
-    let start: string | undefined;
-    do {
-      const page = await orError(
-        this.client.send({ operation: 'ListTables', signal }, (api, options) =>
-          api.listTables({ ExclusiveStartTableName: start }, options),
-        ),
-      );
-      if (page instanceof SqlError) {
-        const named = this.declaration.include.filter((pattern) => !pattern.includes('*'));
-        if (page.code === SqlState.insufficientPrivilege && named.length + this.declaration.tables.length > 0)
-          return named;
-        throw page;
-      }
-      names.push(...(page.TableNames ?? []));
-      start = page.LastEvaluatedTableName;
-    } while (start !== undefined);
-    return names;
+  #listTables(signal: AbortSignal): Promise<string[]> {
+    const named = includedByName(this.declaration);
+    return listTables(this.client, signal).catch((error: unknown) => {
+      if (isDenial(error) && named.length + this.declaration.tables.length > 0) return named;
+      throw error;
+    });
   }
 }

@@ -1,13 +1,14 @@
 import { assembleColumns, namesWithColumns } from '../../../catalog/columns.js';
 import type { TableDeclaration } from '../../../catalog/declarations.js';
-import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { SqlError } from '../../../catalog/errors.js';
 import type { Client } from '../client.js';
 import { type Entity, entityError, entityOf, partsOf } from '../model/entity.js';
-import { attributeOf, type Item } from '../model/item.js';
-import { type Layout, layoutOf } from '../model/layout.js';
+import { attributeOf, type Item, textOf } from '../model/item.js';
+import { canBeKey, type Index, type Key, type Layout } from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
 import { inferColumns } from './infer.js';
 import { Sampler } from './sampler.js';
+import { layoutFrom, orError, timeToLiveOf } from './tables.js';
 
 export interface Inspection {
   readonly client: Client;
@@ -45,7 +46,10 @@ export async function inspect(
   };
   // A table that cannot be scanned can still be read by key.
   const [timeToLive] = await Promise.all([timeToLiveOf(client, source, signal), orError(takeSample())]);
-  const sample = sampler.sample();
+  const before = declarations.map(({ name }) => inspection.previous(name)).find((model) => model !== undefined);
+  const taken = sampler.sample();
+  const sample = before && taken.items.length === 0 && !taken.complete ? before.sample : taken;
+  const layout = withLeakyIndexes(described, sampler.items, before?.layout);
 
   return declarations.map((declaration, at) => {
     const entity = entities[at];
@@ -63,7 +67,7 @@ export async function inspect(
     return {
       schema,
       name,
-      layout: described,
+      layout,
       entity,
       columns,
       attributesWithColumns: namesWithColumns(placed),
@@ -81,32 +85,15 @@ function hiddenAttribute(entity: Entity, items: readonly Item[]): string | undef
   return [...entity.parts.keys()].find((part) => items.some((item) => hides(item, part)));
 }
 
-async function layoutFrom(client: Client, table: string, signal: AbortSignal): Promise<Layout> {
-  const { Table } = await client.send({ operation: 'DescribeTable', table, signal }, (api, options) =>
-    api.describeTable({ TableName: table }, options),
-  );
-  if (!Table?.KeySchema) {
-    throw new SqlError(SqlState.systemError, `DynamoDB does not describe the keys of table "${table}"`, {
-      hint: 'If it is being created, run SELECT pgspan.refresh() once it is active.',
-    });
-  }
-  return layoutOf(table, Table);
-}
-
-/** Only `pgspan init` wants it, so it needs no permission. */
-async function timeToLiveOf(client: Client, table: string, signal: AbortSignal): Promise<string | undefined> {
-  const output = await orError(
-    client.send({ operation: 'DescribeTimeToLive', table, signal }, (api, options) =>
-      api.describeTimeToLive({ TableName: table }, options),
-    ),
-  );
-  return output instanceof SqlError ? undefined : output.TimeToLiveDescription?.AttributeName;
-}
-
-/** Gives an error that is meant for the client as a value, so that one table's fault leaves the others alone. */
-export function orError<T>(work: Promise<T>): Promise<T | SqlError> {
-  return work.catch((error: unknown) => {
-    if (error instanceof SqlError) return error;
-    throw error;
-  });
+/** DynamoDB refuses to write a value that does not fit an index's key, but leaves out those written before the index. */
+function withLeakyIndexes(layout: Layout, items: readonly Item[], earlier: Layout | undefined): Layout {
+  const misfits = (item: Item, key: Key): boolean => {
+    const value = attributeOf(item, key.name);
+    return value !== undefined && !value.NULL && !canBeKey(textOf(value, key.type) ?? '', key);
+  };
+  // A later sample that misses the item is no proof that it is gone.
+  const leaks = ({ name, keys }: Index): boolean =>
+    earlier?.secondary.some((index) => index.name === name && index.leaky) ||
+    items.some((item) => keys.some((key) => misfits(item, key)));
+  return { ...layout, secondary: layout.secondary.map((index) => ({ ...index, leaky: leaks(index) })) };
 }

@@ -3,12 +3,15 @@ import type { Item } from '../model/item.js';
 import { identityOf, type Layout } from '../model/layout.js';
 import type { Sample } from '../model/table.js';
 import { inParallel } from '../read/in-parallel.js';
-import { Requests } from '../read/requests.js';
+import { ownContext, Requests } from '../read/requests.js';
 
 const segments = 4;
 /** Into how many segments the table is cut to count a few of them, first coarsely and then finely. */
 const slicings = [256, 4096];
 const maxBytes = 8 * 2 ** 20;
+/** A paced table is sampled for this long, or for the units that the fewest requests of a whole sample cost. */
+const pacedSeconds = 5;
+const leastUnits = 8;
 const maxKeptValueBytes = 4096;
 const unsampledItems = 1000;
 
@@ -20,22 +23,21 @@ export class Sampler {
   #slicedEstimate = 0;
   #records = 0;
   #bytes = 0;
+  #units = 0;
+  readonly #maxUnits: number;
 
   constructor(
     client: Client,
     private readonly layout: Layout,
     signal: AbortSignal,
   ) {
-    this.#requests = new Requests(client, layout, {
-      signal,
-      consistentRead: false,
-      turn: (send) => send(),
-      pageSize: undefined,
-      meter: ({ records, bytes }) => {
-        this.#records += records;
-        this.#bytes += bytes;
-      },
+    const context = ownContext(signal, ({ records, bytes, readUnits }) => {
+      this.#records += records;
+      this.#bytes += bytes;
+      this.#units += readUnits;
     });
+    this.#requests = new Requests(client, layout, context);
+    this.#maxUnits = Math.max(leastUnits, client.paceOf(layout).limit * pacedSeconds);
   }
 
   get items(): Item[] {
@@ -55,13 +57,13 @@ export class Sampler {
       const items = pages.flatMap(({ Items = [] }) => Items);
       this.#add(items);
       this.#slicedEstimate = Math.max(this.#slicedEstimate, (items.length * TotalSegments) / segments);
-      if (pages.every(({ LastEvaluatedKey }) => !LastEvaluatedKey)) return;
+      if (pages.every(({ LastEvaluatedKey }) => !LastEvaluatedKey) || this.#hasSpent(1 / 4)) return;
     }
   }
 
   /** Reads on until there are that many items. */
   async fill(size: number): Promise<void> {
-    while (this.#open.length > 0 && this.#items.size < size && this.#bytes < maxBytes) {
+    while (this.#open.length > 0 && this.#items.size < size && !this.#hasSpent(1)) {
       const missing = size - this.#items.size;
       const reading = this.#open.slice(0, missing);
       const Limit = Math.floor(missing / reading.length);
@@ -82,6 +84,10 @@ export class Sampler {
     // The wire's type tags and quotes about double an item's size.
     const bytesPerItem = this.#records === 0 ? 200 : this.#bytes / this.#records / 2;
     return { items: this.items.map(withoutBulk), complete, estimatedItems, bytesPerItem };
+  }
+
+  #hasSpent(share: number): boolean {
+    return this.#bytes >= maxBytes * share || this.#units >= this.#maxUnits * share;
   }
 
   #add(items: readonly Item[]): void {

@@ -23,6 +23,8 @@ export interface Entity {
   /** Those that every item must match come first. */
   readonly groups: readonly PatternGroup[];
   readonly parts: ReadonlyMap<string, KeyType>;
+  /** The patterns that every item must match, in the order to try them. */
+  readonly required: readonly PatternedKey[];
   /** The primary-key patterns of other entities that continue ours, and take the items they match. */
   readonly rivals: readonly (readonly PatternedKey[])[];
 }
@@ -55,44 +57,45 @@ export function entityOf(
     .map((keys): PatternGroup => {
       const known = parts.size;
       for (const each of keys) for (const name of partNames(each)) parts.set(name, parts.get(name) ?? each.key.type);
-      return { keys, defines: [...parts.keys()].slice(known), optional: isOptional(keys) };
+      return { keys: plainestFirst(keys), defines: [...parts.keys()].slice(known), optional: isOptional(keys) };
     });
 
-  const rivals = siblings
-    .map((sibling) => primaryPatterns(sibling, layout))
-    .filter((theirs) =>
-      theirs.some((their) =>
-        primary.some((our) => our.key.name === their.key.name && continues(their.pattern, our.pattern)),
-      ),
+  const goesOn = (longer: readonly PatternedKey[], shorter: readonly PatternedKey[]): boolean =>
+    longer.some((one) =>
+      shorter.some((other) => one.key.name === other.key.name && continues(one.pattern, other.pattern)),
     );
-  return { groups, parts, rivals };
+  // Two entities that each continue the other would leave an item that matches both in neither.
+  const rivals = siblings
+    .map((sibling) => plainestFirst(primaryPatterns(sibling, layout)))
+    .filter((theirs) => goesOn(theirs, primary) && !goesOn(primary, theirs));
+  const required = plainestFirst(groups.filter(({ optional }) => !optional).flatMap(({ keys }) => keys));
+  return { groups, parts, required, rivals };
+}
+
+/** A part that stands alone in a key is found whatever it holds, and then shows where it ends in the other keys. */
+function plainestFirst(keys: readonly PatternedKey[]): PatternedKey[] {
+  return keys.toSorted((a, b) => a.pattern.parts.length - b.pattern.parts.length);
 }
 
 /** The item's parts, or undefined if it does not belong to the entity. */
-export function partsOf(entity: Entity, item: Item): Parts | undefined {
-  const parts = new Map<string, string>();
-  for (const { keys, defines, optional } of entity.groups) {
-    const found = matchAll(keys, item, parts);
+export function partsOf({ groups, required, rivals }: Entity, item: Item): Parts | undefined {
+  const parts = matchAll(required, item);
+  if (!parts || rivals.some((rival) => matchAll(rival, item))) return undefined;
+  for (const { keys, defines, optional } of groups) {
+    const found = optional ? matchAll(keys, item, parts) : undefined;
     if (found) for (const name of defines) parts.set(name, found.get(name) as string);
-    else if (!optional) return undefined;
   }
-  return entity.rivals.some((rival) => matchAll(rival, item, new Map())) ? undefined : parts;
+  return parts;
 }
 
 /** A part must have the same value wherever it stands. */
-function matchAll(keys: readonly PatternedKey[], item: Item, known: Parts): Parts | undefined {
-  const found = new Map<string, string>();
-  for (const { key, pattern } of keys) {
+function matchAll(keys: readonly PatternedKey[], item: Item, known?: Parts): Map<string, string> | undefined {
+  const parts = new Map(known);
+  const matches = keys.every(({ key, pattern }) => {
     const text = textOf(attributeOf(item, key.name), key.type);
-    const values = text === undefined ? undefined : matchPattern(pattern, text);
-    if (!values) return undefined;
-    for (const [i, { name }] of pattern.parts.entries()) {
-      const value = values[i] as string;
-      if ((found.get(name) ?? known.get(name) ?? value) !== value) return undefined;
-      found.set(name, value);
-    }
-  }
-  return found;
+    return text !== undefined && matchPattern(pattern, text, parts);
+  });
+  return matches ? parts : undefined;
 }
 
 function partNames({ pattern }: PatternedKey): string[] {

@@ -13,18 +13,39 @@ export function parsePattern(text: string): KeyPattern | undefined {
   return malformed ? undefined : { prefix, parts };
 }
 
-/** The values of the parts. Each ends at the first occurrence of its suffix, and the last takes what is left. */
-export function matchPattern({ prefix, parts }: KeyPattern, text: string): string[] | undefined {
-  if (!text.startsWith(prefix)) return undefined;
-  const values: string[] = [];
-  let start = prefix.length;
-  for (const { suffix } of parts) {
-    const end = values.length === parts.length - 1 ? text.length - suffix.length : text.indexOf(suffix, start);
-    if (end < start || !text.startsWith(suffix, end)) return undefined;
-    values.push(text.slice(start, end));
-    start = end + suffix.length;
+/**
+ * Adds the values of the parts to `parts`, and says whether the text matches. A part that is there already must stand
+ * in the text. Any other ends at the first occurrence of what must follow it, or takes all up to the end that is known.
+ */
+export function matchPattern(pattern: KeyPattern, text: string, parts: Map<string, string>): boolean {
+  if (!text.startsWith(pattern.prefix)) return false;
+  let start = pattern.prefix.length;
+  for (const [at, { name, suffix }] of pattern.parts.entries()) {
+    if (!parts.has(name)) {
+      const { follows, isLast } = knownAfter(pattern, at, parts);
+      const end = isLast ? text.length - follows.length : text.indexOf(follows, start);
+      if (end < start) return false;
+      parts.set(name, text.slice(start, end));
+    }
+    const expected = parts.get(name) + suffix;
+    if (!text.startsWith(expected, start)) return false;
+    start += expected.length;
   }
-  return start === text.length ? values : undefined;
+  return start === text.length;
+}
+
+/** The text between a part and the next one of unknown value, and whether there is no such part. */
+function knownAfter(
+  pattern: KeyPattern,
+  position: number,
+  parts: ReadonlyMap<string, string>,
+): { follows: string; isLast: boolean } {
+  let follows = pattern.parts[position]?.suffix ?? '';
+  for (const { name, suffix } of pattern.parts.slice(position + 1)) {
+    if (!parts.has(name)) return { follows, isLast: false };
+    follows += parts.get(name) + suffix;
+  }
+  return { follows, isLast: true };
 }
 
 /** Whether `longer` goes on where `pattern` ends, as `ORDER#{id}#LINE#{n}` does after `ORDER#{id}`. */

@@ -18,10 +18,15 @@ export interface Index {
   readonly projected: ReadonlySet<string> | undefined;
   /** False while it is being built or deleted. */
   readonly ready: boolean;
+  /** Set once an item has been seen that has its key attributes and yet cannot be in it. */
+  readonly leaky?: boolean;
+  /** Provisioned read units a second. Infinity on demand, and for a local index, which has none of its own. */
+  readonly capacity: number;
 }
 
 export interface Layout {
   readonly name: string;
+  readonly arn: string | undefined;
   readonly primary: Index;
   readonly secondary: readonly Index[];
   /** As DynamoDB last counted: up to six hours old, and 0 for a new table. */
@@ -37,6 +42,9 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
       role: KeyType === 'HASH' ? 'partition' : 'sort',
     }));
   const primaryKeys = keysOf(table.KeySchema);
+  const onDemand = table.BillingModeSummary?.BillingMode === 'PAY_PER_REQUEST';
+  const capacityOf = ({ ProvisionedThroughput }: Pick<sdk.TableDescription, 'ProvisionedThroughput'>): number =>
+    (!onDemand && ProvisionedThroughput?.ReadCapacityUnits) || Infinity;
 
   const indexOf = (index: sdk.GlobalSecondaryIndexDescription, global: boolean): Index => {
     const keys = keysOf(index.KeySchema);
@@ -47,11 +55,20 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
       keys,
       projected: index.Projection?.ProjectionType === 'ALL' ? undefined : new Set(held),
       ready: !global || ((index.IndexStatus === 'ACTIVE' || index.IndexStatus === 'UPDATING') && !index.Backfilling),
+      capacity: capacityOf(index),
     };
   };
   return {
     name,
-    primary: { name: undefined, global: false, keys: primaryKeys, projected: undefined, ready: true },
+    arn: table.TableArn,
+    primary: {
+      name: undefined,
+      global: false,
+      keys: primaryKeys,
+      projected: undefined,
+      ready: true,
+      capacity: capacityOf(table),
+    },
     secondary: [
       ...(table.LocalSecondaryIndexes ?? []).map((index) => indexOf(index, false)),
       ...(table.GlobalSecondaryIndexes ?? []).map((index) => indexOf(index, true)),

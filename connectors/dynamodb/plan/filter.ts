@@ -47,8 +47,7 @@ export function filterOf(model: TableModel, index: Index, predicate: Predicate):
 
 /** What every item of an entity satisfies, one condition for each key. */
 export function entityFilters({ entity }: TableModel): Condition[] {
-  const required = entity?.groups.filter(({ optional }) => !optional).flatMap(({ keys }) => keys) ?? [];
-  return required.map(({ key, pattern: { prefix, parts } }) => {
+  return (entity?.required ?? []).map(({ key, pattern: { prefix, parts } }) => {
     if (prefix === '') return test('attribute_exists', [key.name]);
     return test(parts.length === 0 ? '=' : 'begins_with', [key.name], attributeFrom(prefix, key.type));
   });

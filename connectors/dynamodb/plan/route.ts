@@ -1,8 +1,7 @@
 import type { Predicate, Verdict } from '../../../catalog/predicate.js';
 import type { ReadRequest } from '../../../catalog/source.js';
 import { canEvaluate, fieldsOf } from '../../../catalog/values/evaluate.js';
-import { attributeOf, textOf } from '../model/item.js';
-import { canBeKey, hasKey, holds, type Index } from '../model/layout.js';
+import { hasKey, holds, type Index } from '../model/layout.js';
 import { recheckedColumns } from '../model/matcher.js';
 import { attributesFor, type TableModel } from '../model/table.js';
 import { boxesOf } from './boxes.js';
@@ -21,16 +20,8 @@ export interface Route {
   readonly verdicts: readonly Verdict[];
 }
 
-export function usableIndexes({ layout, sample }: TableModel, consistentRead: boolean): Index[] {
-  // DynamoDB refuses to write a value that does not fit an index's key, but leaves out those written before the index.
-  const omitsItems = ({ keys }: Index): boolean =>
-    sample.items.some((item) =>
-      keys.some((key) => {
-        const value = attributeOf(item, key.name);
-        return value && !value.NULL && !canBeKey(textOf(value, key.type) ?? '', key);
-      }),
-    );
-  const usable = (index: Index): boolean => index.ready && !(index.global && consistentRead) && !omitsItems(index);
+export function usableIndexes({ layout }: TableModel, consistentRead: boolean): Index[] {
+  const usable = (index: Index): boolean => index.ready && !index.leaky && !(index.global && consistentRead);
   return [layout.primary, ...layout.secondary.filter(usable)];
 }
 

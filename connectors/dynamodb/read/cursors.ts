@@ -78,7 +78,7 @@ export class Cursors {
           ? { Select: 'COUNT' }
           : { ProjectionExpression: expressions.projection(projected) }),
         ...expressions.placeholders(),
-        Limit: limit < 2 ** 31 ? limit : undefined,
+        Limit: limit,
         ExclusiveStartKey: start,
       });
       start = page.LastEvaluatedKey;

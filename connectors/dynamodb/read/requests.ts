@@ -1,13 +1,31 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import type { ReadContext } from '../../../catalog/source.js';
-import type { Client } from '../client.js';
+import type { Client, Request } from '../client.js';
+import { BrokenAnswer, NoProgress } from '../errors.js';
 import type { Item } from '../model/item.js';
 import { identityOf, type Layout } from '../model/layout.js';
+import type { Cost } from '../pace.js';
 import { Expressions } from '../plan/expression.js';
 
 type Answer = Pick<sdk.QueryOutput, 'Items' | 'Count' | 'ScannedCount' | 'LastEvaluatedKey'>;
 
-/** Sends the requests of one read to one table, and meters each. */
+/** One request, and what its answer says of it. `items` are those billed, and `records` those that exist. */
+interface Exchange<Output> extends Cost {
+  readonly input: object;
+  readonly output: Output;
+  readonly records: number;
+}
+
+interface Wish {
+  readonly operation: 'Query' | 'Scan' | 'GetItem' | 'BatchGetItem';
+  readonly index?: string;
+  /** The most items to read. */
+  readonly items: number;
+}
+
+const largestLimit = 2 ** 31 - 1;
+
+/** Sends the requests of one read to one table: at its pace, in the statement's turn, and metered. */
 export class Requests {
   readonly #common: { ConsistentRead: boolean; ReturnConsumedCapacity: 'TOTAL' };
 
@@ -19,64 +37,86 @@ export class Requests {
     this.#common = { ConsistentRead: context.consistentRead, ReturnConsumedCapacity: 'TOTAL' };
   }
 
-  /** One page of a Query, or without a key condition of a Scan. */
-  async page(parameters: Omit<sdk.QueryInput & sdk.ScanInput, 'TableName'>): Promise<Answer> {
-    const input = { TableName: this.layout.name, ...parameters, ...this.#common };
-    const operation = input.KeyConditionExpression ? 'Query' : 'Scan';
-    const call = { operation, table: input.TableName, index: input.IndexName, signal: this.context.signal };
-    return this.context.turn(async () => {
-      const output = await this.client.send(call, (api, options) =>
-        operation === 'Query' ? api.query(input, options) : api.scan(input, options),
-      );
-      this.#meter(operation, input, output, output.ScannedCount ?? 0, output.ConsumedCapacity);
-      return output;
+  /** One page of a Query, or without a key condition of a Scan. The pace may lower its limit. */
+  page(parameters: Omit<sdk.QueryInput & sdk.ScanInput, 'TableName'>): Promise<Answer> {
+    const operation = parameters.KeyConditionExpression ? 'Query' : 'Scan';
+    const wish = { operation, index: parameters.IndexName, items: parameters.Limit ?? Infinity } as const;
+    return this.#send(wish, (limit) => async (api, options) => {
+      const Limit = limit <= largestLimit ? limit : undefined;
+      const input = { TableName: this.layout.name, ...parameters, Limit, ...this.#common };
+      const output = await (operation === 'Query' ? api.query(input, options) : api.scan(input, options));
+      const records = output.ScannedCount;
+      if (records === undefined) throw new BrokenAnswer();
+      return { input, output, records, items: records, units: unitsOf(output.ConsumedCapacity) };
     });
   }
 
   async get(key: Item, attributes: ReadonlySet<string> | undefined): Promise<Item[]> {
     const input = { TableName: this.layout.name, Key: key, ...projectionOf(attributes), ...this.#common };
-    const call = { operation: 'GetItem', table: input.TableName, signal: this.context.signal };
-    return this.context.turn(async () => {
-      const output = await this.client.send(call, (api, options) => api.getItem(input, options));
-      this.#meter(call.operation, input, output, output.Item ? 1 : 0, output.ConsumedCapacity);
-      return output.Item ? [output.Item] : [];
+    const { Item } = await this.#send({ operation: 'GetItem', items: 1 }, () => async (api, options) => {
+      const output = await api.getItem(input, options);
+      return { input, output, records: output.Item ? 1 : 0, items: 1, units: unitsOf(output.ConsumedCapacity) };
     });
+    return Item ? [Item] : [];
   }
 
   /** The items of up to 100 distinct keys, in the keys' order. */
   async batchGet(keys: Item[], attributes: ReadonlySet<string> | undefined): Promise<Item[]> {
     const { name: table, primary } = this.layout;
     const { ConsistentRead, ReturnConsumedCapacity } = this.#common;
-    const call = { operation: 'BatchGetItem', table, signal: this.context.signal };
     const projection = projectionOf(attributes);
     const found = new Map<string, Item>();
-    let pause = this.client.backoff(call);
-    for (let waiting = keys; waiting.length > 0; ) {
-      const input = {
-        RequestItems: { [table]: { Keys: waiting, ConsistentRead, ...projection } },
-        ReturnConsumedCapacity,
-      };
-      const output = await this.context.turn(async () => {
-        const output = await this.client.send(call, (api, options) => api.batchGetItem(input, options));
-        const items = Object.values(output.Responses ?? {}).flat();
-        this.#meter(call.operation, input, output, items.length, output.ConsumedCapacity?.[0]);
-        for (const item of items) found.set(identityOf(item, primary.keys), item);
-        return output;
-      });
+    let waiting = keys;
+    while (waiting.length > 0) {
+      await this.#send({ operation: 'BatchGetItem', items: waiting.length }, (limit) => async (api, options) => {
+        const Keys = waiting.slice(0, limit);
+        const input = { RequestItems: { [table]: { Keys, ConsistentRead, ...projection } }, ReturnConsumedCapacity };
+        const output = await api.batchGetItem(input, options);
+        const unprocessed = Object.values(output.UnprocessedKeys ?? {}).flatMap((each) => each.Keys ?? []);
+        // Large items leave keys unprocessed too, so only an answer without any progress counts as throttling.
+        if (unprocessed.length >= Keys.length) throw new NoProgress();
+        if (!output.Responses) throw new BrokenAnswer();
 
-      const unprocessed = Object.values(output.UnprocessedKeys ?? {}).flatMap(({ Keys = [] }) => Keys);
-      // Large items fill an answer without any throttling, so progress renews the deadline.
-      if (unprocessed.length < waiting.length) pause = this.client.backoff(call);
-      if (unprocessed.length > 0) await pause();
-      waiting = unprocessed;
+        const items = Object.values(output.Responses).flat();
+        for (const item of items) found.set(identityOf(item, primary.keys), item);
+        waiting = [...unprocessed, ...waiting.slice(limit)];
+        const units = unitsOf(output.ConsumedCapacity?.[0]);
+        return { input, output, records: items.length, items: Keys.length - unprocessed.length, units };
+      });
     }
     return keys.map((key) => found.get(identityOf(key, primary.keys))).filter((item) => item !== undefined);
   }
 
-  #meter(operation: string, request: object, output: object, records: number, capacity?: sdk.ConsumedCapacity): void {
-    const bytes = this.client.bytesOf(output);
-    this.context.meter({ operation, request, records, bytes, readUnits: capacity?.CapacityUnits ?? 0 });
+  /** Only the attempt that is answered is metered. */
+  async #send<Output extends object>(
+    { operation, index, items }: Wish,
+    requestFor: (limit: number) => Request<Exchange<Output>>,
+  ): Promise<Output> {
+    const { client, layout, context } = this;
+    const { signal } = context;
+    const pace = client.paceOf(layout, index);
+    const permit = await pace.permit(operation.endsWith('GetItem') ? 'keys' : 'page', items, signal);
+    let exchange: Exchange<Output> | undefined;
+    try {
+      return await context.turn(async () => {
+        exchange = await client.send({ operation, table: layout.name, index, signal, pace }, requestFor(permit.items));
+        const { input, output, records, units } = exchange;
+        context.meter({ operation, request: input, records, bytes: client.bytesOf(output), readUnits: units });
+        return output;
+      });
+    } finally {
+      permit.settle(exchange);
+    }
   }
+}
+
+/** For reads that no statement asked for. */
+export function ownContext(signal: AbortSignal, meter: ReadContext['meter'] = () => {}): ReadContext {
+  return { signal, consistentRead: false, pageSize: undefined, turn: (send) => send(), meter };
+}
+
+function unitsOf(capacity: sdk.ConsumedCapacity | undefined): number {
+  return capacity?.CapacityUnits ?? 0;
 }
 
 function projectionOf(attributes: ReadonlySet<string> | undefined): Omit<sdk.KeysAndAttributes, 'Keys'> {

@@ -138,7 +138,7 @@ describe('indexes', () => {
     expect(orders.planRead(request(['amount'], [is(text('kind'), 'sale')])).path).toBe('Scan');
   });
 
-  test('a consistent read uses no global index, and reads to the end where that loses the order', async () => {
+  test('a consistent read uses no global index', async () => {
     const filter = [is(text('customer'), 'c1'), isNotNull(numeric('amount'))];
     const result = await read(
       orders,
@@ -146,9 +146,9 @@ describe('indexes', () => {
       { consistentRead: true },
       1,
     );
-    expect(result).toMatchObject({ more: false, records: 3000, plan: { ordered: true } });
+    expect(result).toMatchObject({ plan: { path: 'Scan', scans: true, ordered: false } });
     const byBuyer = { ...request(['id']), keyFields: [text('buyer')] };
-    expect((await lookUp(orders, byBuyer, [[['c1']], [['c2']]], { consistentRead: true })).records).toBe(3000);
+    expect(orders.planLookup(byBuyer, 2, true)).toBeUndefined();
   });
 });
 

@@ -209,7 +209,7 @@ describe.each(subjects)('the $name', ({ name, keys, domains }) => {
       maybe(one(1)),
       async ({ keyFields, keys }, filter, order, settings, rowsPerKey) => {
         const wanted = { ...request(names, filter, { order }), keyFields, rowsPerKey };
-        fc.pre(source.planLookup(wanted, keys.length) !== undefined);
+        fc.pre(source.planLookup(wanted, keys.length, settings.consistentRead) !== undefined);
         const { rows } = await lookUp(source, wanted, [keys.slice(0, 2), keys.slice(2)], settings);
         expect(spelled(rows)).toEqual([...new Set(spelled(rows))]);
         expect(spelled(passing(filter))).toEqual(expect.arrayContaining(spelled(rows)));

@@ -79,7 +79,7 @@ export class Store {
 
   connect(schema: Partial<SchemaDeclaration> = {}, endpoint = this.relay.url) {
     const declaration = { name: 'dynamodb', include: ['*'], exclude: [], tables: [], sampleSize: 200, ...schema };
-    const connector = createDynamoConnector(declaration, { endpoint, region, credentials, patienceMs: 300 });
+    const connector = createDynamoConnector(declaration, { endpoint, region, credentials, retrySeconds: 4 });
     this.#connectors.push(connector);
     return connector;
   }
@@ -150,6 +150,7 @@ export function recorder(settings: Partial<ReadContext> = {}) {
     signal,
     consistentRead: false,
     pageSize: undefined,
+    turn: (send) => send(),
     meter: (used) => usage.push(used),
     ...settings,
   };
@@ -177,7 +178,7 @@ export function recorder(settings: Partial<ReadContext> = {}) {
 export async function read(source: Source, wanted: ReadRequest, settings: Partial<ReadContext> = {}, rows = Infinity) {
   const result = recorder(settings);
   const more = await source.read(wanted, result.context, result.sink).advance(rows);
-  return Object.assign(result, { more, plan: source.planRead(wanted) });
+  return Object.assign(result, { more, plan: source.planRead(wanted, result.context.consistentRead) });
 }
 
 export async function lookUp(
@@ -189,7 +190,9 @@ export async function lookUp(
   const result = recorder(settings);
   const lookup = source.lookUp(wanted, result.context, result.sink);
   await Promise.all(fetches.map((keys) => lookup.fetch(keys)));
-  return Object.assign(result, { plan: source.planLookup(wanted, fetches.flat().length) });
+  return Object.assign(result, {
+    plan: source.planLookup(wanted, fetches.flat().length, result.context.consistentRead),
+  });
 }
 
 export async function count(source: Source, filter: Predicate[], settings: Partial<ReadContext> = {}) {

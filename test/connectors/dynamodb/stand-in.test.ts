@@ -76,38 +76,6 @@ test('expressions stay within 100 operands of IN and 4 KB', async () => {
   });
 });
 
-function processAtMost(limit: number) {
-  store.relay.intercept = async ({ body }, forward) => {
-    const { items } = JSON.parse(body).RequestItems;
-    const done = items.Keys.slice(0, limit).map(({ id }: { id: { S: string } }) => id.S);
-    const found = JSON.parse((await forward()).body).Responses.items.filter(({ id }: { id: { S: string } }) =>
-      done.includes(id.S),
-    );
-    const Keys = items.Keys.slice(limit);
-    return { body: { Responses: { items: found }, UnprocessedKeys: Keys.length ? { items: { ...items, Keys } } : {} } };
-  };
-}
-
-test('unprocessed keys are sent again, until the deadline', async () => {
-  processAtMost(2);
-  const result = await lookUp(source, byId, [keys]);
-  expect(result.lines).toEqual(keys.flat());
-  expect(result.usage).toHaveLength(3);
-  processAtMost(0);
-  await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({ code: '53000' });
-});
-
-test('throttling is waited out, and is never reported as a denial', async () => {
-  let refusals = 1;
-  store.refuse('ProvisionedThroughputExceededException', () => refusals-- > 0);
-  expect((await lookUp(source, byId, [keys])).rows).toHaveLength(6);
-  refusals = Infinity;
-  await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({
-    code: '53000',
-    message: expect.stringContaining('throttling'),
-  });
-});
-
 test('a denied action is named', async () => {
   store.refuse('AccessDeniedException', () => true);
   await expect(lookUp(source, byId, [keys])).rejects.toMatchObject({

@@ -79,6 +79,26 @@ dynamodb:
   misfits:
     key: { id: S }
     items: [{ id: fine, weight: 1 }, { id: culprit, weight: heavy }]
+  tenants:
+    key: { pk: S, sk: S }
+    indexes:
+      gsi: { key: { gpk: S, gsk: S } }
+    items:
+      - { pk: "T#a#b", sk: "DOC#a#b#1", gpk: "TAG#x", gsk: "2031#01#1" }
+      - { pk: "T#a", sk: "DOC#a#b#1", gpk: "TAG#x", gsk: "2031#b#1" }
+      - { pk: "T#a", sk: "DOC#a#2" }
+      - { pk: "T#a", sk: "NOTE#1", gpk: "TAG#x", gsk: "2031#1" }
+      - { pk: "X#1#2", sk: "Y#3#4" }
+  nested:
+    key: { id: S }
+    items:
+      - { id: a, box: { kg: 2.6, lid: null, on: "yes" }, w: 0.1, at: "2031-01-01T00:00:00Z", tags: !!set { x } }
+      - { id: b, box: { kg: "3", lid: tin, on: true }, w: 16777217, at: ["2031-01-02"], tags: x }
+      - { id: c, box: [{ kg: 3 }], w: [0.1], tags: [y, x] }
+      - { id: d, box: null }
+  names:
+    key: { id: S }
+    items: [{ id: a, __type: t, toJSON: j, then: 1, $metadata: m, B: b, map: { __type: u, S: s, BS: [v] } }]
 
 config:
   dynamodb:
@@ -92,6 +112,12 @@ config:
           code: text
           count: numeric
       misfits: { columns: { weight: numeric } }
+      docs:
+        source: tenants
+        keys: { pk: "T#{tenant}", sk: "DOC#{tenant}#{doc}", gpk: "TAG#{tag}", gsk: "{day}#{doc}" }
+      long_pk: { source: tenants, keys: { pk: "X#{a}#{b}", sk: "Y#{c}" } }
+      long_sk: { source: tenants, keys: { pk: "X#{a}", sk: "Y#{b}#{c}" } }
+      nested: { columns: { w: real, at: timestamptz, tags: "text[]" } }
 
 copies:
   dynamodb.users: [{ pk: "U#1", sk: ME, userId: "1", nick: Ida }]
@@ -99,6 +125,12 @@ copies:
     - { pk: "U#1", sk: "ORD#1", userId: "1", orderId: "1", total: 5 }
     - { pk: "U#1", sk: "ORD#2", userId: "1", orderId: "2", total: 6 }
   dynamodb.misfits: []
+  dynamodb.docs:
+    - { tenant: "a#b", doc: "1", tag: x, day: "2031#01" }
+    - { tenant: a, doc: "b#1", tag: x, day: "2031" }
+    - { tenant: a, doc: "2" }
+  dynamodb.long_pk: [{ a: "1", b: "2", c: "3#4" }]
+  dynamodb.long_sk: [{ a: "1#2", b: "3", c: "4" }]
 
 cases:
   - name: a sparse index loses no rows
@@ -208,3 +240,49 @@ cases:
     sql: SELECT * FROM dynamodb.members
     error: "42501"
     mentions: [Scan, members]
+  - name: a part that holds the separator loses no item
+    sql: SELECT tenant, doc, tag, day FROM dynamodb.docs ORDER BY 1, 2
+    rows: [a|2|NULL|NULL, "a|b#1|x|2031", "a#b|1|x|2031#01"]
+  - name: a join on parts that hold the separator
+    sql: SELECT tenant, doc FROM (VALUES ('a#b', '1'), ('a', 'b#1'), ('a', '')) w(tenant, doc) JOIN dynamodb.docs USING (tenant, doc)
+    reads: { operations: { Scan: 0 } }
+  - name: an overloaded index shows only the entity's items
+    sql: SELECT doc FROM dynamodb.docs WHERE tag = 'x' AND day <= '2031#01' ORDER BY 1
+    rows: [1, "b#1"]
+    reads: { operations: { Scan: 0 } }
+  - name: items outside an entity's sparse index are found
+    sql: SELECT doc FROM dynamodb.docs WHERE tenant = 'a' AND (tag IS NULL OR tag <> 'x')
+    rows: [2]
+  - name: entities that continue each other both keep an item
+    sql: SELECT a, b, c FROM dynamodb.long_pk UNION ALL SELECT a, b, c FROM dynamodb.long_sk
+  - name: a JSON null is a value to the arrow that gives jsonb
+    sql: SELECT id FROM dynamodb.nested WHERE box->'lid' IS NOT NULL ORDER BY id
+    rows: [a, b]
+  - name: a JSON null is NULL to the arrow that gives text
+    sql: SELECT id FROM dynamodb.nested WHERE box->>'lid' IS NULL ORDER BY id
+    rows: [a, c, d]
+  - name: a cast that rounds a member
+    sql: SELECT id FROM dynamodb.nested WHERE (box->>'kg')::numeric::integer = 3 AND (box->>'kg')::numeric(2, 0) = 3 ORDER BY id
+    rows: [a, b]
+  - name: a cast of jsonb that rounds
+    sql: SELECT id FROM dynamodb.nested WHERE id = 'a' AND (box->'kg')::integer = 3
+    rows: [a]
+  - name: a member that only Postgres reads as true
+    sql: SELECT id FROM dynamodb.nested WHERE (box->>'on')::boolean ORDER BY id
+    rows: [a, b]
+  - name: a filter keeps what rounds to a real
+    sql: SELECT id FROM dynamodb.nested WHERE w IN (0.1::real, 16777216::real) ORDER BY id
+    rows: [a, b, c]
+  - name: bounds that are not finite
+    sql: SELECT id FROM dynamodb.nested WHERE w < 'NaN' AND w > '-Infinity' AND at < 'infinity' AND at > '0044-03-15 BC' ORDER BY id
+    rows: [a, b]
+  - name: a bound on a number key that is not finite
+    sql: SELECT seq FROM dynamodb.readings WHERE dev = 'd' AND seq < 'Infinity' AND seq < 'NaN' AND seq > -1e200
+  - name: a set, a list and a scalar all hold an element
+    sql: SELECT id FROM dynamodb.nested WHERE 'x' = ANY(tags) ORDER BY id
+    rows: [a, b, c]
+  - name: NULL differs from all of no values, though no index holds it
+    sql: SELECT id FROM dynamodb.tickets WHERE team = 'red' AND closed_on <> ALL ('{}'::text[]) ORDER BY id
+    rows: [a, b]
+  - name: names that mean something to the SDK are data
+    sql: SELECT * FROM dynamodb.names

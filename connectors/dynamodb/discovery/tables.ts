@@ -1,0 +1,55 @@
+// What DynamoDB says of its tables, without reading any.
+import type { SchemaDeclaration } from '../../../catalog/declarations.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Client } from '../client.js';
+import { type Layout, layoutOf } from '../model/layout.js';
+
+export const tablesAtOnce = 8;
+
+export async function listTables(client: Client, signal: AbortSignal): Promise<string[]> {
+  const names: string[] = [];
+  let start: string | undefined;
+  do {
+    const page = await client.send({ operation: 'ListTables', signal }, (api, options) =>
+      api.listTables({ ExclusiveStartTableName: start }, options),
+    );
+    names.push(...(page.TableNames ?? []));
+    start = page.LastEvaluatedTableName;
+  } while (start !== undefined);
+  return names;
+}
+
+/** These need no permission to list. */
+export function includedByName({ include }: SchemaDeclaration): string[] {
+  return include.filter((pattern) => !pattern.includes('*'));
+}
+
+export async function layoutFrom(client: Client, table: string, signal: AbortSignal): Promise<Layout> {
+  const { Table } = await client.send({ operation: 'DescribeTable', table, signal }, (api, options) =>
+    api.describeTable({ TableName: table }, options),
+  );
+  if (!Table?.KeySchema) {
+    throw new SqlError(SqlState.systemError, `DynamoDB does not describe the keys of table "${table}"`, {
+      hint: 'If it is being created, run SELECT pgspan.refresh() once it is active.',
+    });
+  }
+  return layoutOf(table, Table);
+}
+
+/** Only `pgspan init` wants it, so it needs no permission. */
+export async function timeToLiveOf(client: Client, table: string, signal: AbortSignal): Promise<string | undefined> {
+  const output = await orError(
+    client.send({ operation: 'DescribeTimeToLive', table, signal }, (api, options) =>
+      api.describeTimeToLive({ TableName: table }, options),
+    ),
+  );
+  return output instanceof SqlError ? undefined : output.TimeToLiveDescription?.AttributeName;
+}
+
+/** Gives an error that is meant for the client as a value, so that one table's fault leaves the others alone. */
+export function orError<T>(work: Promise<T>): Promise<T | SqlError> {
+  return work.catch((error: unknown) => {
+    if (error instanceof SqlError) return error;
+    throw error;
+  });
+}

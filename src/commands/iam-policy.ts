@@ -1,0 +1,60 @@
+import type { Finding } from '../../catalog/source.js';
+import type { AwsIdentity, OpenSearchConnection, SchemaConfig } from '../config/config.js';
+
+type Need = NonNullable<Finding['needs']>;
+
+export interface Diagnosis {
+  readonly schema: SchemaConfig;
+  readonly findings: readonly Finding[];
+}
+
+/** The least policy of each IAM identity that the schemas use, by a phrase that names the identity. */
+export function policiesFor(diagnoses: readonly Diagnosis[]): Map<string, object> {
+  const needs = new Map<string, Need[]>();
+  const add = (identity: string, more: Need[]): void => {
+    if (more.length > 0) needs.set(identity, [...(needs.get(identity) ?? []), ...more]);
+  };
+  for (const { schema, findings } of diagnoses) {
+    const aws: AwsIdentity | undefined = schema.store === 'dynamodb' ? schema.connection : schema.connection.aws;
+    if (!aws) continue;
+    const own = aws.profile === undefined ? 'the identity that pgspan runs as' : `the profile ${aws.profile}`;
+    const reads =
+      schema.store === 'dynamodb' ? findings.flatMap(({ needs }) => needs ?? []) : searchNeeds(schema.connection);
+    if (aws.roleArn !== undefined) add(own, [{ action: 'sts:AssumeRole', resource: aws.roleArn }]);
+    add(aws.roleArn === undefined ? own : `the role ${aws.roleArn}`, reads);
+  }
+  return new Map(Array.from(needs, ([identity, all]) => [identity, policyOf(all)]));
+}
+
+/** AWS's own host names give a domain's name or a collection's id. A custom one gives neither. */
+function searchNeeds({ url, aws }: OpenSearchConnection): Need[] {
+  const { hostname } = new URL(url);
+  const region = aws?.region ?? '*';
+  if (aws?.service === 'aoss') {
+    const collection = /^(\w+)\.[\w-]+\.aoss\./.exec(hostname)?.[1] ?? '*';
+    return [{ action: 'aoss:APIAccessAll', resource: `arn:*:aoss:${region}:*:collection/${collection}` }];
+  }
+  const domain = /^(?:search|vpc)-([\w-]+)-\w{26}\./.exec(hostname)?.[1] ?? '*';
+  const resource = `arn:*:es:${region}:*:domain/${domain}/`;
+  return [
+    { action: 'es:ESHttpGet', resource: `${resource}*` },
+    { action: 'es:ESHttpPost', resource: `${resource}*` },
+    { action: 'es:ESHttpDelete', resource: `${resource}_search/*` },
+  ];
+}
+
+/** Resources that need the same actions share a statement. */
+function policyOf(needs: readonly Need[]): object {
+  const actionsOn = new Map<string, Set<string>>();
+  for (const { action, resource } of needs)
+    actionsOn.set(resource, (actionsOn.get(resource) ?? new Set<string>()).add(action));
+
+  const statements = new Map<string, { Effect: 'Allow'; Action: string[]; Resource: string[] }>();
+  for (const [resource, actions] of actionsOn) {
+    const Action = [...actions].sort();
+    const statement = statements.get(Action.join()) ?? { Effect: 'Allow', Action, Resource: [] };
+    statement.Resource.push(resource);
+    statements.set(Action.join(), statement);
+  }
+  return { Version: '2012-10-17', Statement: [...statements.values()] };
+}
