@@ -98,21 +98,17 @@ function conditionsOf({ reference, request, access }: Option, tree: PlanTree): E
     qual && scan ? describeExpression(qual, scan, tree.builtins) : 'the conditions of any of its references';
   return reference.conditions.flatMap((condition) => {
     const verdict = access.verdicts[request.filter.indexOf(condition.predicate)];
-    return verdict
-      ? [
-          {
-            Condition: text(condition),
-            Trust: verdict.trust,
-            ...(verdict.trust !== 'exact' && { Reason: verdict.reason }),
-          },
-        ]
-      : [];
+    if (!verdict) return [];
+    const reason = verdict.trust !== 'exact' && { Reason: verdict.reason };
+    return [{ Condition: text(condition), Trust: verdict.trust, ...reason }];
   });
 }
 
+function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
 function costText(cost: Cost): string {
-  const counted = (count: number, noun: string): string =>
-    `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
   return [
     counted(cost.Records, 'record'),
     counted(cost.Requests, 'request'),
@@ -124,6 +120,7 @@ function costText(cost: Cost): string {
 }
 
 function linesOf(entry: Entry): string[] {
+  const unlisted = (entry.Actual?.Requests ?? 0) - (entry.Requests?.length ?? 0);
   const details = [
     `columns: ${entry.Columns.join(', ') || 'none'}`,
     ...entry.Conditions.map(
@@ -133,6 +130,7 @@ function linesOf(entry: Entry): string[] {
     ...(entry.Actual ? [`actual: ${costText(entry.Actual)}`] : []),
     ...(entry.Remark ? [`then: ${entry.Remark}`] : []),
     ...(entry.Requests ?? []).map(({ operation, request }) => `request: ${operation} ${JSON.stringify(request)}`),
+    ...(entry.Requests && unlisted > 0 ? [`and ${counted(unlisted, 'more request')}`] : []),
     ...entry['Supplies Keys To'].flatMap((child) =>
       linesOf(child).map((line, index) => (index === 0 ? '-> ' : '   ') + line),
     ),
@@ -158,7 +156,7 @@ export function explainLines(
         Estimated: estimated(report.option.access),
         ...(totals && { Actual: actual(report.tally, report.tally.milliseconds) }),
         ...(report.remark && { Remark: report.remark }),
-        ...(verbose && { Requests: report.tally.sent }),
+        ...(verbose && totals && { Requests: report.tally.sent }),
         'Supplies Keys To': entriesUnder(report.option),
       }));
   const entries = entriesUnder(undefined);
@@ -166,6 +164,7 @@ export function explainLines(
   if (format === 'json') return [JSON.stringify([{ Reads: entries, Total: total }], undefined, 2)];
   return [
     ...(entries.length > 0 ? entries.flatMap(linesOf) : ['Nothing is read']),
+    ...(verbose && !totals && entries.length > 0 ? ['EXPLAIN (ANALYZE, VERBOSE) also shows the requests.'] : []),
     ...(total ? [`Total: ${costText(total)}`] : []),
   ];
 }

@@ -1,21 +1,37 @@
 import type { KeyRoute } from './key-routes.js';
 import {
   type AllOption,
+  expectedKeys,
   type Facts,
   lookingUp,
   type Option,
   readingAll,
   readingBeginning,
-  scansBehind,
   summarizing,
 } from './options.js';
-import { type Scan, type Step, scansUnder, stepsUnder } from './plan-tree.js';
+import { dependsOnRowOrder, scansBehind } from './origins.js';
+import { type Scan, scansUnder } from './plan-tree.js';
 import { merged, type Reference } from './references.js';
+import { remembered } from './remembered.js';
 
 /** Picks an option for every reference. Each option comes after those that supply its keys. */
 
 /** Only the cheapest few references are tried as the place to start. */
 const mostStarts = 8;
+
+/** Asking a store for a plan is not free, so each question is put once. */
+interface Prices {
+  readonly facts: Facts;
+  all(reference: Reference): AllOption;
+  lookup(route: KeyRoute, all: AllOption, keys: number): readonly Option[];
+}
+
+/** A route that can be taken once the scans that supply its keys have their options. */
+interface WaitingRoute {
+  readonly route: KeyRoute;
+  readonly all: AllOption;
+  readonly needs: readonly Scan[];
+}
 
 export function totalCost(options: readonly Option[]): number {
   return options.reduce((sum, { cost }) => sum + cost, 0);
@@ -25,92 +41,121 @@ function cheapest<T>(candidates: readonly T[], cost: (candidate: T) => number): 
   return candidates.reduce((best, candidate) => (cost(candidate) < cost(best) ? candidate : best));
 }
 
-/** Whether the step's output can depend on the order in which rows reach it, as with ties under a LIMIT. */
-export function dependsOnRowOrder(step: Step): boolean {
-  return [...stepsUnder(step)].some(({ node }) =>
-    ['LIMIT', 'WINDOWAGG', 'UNIQUE', 'AGG', 'GROUP', 'SETOP'].includes(node.tag),
-  );
+function pricesFor(facts: Facts): Prices {
+  const alls = new Map<Reference, AllOption>();
+  const lookups = new Map<KeyRoute, Map<number, Option[]>>();
+  return {
+    facts,
+    all: (reference) => remembered(alls, reference, () => readingAll(reference, facts)),
+    lookup(route, all, keys) {
+      const byKeys = remembered(lookups, route, () => new Map<number, Option[]>());
+      return remembered(byKeys, keys, () => lookingUp(all, route, keys, facts));
+    },
+  };
 }
 
 function selectivity({ reference, rows }: AllOption): number {
   return Math.min(1, Math.max(1, rows) / Math.max(1, reference.table.source.table.estimatedRows));
 }
 
-function directOptions(all: AllOption, everyAll: readonly AllOption[], facts: Facts): Option[] {
+/** The options that need no keys. */
+function directOptions(all: AllOption, alls: readonly AllOption[], facts: Facts): Option[] {
   const summaries = summarizing(all, facts);
   // DISTINCT with a LIMIT that it never reaches would read every row; a summary reads none.
   if (summaries.length > 0) return summaries;
-  const beginnings = facts.stops.flatMap((stop) => {
-    if (!all.reference.scans.includes(stop.scan)) return [];
-    const joined = scansUnder(stop.limit);
-    const others = everyAll.filter(
-      (other) => other !== all && other.reference.scans.some((scan) => joined.includes(scan)),
-    );
-    return readingBeginning(
-      all,
-      stop,
-      others.reduce((share, other) => share * selectivity(other), 1),
-      facts,
-    );
-  });
+  const beginnings = facts.stops
+    .filter(({ scan }) => all.reference.scans.includes(scan))
+    .flatMap((stop) => {
+      const joined = new Set(scansUnder(stop.limit));
+      const survival = alls
+        .filter((other) => other !== all && other.reference.scans.some((scan) => joined.has(scan)))
+        .reduce((share, other) => share * selectivity(other), 1);
+      return readingBeginning(all, stop, survival, facts);
+    });
   return [all, ...beginnings];
 }
 
-/** Greedy from each start: always takes the cheapest option that what is already chosen allows. */
-function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[], facts: Facts): Option[] {
-  const alls = references.map((reference) => readingAll(reference, facts));
-  const direct = new Map(alls.map((all) => [all, directOptions(all, alls, facts)]));
-  const isRead = (scan: Scan): boolean => references.some(({ scans }) => scans.includes(scan));
+function waitingRoutes(routes: readonly KeyRoute[], alls: readonly AllOption[]): WaitingRoute[] {
+  const allOfScan = new Map(alls.flatMap((all) => all.reference.scans.map((scan) => [scan, all] as const)));
+  const isShared = (scan: Scan): boolean => allOfScan.get(scan)?.reference.shared === true;
+  return routes.flatMap((route) => {
+    const all = allOfScan.get(route.scan);
+    // Rows that another reference adds to the feed later could change which of several ties come first.
+    const unsteady = route.supply.some((origin) => dependsOnRowOrder(origin) && scansBehind(origin).some(isShared));
+    if (all?.reference.scans.length !== 1 || unsteady) return [];
+    return { route, all, needs: route.supply.flatMap(scansBehind).filter((scan) => allOfScan.has(scan)) };
+  });
+}
 
-  const optionsAfter = (all: AllOption, chosen: readonly Option[]): Option[] => {
-    const optionFor = (scan: Scan): Option | undefined =>
-      chosen.find(({ reference }) => reference.scans.includes(scan));
-    const isSupplied = ({ supply }: KeyRoute): boolean =>
-      supply.every((origin) => {
-        const behind = scansBehind(origin).filter(isRead).map(optionFor);
-        // Rows that another reference adds to the feed later could change which of several ties come first.
-        const mustStayAsIs = origin.kind === 'subplan' && origin.step !== undefined && dependsOnRowOrder(origin.step);
-        return behind.every((option) => option && !(mustStayAsIs && option.reference.shared));
-      });
-    const { scans } = all.reference;
-    const usable = routes.filter((route) => scans.length === 1 && route.scan === scans[0] && isSupplied(route));
-    const limitIsTaken = (option: Option): boolean =>
-      option.kind === 'beginning' &&
-      chosen.some((other) => other.kind === 'beginning' && other.stop.limit === option.stop.limit);
-    return [
-      ...(direct.get(all) ?? []).filter((option) => !limitIsTaken(option)),
-      ...usable.flatMap((route) => lookingUp(all, route, (scan) => optionFor(scan)?.rows ?? 0, facts)),
-    ];
-  };
-  const best = (among: readonly AllOption[], chosen: readonly Option[]): Option =>
-    cheapest(
-      among.flatMap((all) => optionsAfter(all, chosen)),
-      ({ cost }) => cost,
-    );
-  const from = (start: AllOption): Option[] => {
-    const chosen = [best([start], [])];
-    for (let rest = alls.filter((all) => all !== start); rest.length > 0; ) {
-      const next = best(routes.length > 0 ? rest : rest.slice(0, 1), chosen);
-      chosen.push(next);
-      rest = rest.filter((all) => all.reference !== next.reference);
+/** A table has one option, and a LIMIT stops one table early, or one in each branch of a UNION ALL. */
+function excludes(chosen: Option, other: Option): boolean {
+  if (chosen.reference === other.reference) return true;
+  if (chosen.kind !== 'beginning' || other.kind !== 'beginning') return false;
+  return chosen.stop.limit === other.stop.limit && !(chosen.stop.inBranch && other.stop.inBranch);
+}
+
+/** Starts with `first`, and then always takes the cheapest option that what is already chosen allows. */
+function greedyOrder(
+  first: Option,
+  independent: readonly Option[],
+  routes: readonly WaitingRoute[],
+  prices: Prices,
+): Option[] {
+  const chosen = new Map<Scan, Option>();
+  const missing = new Map(routes.map((waiting) => [waiting, [...waiting.needs]]));
+  const rowsOf = (scan: Scan): number => chosen.get(scan)?.rows ?? 0;
+  let open = [...independent];
+  for (let next = first; ; next = cheapest(open, ({ cost }) => cost)) {
+    for (const scan of next.reference.scans) chosen.set(scan, next);
+    open = open.filter((other) => !excludes(next, other));
+    if (open.length === 0) return [...new Set(chosen.values())];
+    for (const [waiting, scans] of missing) {
+      while (chosen.has(scans.at(-1) as Scan)) scans.pop();
+      if (scans.length > 0) continue;
+      missing.delete(waiting);
+      const { route, all } = waiting;
+      if (!chosen.has(route.scan)) open.push(...prices.lookup(route, all, expectedKeys(route, rowsOf)));
     }
-    return chosen;
-  };
-  const starts = alls.toSorted((left, right) => best([left], []).cost - best([right], []).cost);
-  const orders = starts.slice(0, routes.length > 0 ? mostStarts : 1).map(from);
+  }
+}
+
+function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[], prices: Prices): Option[] {
+  const alls = references.map(prices.all);
+  const usable = waitingRoutes(routes, alls);
+  const waiting = usable.filter(({ needs }) => needs.length > 0);
+  const byStatementKeys = usable
+    .filter(({ needs }) => needs.length === 0)
+    .flatMap(({ route, all }) =>
+      prices.lookup(
+        route,
+        all,
+        expectedKeys(route, () => 0),
+      ),
+    );
+  const independent = [...alls.flatMap((all) => directOptions(all, alls, prices.facts)), ...byStatementKeys];
+
+  const starts = new Map<Reference, Option>();
+  for (const option of independent.toSorted((left, right) => left.cost - right.cost)) {
+    remembered(starts, option.reference, () => option);
+  }
+  const orders = [...starts.values()]
+    .slice(0, waiting.length > 0 ? mostStarts : 1)
+    .map((first) => greedyOrder(first, independent, waiting, prices));
   return orders.length === 0 ? [] : cheapest(orders, totalCost);
 }
 
+/** The references to one table become one read wherever that is no dearer. */
 export function chooseReads(
   byTable: readonly (readonly Reference[])[],
   routes: readonly KeyRoute[],
   facts: Facts,
 ): Option[] {
+  const prices = pricesFor(facts);
   let groups = byTable;
-  let chosen = bestOrder(groups.flat(), routes, facts);
+  let chosen = bestOrder(groups.flat(), routes, prices);
   for (const group of byTable.filter(({ length }) => length > 1)) {
     const withMerge = groups.map((other) => (other === group ? [merged(group)] : other));
-    const candidate = bestOrder(withMerge.flat(), routes, facts);
+    const candidate = bestOrder(withMerge.flat(), routes, prices);
     if (totalCost(candidate) <= totalCost(chosen)) [groups, chosen] = [withMerge, candidate];
   }
   return chosen;

@@ -2,7 +2,7 @@ import type { Builtins } from './builtins.js';
 import { constantValues } from './constants.js';
 import { argumentsOf, functionName, operatorSymbol, typeIdOf } from './expressions.js';
 import { columnOf } from './fields.js';
-import type { Node } from './nodes.js';
+import { type Node, nodesOf, numbersOf } from './nodes.js';
 import type { Scan } from './plan-tree.js';
 import { spelledAlike, valueType } from './types.js';
 
@@ -20,6 +20,16 @@ function describeConstant(constant: Node): string {
     return `'${short.replaceAll("'", "''")}'`;
   });
   return [...shown, ...(values.length > shownValues ? [`… ${values.length} in all`] : [])].join(', ');
+}
+
+function describeRowComparison(comparison: Node, scan: Scan, builtins: Builtins): string {
+  const [left, right] = ['largs', 'rargs'].map((side) =>
+    nodesOf(comparison, side)
+      .map((member) => describeExpression(member, scan, builtins))
+      .join(', '),
+  );
+  const [operator = 0] = numbersOf(comparison, 'opnos');
+  return `(${left}) ${builtins.operators[operator]?.symbol} (${right})`;
 }
 
 /** A condition in a few words of SQL, for people to recognise it by. It is never parsed. */
@@ -43,6 +53,7 @@ export function describeExpression(expression: Node, scan: Scan, builtins: Built
   if (tag === 'NULLTEST') return `${first} IS ${fields.nulltesttype === '0' ? '' : 'NOT '}NULL`;
   if (tag === 'BOOLEXPR') return second ? operands.join(` ${fields.boolop} `.toUpperCase()) : `NOT ${first}`;
   if (tag === 'OPEXPR') return second ? `${first} ${symbol} ${second}` : `${symbol}${first}`;
+  if (tag === 'ROWCOMPAREEXPR') return describeRowComparison(expression, scan, builtins);
   if (tag === 'DISTINCTEXPR') return `${first} IS DISTINCT FROM ${second}`;
   if (tag === 'SCALARARRAYOPEXPR') return `${first} ${symbol} ${fields.useOr === 'true' ? 'ANY' : 'ALL'} (${second})`;
   return `${functionName(expression, builtins) ?? tag.toLowerCase().replace(/expr$/, '')}(${operands.join(', ')})`;

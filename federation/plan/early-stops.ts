@@ -1,9 +1,9 @@
 import type { SortKey } from '../../catalog/source.js';
 import { constantValues } from './constants.js';
-import { outerInput, variable } from './expressions.js';
-import { columnOf } from './fields.js';
+import { isRowwise, outerInput, variable } from './expressions.js';
+import { fieldOf } from './fields.js';
 import { isJoin, JoinType, roleOf, type Side, sideOf } from './joins.js';
-import { findTagged, listOf, type Node, nodeOf, numberOf, numbersOf } from './nodes.js';
+import { contains, listOf, type Node, nodeOf, numberOf, numbersOf } from './nodes.js';
 import {
   isScan,
   outputsOf,
@@ -29,6 +29,8 @@ export interface EarlyStop {
   readonly withTies: boolean;
   /** Each row that passes the scan's conditions gives the LIMIT at least one. */
   readonly lossless: boolean;
+  /** It is in one branch of a UNION ALL, and the others give rows to the same LIMIT. */
+  readonly inBranch: boolean;
 }
 
 interface Path {
@@ -37,9 +39,10 @@ interface Path {
   readonly directions: readonly Omit<SortKey, 'column'>[];
   readonly withTies: boolean;
   readonly lossless: boolean;
+  readonly inBranch: boolean;
 }
 
-type Driver = Pick<EarlyStop, 'scan' | 'order' | 'withTies' | 'lossless'>;
+type Driver = Pick<EarlyStop, 'scan' | 'order' | 'withTies' | 'lossless' | 'inBranch'>;
 
 const withoutTies = 0;
 
@@ -83,18 +86,19 @@ function joinDrivers(join: Step, path: Path, tree: PlanTree): Driver[] {
   });
 }
 
-function scanDriver(scan: Scan, above: Path): Driver[] {
-  const path = leading(above, (key) => {
-    const column = columnOf(key, scan);
-    return column !== undefined && !column.array && column.type !== 'jsonb';
-  });
+function scanDriver(scan: Scan, above: Path, { builtins }: PlanTree): Driver[] {
+  const sortColumn = (key: Node): string | undefined => {
+    const field = fieldOf(key, scan, builtins);
+    return field && field.path.length === 0 && !field.array && field.type !== 'jsonb' ? field.column : undefined;
+  };
+  const path = leading(above, (key) => sortColumn(key) !== undefined);
   if (!path) return [];
-  const { keys, directions, withTies, lossless } = path;
+  const { keys, directions, withTies, lossless, inBranch } = path;
   const order = directions.map((direction, index) => ({
-    column: columnOf(keys[index] as Node, scan)?.name as string,
+    column: sortColumn(keys[index] as Node) as string,
     ...direction,
   }));
-  return [{ scan, order, withTies, lossless }];
+  return [{ scan, order, withTies, lossless, inBranch }];
 }
 
 /** Whether the step only removes rows that equal an earlier one. DISTINCT ON and GROUP BY with aggregates do more. */
@@ -105,28 +109,35 @@ function isPlainDistinct(step: Step): boolean {
     (tag === 'AGG' || tag === 'GROUP') &&
     !fields.groupingSets &&
     numberOf(step.node, 'numCols') > 0 &&
-    findTagged(step.expressions, 'AGGREF').length === 0
+    !contains(step.expressions, 'AGGREF')
   );
 }
 
 function driversOf(step: Step, above: Path, tree: PlanTree): Driver[] {
   const keys = throughOutputs(step, above.keys);
   if (!keys) return [];
-  if (isScan(step)) return scanDriver(step, { ...above, keys });
+  if (isScan(step)) return scanDriver(step, { ...above, keys }, tree);
   const filters = qualsOf(step).length > 0 || Boolean(step.node.fields.resconstantqual);
-  const path = leading({ ...above, keys, lossless: above.lossless && !filters }, (key) => key.tag === 'VAR');
+  const path = leading(
+    { ...above, keys, lossless: above.lossless && !filters },
+    (key) => contains(key, 'VAR') && isRowwise(key),
+  );
   if (!path) return [];
   if (isJoin(step)) return joinDrivers(step, path, tree);
 
   const [input, ...others] = step.inputs;
   const { tag } = step.node;
+  if (tag.endsWith('APPEND')) {
+    const inBranch = path.inBranch || others.length > 0;
+    return step.inputs.flatMap((branch) => driversOf(branch, { ...path, inBranch }, tree));
+  }
   if (!input || others.length > 0) return [];
   if (tag === 'SORT') {
     const sorted = sortedBy(step, path, tree);
     return sorted ? driversOf(input, sorted, tree) : [];
   }
   if (tag === 'PROJECTSET' || isPlainDistinct(step)) return driversOf(input, { ...path, lossless: false }, tree);
-  const passesRows = ['APPEND', 'MERGEAPPEND', 'RESULT', 'SUBQUERYSCAN', 'HASH', 'MATERIAL'].includes(tag);
+  const passesRows = ['RESULT', 'SUBQUERYSCAN', 'HASH', 'MATERIAL'].includes(tag);
   return passesRows ? driversOf(input, path, tree) : [];
 }
 
@@ -137,7 +148,8 @@ export function earlyStops(tree: PlanTree): EarlyStop[] {
     const count = boundOf(limit, 'limitCount', Number.NaN);
     const rows = count + boundOf(limit, 'limitOffset', 0);
     if (!(count > 0 && rows >= count)) return [];
-    const drivers = driversOf(limit.inputs[0] as Step, { keys: [], directions: [], withTies, lossless: true }, tree);
+    const start = { keys: [], directions: [], withTies, lossless: true, inBranch: false };
+    const drivers = driversOf(limit.inputs[0] as Step, start, tree);
     // Where the planner has found ORDER BY to be constant, all rows tie.
     return drivers
       .filter(({ order }) => !withTies || order.length > 0)

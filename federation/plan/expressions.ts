@@ -1,5 +1,5 @@
 import type { Builtins } from './builtins.js';
-import { findNodes, findTagged, flagOf, type Item, makeNode, type Node, nodeOf, nodesOf, numberOf } from './nodes.js';
+import { contains, findNodes, flagOf, type Item, makeNode, type Node, nodeOf, nodesOf, numberOf } from './nodes.js';
 import { defaultCollation, typeIds } from './types.js';
 
 /** Questions about a plan's expressions, and the few that pgspan builds. */
@@ -29,11 +29,15 @@ const resultTypeFields: Readonly<Record<string, string>> = {
   MINMAXEXPR: 'minmaxtype',
   ARRAYEXPR: 'array_typeid',
   SQLVALUEFUNCTION: 'type',
-  SUBPLAN: 'firstColType',
+  ROWEXPR: 'row_typeid',
+  CONVERTROWTYPEEXPR: 'resulttype',
 };
+const booleanTags = ['BOOLEXPR', 'NULLTEST', 'BOOLEANTEST', 'DISTINCTEXPR', 'SCALARARRAYOPEXPR', 'ROWCOMPAREEXPR'];
 
 /** NaN where it is not known. */
 export function typeIdOf(expression: Node): number {
+  if (expression.tag === 'GROUPINGFUNC') return typeIds.integer;
+  if (booleanTags.includes(expression.tag)) return typeIds.boolean;
   return numberOf(expression, resultTypeFields[expression.tag] ?? '');
 }
 
@@ -77,7 +81,7 @@ export function isRowwise(item: Item): boolean {
 
 /** Whether a plan made for the purpose can evaluate it, given a row of its input. */
 export function standsAlone(item: Item, builtins: Builtins): boolean {
-  return isRowwise(item) && isRepeatable(item, builtins) && findTagged(item, 'PARAM').length === 0;
+  return isRowwise(item) && isRepeatable(item, builtins) && !contains(item, 'PARAM');
 }
 
 /** Whether a NULL in any of its variables makes it NULL. */
@@ -109,7 +113,7 @@ export function variable(input: number, column: number, typeId: number): Node {
   });
 }
 
-export function call(functionId: number, typeId: number, args: readonly Node[]): Node {
+export function call(functionId: number, typeId: number, args: readonly Node[], inputcollid = 0): Node {
   return makeNode('FUNCEXPR', {
     funcid: functionId,
     funcresulttype: typeId,
@@ -117,7 +121,7 @@ export function call(functionId: number, typeId: number, args: readonly Node[]):
     funcvariadic: false,
     funcformat: 0,
     funccollid: collationOf(typeId),
-    inputcollid: 0,
+    inputcollid,
     args,
     location: -1,
   });
@@ -133,20 +137,30 @@ export function castThroughText(arg: Node, typeId: number): Node {
   });
 }
 
+/** `length` is that of the type, or -1 if its values vary in length. */
+function constant(typeId: number, length: number, image: Buffer): Node {
+  return makeNode('CONST', {
+    consttype: typeId,
+    consttypmod: -1,
+    constcollid: collationOf(typeId),
+    constlen: length,
+    constbyval: length > 0,
+    constisnull: false,
+    location: -1,
+    constvalue: `${length > 0 ? length : image.length} [ ${image.join(' ')} ]`,
+  });
+}
+
 export function integerConstant(type: 'integer' | 'bigint', value: number): Node {
   const image = Buffer.alloc(8);
   image.writeBigInt64LE(BigInt(value));
-  const length = type === 'integer' ? 4 : 8;
-  return makeNode('CONST', {
-    consttype: typeIds[type],
-    consttypmod: -1,
-    constcollid: 0,
-    constlen: length,
-    constbyval: true,
-    constisnull: false,
-    location: -1,
-    constvalue: `${length} [ ${image.join(' ')} ]`,
-  });
+  return constant(typeIds[type], type === 'integer' ? 4 : 8, image);
+}
+
+export function textConstant(text: string): Node {
+  const image = Buffer.concat([Buffer.alloc(4), Buffer.from(text)]);
+  image.writeUInt32LE(image.length << 2);
+  return constant(typeIds.text, -1, image);
 }
 
 export function targetEntry(expr: Node, resno: number): Node {

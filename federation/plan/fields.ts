@@ -1,11 +1,12 @@
 import type { Field } from '../../catalog/predicate.js';
+import type { TimeUnit } from '../../catalog/source.js';
 import type { Column, ScalarType } from '../../catalog/table.js';
 import type { Builtins } from './builtins.js';
 import { constantValues } from './constants.js';
 import { argumentsOf, functionName, typeIdOf } from './expressions.js';
 import { findTagged, type Item, type Node, numberOf } from './nodes.js';
 import type { Scan } from './plan-tree.js';
-import { isInteger, typeIds, valueType } from './types.js';
+import { isInteger, spelledAlike, typeIds, valueType } from './types.js';
 
 /** Recognises the expressions over a scan that a store can be asked about. */
 
@@ -16,6 +17,27 @@ const wideningCasts = new Map<ScalarType, readonly ScalarType[]>([
   ['bigint', ['numeric']],
   ['real', ['double precision']],
 ]);
+
+const timeUnits: readonly TimeUnit[] = ['second', 'minute', 'hour', 'day', 'week', 'month', 'quarter', 'year'];
+
+/** How Postgres prints these. It reads the patterns as JavaScript does. */
+const spellings = {
+  number: /^-?[0-9]+(?:[.][0-9]+)?$/,
+  uuid: /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/,
+} as const;
+
+export interface Truncation {
+  readonly column: string;
+  readonly unit: TimeUnit;
+  /** Undefined for the connection's. */
+  readonly timeZone: string | undefined;
+}
+
+export interface PrintedField {
+  readonly field: Field;
+  /** Text that does not match is no value of the field. */
+  readonly spelling: RegExp;
+}
 
 export function columnOf(expression: Node, scan: Scan): Column | undefined {
   return expression.tag === 'VAR' ? scan.table.source.table.columns[numberOf(expression, 'varattno') - 1] : undefined;
@@ -29,7 +51,7 @@ export function columnsIn(item: Item, scan: Scan): readonly Column[] {
     : [...new Set(variables.flatMap((node) => columnOf(node, scan) ?? []))];
 }
 
-function jsonPathOf(expression: Node, scan: Scan, builtins: Builtins): Omit<Field, 'type'> | undefined {
+export function jsonPathOf(expression: Node, scan: Scan, builtins: Builtins): Omit<Field, 'type'> | undefined {
   const column = columnOf(expression, scan);
   if (column) return column.type === 'jsonb' && !column.array ? { column: column.name, path: [] } : undefined;
   const name = functionName(expression, builtins) ?? '';
@@ -71,4 +93,30 @@ export function fieldOf(
   }
   const isCast = /^(int4|int8|numeric|float8)$/.test(functionName(expression, builtins) ?? '');
   return isCast && wideningCasts.get(inner.type)?.includes(result.type) ? inner : undefined;
+}
+
+/** Recognises `date_trunc(unit, column)` and `column::date`. */
+export function truncationOf(expression: Node, scan: Scan, builtins: Builtins): Truncation | undefined {
+  const name = functionName(expression, builtins);
+  if (name !== 'date' && name !== 'date_trunc') return undefined;
+  const args = argumentsOf(expression);
+  const [unitArgument, instant, zoneArgument] = name === 'date' ? [undefined, ...args] : args;
+  const column = instant && columnOf(instant, scan);
+  const unitName = unitArgument ? constantValues(unitArgument)?.[0]?.toLowerCase() : 'day';
+  const unit = timeUnits.find((known) => known === unitName);
+  const timeZone = (zoneArgument && constantValues(zoneArgument)?.[0]) || undefined;
+  if (column?.type !== 'timestamptz' || !unit || (zoneArgument && !timeZone)) return undefined;
+  return { column: column.name, unit, timeZone };
+}
+
+/** Recognises `column::text`, for a column of exact numbers or of UUIDs. */
+export function printedFieldOf(expression: Node, scan: Scan): PrintedField | undefined {
+  const [argument] = argumentsOf(expression);
+  const column = argument && columnOf(argument, scan);
+  if (expression.tag !== 'COERCEVIAIO' || typeIdOf(expression) !== typeIds.text || !column || column.array) {
+    return undefined;
+  }
+  const field = { column: column.name, path: [], type: column.type };
+  if (column.type === 'uuid') return { field, spelling: spellings.uuid };
+  return spelledAlike(column.type, 'numeric') ? { field, spelling: spellings.number } : undefined;
 }

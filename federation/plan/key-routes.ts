@@ -1,8 +1,8 @@
 import type { Field } from '../../catalog/predicate.js';
-import { typeIdOf } from './expressions.js';
-import { fieldOf } from './fields.js';
+import { call, castThroughText, textConstant, typeIdOf } from './expressions.js';
+import { fieldOf, printedFieldOf } from './fields.js';
 import { type Equality, equalitiesIn, isJoin, joinEqualities, roleOf, sideOf, twinsOf } from './joins.js';
-import { findTagged, flagOf, type Node, nodeOf, numberOf, numbersOf } from './nodes.js';
+import { contains, findTagged, flagOf, type Node, nodeOf, numberOf, numbersOf, writeNode } from './nodes.js';
 import { originsOf, originsWithin, type Supply } from './origins.js';
 import {
   isScan,
@@ -14,7 +14,8 @@ import {
   SubLink,
   throughOutputs,
 } from './plan-tree.js';
-import { spelledAlike, type ValueType, valueType } from './types.js';
+import { remembered } from './remembered.js';
+import { defaultCollation, spelledAlike, typeIds, type ValueType, valueType } from './types.js';
 
 /** A way to read a scan by key: its rows whose fields have none of the supplied values cannot affect the result. */
 export interface KeyRoute {
@@ -30,12 +31,15 @@ export interface KeyRoute {
 interface Target {
   readonly scan: Scan;
   readonly field: Field;
+  /** Set where the field is compared as text. */
+  readonly spelling?: RegExp;
 }
 
 interface Match extends Target {
   readonly equality: Equality;
 }
 
+const matchingTextId = 2073;
 /** Steps that treat each row by itself. */
 const rowwiseSteps = ['HASH', 'SORT', 'INCREMENTALSORT', 'MATERIAL', 'MEMOIZE', 'RESULT', 'PROJECTSET', 'SUBQUERYSCAN'];
 /** Steps that treat each group by itself, and the field that lists the columns which make a group. */
@@ -47,6 +51,8 @@ const groupwiseSteps: Readonly<Record<string, string>> = {
 };
 
 function scalarField(expression: Node, scan: Scan, tree: PlanTree): Target[] {
+  const printed = printedFieldOf(expression, scan);
+  if (printed) return [{ scan, ...printed }];
   const field = fieldOf(expression, scan, tree.builtins);
   return field && !field.array && field.type !== 'jsonb' ? [{ scan, field }] : [];
 }
@@ -76,6 +82,16 @@ function targetsOf(step: Step, output: Node, tree: PlanTree): Target[] {
   return passes ? step.inputs.flatMap((input) => targetsOf(input, expression, tree)) : [];
 }
 
+/** For `id::text = other`, the key is `other` read as an id, or NULL where it spells none. */
+function matchOf(target: Target, equality: Equality): Match {
+  const { field, spelling } = target;
+  if (!spelling || valueType(typeIdOf(equality.right))?.type !== 'text' || equality.anyElement)
+    return { ...target, equality };
+  const spelled = call(matchingTextId, typeIds.text, [equality.right, textConstant(spelling.source)], defaultCollation);
+  const right = castThroughText(spelled, field.type === 'uuid' ? typeIds.uuid : typeIds.numeric);
+  return { ...target, equality: { ...equality, right } };
+}
+
 function suppliedType({ field, equality }: Match): ValueType | undefined {
   const kind = valueType(typeIdOf(equality.right));
   return kind?.array === equality.anyElement && spelledAlike(kind.type, field.type) ? kind : undefined;
@@ -88,12 +104,14 @@ function routesFor(step: Step, matches: readonly Match[], tree: PlanTree): KeyRo
     .map((scan) => usable.filter((match) => match.scan === scan && !match.equality.anyElement))
     .map((group) => [...new Map(group.map((match) => [JSON.stringify(match.field), match])).values()])
     .filter((group) => group.length > 1);
+  // The branches of a UNION ALL all take the same keys.
+  const supplies = new Map<string, Supply[]>();
+  const suppliesFor = (group: readonly Match[]): Supply[] => {
+    const keys = group.map(({ equality }) => equality.right);
+    return remembered(supplies, writeNode(keys), () => originsWithin(step, keys, tree));
+  };
   return [...composites, ...usable.map((match) => [match])].flatMap((group) =>
-    originsWithin(
-      step,
-      group.map(({ equality }) => equality.right),
-      tree,
-    ).map((supply) => ({
+    suppliesFor(group).map((supply) => ({
       scan: (group[0] as Match).scan,
       fields: group.map(({ field }) => field),
       types: group.map((match) => suppliedType(match) as ValueType),
@@ -108,7 +126,7 @@ function joinRoutes(join: Step, tree: PlanTree): KeyRoute[] {
     .filter((side) => roleOf(join, side).dropsUnmatched)
     .flatMap((side) => {
       const matches = joinEqualities(join, side, tree.builtins).flatMap((equality) =>
-        targetsOf(join.inputs[side] as Step, equality.left, tree).map((target) => ({ ...target, equality })),
+        targetsOf(join.inputs[side] as Step, equality.left, tree).map((target) => matchOf(target, equality)),
       );
       return routesFor(join, matches, tree);
     });
@@ -117,8 +135,8 @@ function joinRoutes(join: Step, tree: PlanTree): KeyRoute[] {
 /** `column = value of the outer query`, in a correlated or lateral subquery, and `column = (SELECT …)`. */
 function parameterRoutes(scan: Scan, tree: PlanTree): KeyRoute[] {
   const matches = equalitiesIn(qualsOf(scan), tree.builtins)
-    .filter(({ right }) => findTagged(right, 'PARAM').length > 0)
-    .flatMap((equality) => scalarField(equality.left, scan, tree).map((target) => ({ ...target, equality })));
+    .filter(({ right }) => contains(right, 'PARAM'))
+    .flatMap((equality) => scalarField(equality.left, scan, tree).map((target) => matchOf(target, equality)));
   return [...routesFor(scan, matches, tree), ...matches.flatMap((match) => arraySubqueryRoutes(match, tree))];
 }
 
@@ -158,7 +176,7 @@ function membershipRoutes(step: Step, tree: PlanTree): KeyRoute[] {
       const column = numbersOf(call, 'paramIds').indexOf(numberOf(equality.left, 'paramid')) + 1;
       return column === 0
         ? []
-        : targetsOf(root, outputVariable(root, column), tree).map((target) => ({ ...target, equality }));
+        : targetsOf(root, outputVariable(root, column), tree).map((target) => matchOf(target, equality));
     });
     return routesFor(step, matches, tree);
   });

@@ -105,6 +105,10 @@ export function findTagged(item: Item | undefined, ...tags: string[]): Node[] {
   return findNodes(item, (node) => tags.includes(node.tag));
 }
 
+export function contains(item: Item | undefined, ...tags: string[]): boolean {
+  return findTagged(item, ...tags).length > 0;
+}
+
 /** A copy in which each node that `replace` answers for is replaced. Replacements are not searched. */
 export function replaceNodes<T extends Item>(item: T, replace: (node: Node) => Node | undefined): T {
   const visit = (part: Item): Item => {

@@ -3,8 +3,8 @@ import { constantValues } from './constants.js';
 import type { EarlyStop } from './early-stops.js';
 import type { KeyRoute } from './key-routes.js';
 import { nodeOf, numberOf } from './nodes.js';
-import { canRunAlone, type Origin } from './origins.js';
-import { type PlanTree, type Scan, type Step, scansUnder } from './plan-tree.js';
+import { canRunAlone, type Origin, scansBehind } from './origins.js';
+import type { PlanTree, Scan } from './plan-tree.js';
 import { filterOf, type Reference } from './references.js';
 import type { Summary } from './summaries.js';
 
@@ -53,6 +53,8 @@ const wholeTableRisk = 1000;
 const benefitOfDoubt = 3;
 /** Running a part of the plan twice is not free. */
 const subplanCost = 20;
+/** An option that can fall back on reading all is priced at least this much below that. */
+const preference = { beginning: 1, summary: 2, lookup: 3 } as const;
 
 export function costOf({ records, requests, readUnits }: Pick<Access, 'records' | 'requests' | 'readUnits'>): number {
   return records + readUnits + requestCost * requests;
@@ -79,10 +81,9 @@ export function readingAll(reference: Reference, { counts, consistentRead }: Fac
   const requests = (rows: number): number =>
     Math.max(1, Math.ceil((planned.requests * rows) / Math.max(1, planned.rows)));
   const access = count === undefined ? planned : { ...planned, rows: count, records: count, requests: requests(count) };
-  const risk =
-    count === undefined && access.records >= source.planRead({ ...request, filter: [] }, consistentRead).records
-      ? wholeTableRisk
-      : 0;
+  const unfiltered =
+    request.filter.length === 0 ? planned : source.planRead({ ...request, filter: [] }, consistentRead);
+  const risk = count === undefined && planned.records >= unfiltered.records ? wholeTableRisk : 0;
   return { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) + risk };
 }
 
@@ -99,7 +100,9 @@ export function readingBeginning(
   const request = { ...all.request, order: stop.order, expectedRows: stop.rows };
   const plan = reference.table.source.planRead(request, consistentRead);
   const certain = stop.lossless && isExact(plan);
-  if ((stop.order.length > 0 && !plan.ordered) || !(certain || canRunAlone(stop.limit, tree))) return [];
+  if (stop.order.length > 0 && !plan.ordered) return [];
+  // In a trial, the rows of the other branches would fill the LIMIT whatever this one still holds.
+  if (!certain && (stop.inBranch || !canRunAlone(stop.limit, tree))) return [];
   const share = Math.min(1, wanted / Math.max(1, all.rows));
   const whole = stop.order.length > 0 ? plan : all.access;
   const access = {
@@ -109,18 +112,8 @@ export function readingBeginning(
     requests: Math.max(1, whole.requests * share),
     readUnits: whole.readUnits * share,
   };
-  return [
-    {
-      kind: 'beginning',
-      reference,
-      request,
-      stop,
-      certain,
-      access,
-      rows: access.rows,
-      cost: Math.min(costOf(access), all.cost - 1),
-    },
-  ];
+  const cost = Math.min(costOf(access), all.cost - preference.beginning);
+  return [{ kind: 'beginning', reference, request, stop, certain, access, rows: access.rows, cost }];
 }
 
 export function summarizing(all: AllOption, { summaries, consistentRead }: Facts): Option[] {
@@ -130,45 +123,35 @@ export function summarizing(all: AllOption, { summaries, consistentRead }: Facts
     .flatMap((summary) => {
       const request = { filter: all.request.filter, groups: summary.groups, measures: summary.measures };
       const access = reference.table.source.planSummary(request, consistentRead);
-      return access
-        ? [
-            {
-              kind: 'summary',
-              reference,
-              request,
-              summary,
-              access,
-              rows: access.rows,
-              cost: Math.min(costOf(access), all.cost - 2),
-            },
-          ]
-        : [];
+      if (!access) return [];
+      const cost = Math.min(costOf(access), all.cost - preference.summary);
+      return [{ kind: 'summary', reference, request, summary, access, rows: access.rows, cost }];
     });
 }
 
-/** The scans that must be read before the origin can give its keys. */
-export function scansBehind(origin: Origin): Scan[] {
-  if (origin.kind === 'scan') return [origin.scan];
-  return origin.step ? scansUnder(origin.step) : [];
-}
-
-function keysOutOf(step: Step, rowsRead: readonly number[]): number {
-  const count = nodeOf(step.node, 'limitCount');
-  const limit = Number((count && constantValues(count)?.[0]) ?? Number.POSITIVE_INFINITY);
+function keysOutOf(origin: Origin, rowsOf: (scan: Scan) => number): number {
+  if (origin.kind === 'scan') return rowsOf(origin.scan);
+  if (!origin.step) return 1;
+  const { node } = origin.step;
+  const rowsRead = scansBehind(origin).map(rowsOf);
   // Postgres's estimate is as good as any where it has no feed to guess about.
-  return rowsRead.length === 0 ? numberOf(step.node, 'plan_rows') : Math.min(limit, Math.max(...rowsRead) / 2);
+  if (rowsRead.length === 0) return numberOf(node, 'plan_rows');
+  const count = nodeOf(node, 'limitCount');
+  const limit = Number((count && constantValues(count)?.[0]) ?? Number.POSITIVE_INFINITY);
+  return Math.min(limit, Math.max(...rowsRead) / 2);
 }
 
-export function lookingUp(all: AllOption, route: KeyRoute, rowsOf: (scan: Scan) => number, facts: Facts): Option[] {
+export function expectedKeys({ supply }: KeyRoute, rowsOf: (scan: Scan) => number): number {
+  const keys = supply.reduce((sum, origin) => sum + keysOutOf(origin, rowsOf), 0);
+  return Math.max(1, Math.ceil(keys));
+}
+
+export function lookingUp(all: AllOption, route: KeyRoute, keys: number, facts: Facts): Option[] {
   const { reference } = all;
   const { source } = reference.table;
-  const keys = route.supply.reduce((sum, origin) => {
-    const rowsRead = scansBehind(origin).map(rowsOf);
-    return sum + (origin.kind === 'scan' ? (rowsRead[0] ?? 0) : origin.step ? keysOutOf(origin.step, rowsRead) : 1);
-  }, 0);
   const others = reference.conditions.filter(({ qual }) => !qual || !route.quals.includes(qual));
   const plain: LookupRequest = { ...all.request, filter: filterOf(others), keyFields: route.fields };
-  const plainPlan = source.planLookup(plain, Math.max(1, Math.ceil(keys)), facts.consistentRead);
+  const plainPlan = source.planLookup(plain, keys, facts.consistentRead);
   if (!plainPlan) return [];
 
   // A lateral `ORDER BY … LIMIT 3` needs three rows for each key, when the key is all that ties it to the outer row.
@@ -177,13 +160,14 @@ export function lookingUp(all: AllOption, route: KeyRoute, rowsOf: (scan: Scan) 
     ({ scan, lossless, withTies }) => isPerKey && lossless && !withTies && scan === soleScan(reference),
   );
   const request = stop ? { ...plain, order: stop.order, rowsPerKey: stop.rows } : plain;
-  const access = (stop && source.planLookup(request, Math.max(1, Math.ceil(keys)), facts.consistentRead)) || plainPlan;
+  const access = (stop && source.planLookup(request, keys, facts.consistentRead)) || plainPlan;
 
   const estimate = costOf(access) + keys * keyCost;
   if (estimate > all.cost * benefitOfDoubt) return [];
   const reruns = route.supply.filter((origin) => origin.kind === 'subplan' && scansBehind(origin).length > 0).length;
   // Of two routes that both get the benefit of the doubt, the one with the lower estimate still wins.
-  const cost = Math.min(estimate, all.cost - 3 + estimate / (all.cost * benefitOfDoubt)) + reruns * subplanCost;
+  const cost =
+    Math.min(estimate, all.cost - preference.lookup + estimate / (all.cost * benefitOfDoubt)) + reruns * subplanCost;
   return [
     { kind: 'lookup', reference, request, route, access, instead: all, rows: Math.min(access.rows, all.rows), cost },
   ];

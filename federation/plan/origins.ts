@@ -1,6 +1,7 @@
-import { isRepeatable, isRowwise, isStrict, outerInput } from './expressions.js';
+import { isRepeatable, isRowwise, isStrict, outerInput, variable } from './expressions.js';
 import { isJoin, roleOf, sideOf, twinsOf } from './joins.js';
 import {
+  contains,
   findTagged,
   flagOf,
   type Node,
@@ -14,12 +15,12 @@ import {
 import {
   isScan,
   isSelfContained,
-  outputVariable,
   type PlanTree,
   qualsOf,
   type Scan,
   type Step,
   SubLink,
+  scansUnder,
   stepsUnder,
   throughOutputs,
 } from './plan-tree.js';
@@ -37,6 +38,7 @@ export type Supply = readonly Origin[];
 
 /** Alternatives multiply with each join, and the first few are the nearest. */
 const mostAlternatives = 6;
+const orderSensitiveSteps = ['LIMIT', 'WINDOWAGG', 'UNIQUE', 'AGG', 'GROUP', 'SETOP'];
 
 /** Whether the step can be run alone, and an extra time. */
 export function canRunAlone(step: Step, tree: PlanTree): boolean {
@@ -45,6 +47,18 @@ export function canRunAlone(step: Step, tree: PlanTree): boolean {
     !['RECURSIVEUNION', 'MODIFYTABLE', 'LOCKROWS'].includes(part.node.tag) &&
     isRepeatable(part.expressions, tree.builtins);
   return isSelfContained(step) && !flagOf(tree.statement, 'hasModifyingCTE') && [...stepsUnder(step)].every(runs);
+}
+
+/** The scans that must be read before the origin can give its keys. */
+export function scansBehind(origin: Origin): Scan[] {
+  if (origin.kind === 'scan') return [origin.scan];
+  return origin.step ? scansUnder(origin.step) : [];
+}
+
+/** Whether its keys can depend on the order in which rows arrive, as with ties under a LIMIT. */
+export function dependsOnRowOrder(origin: Origin): boolean {
+  if (origin.kind === 'scan' || !origin.step) return false;
+  return [...stepsUnder(origin.step)].some(({ node }) => orderSensitiveSteps.includes(node.tag));
 }
 
 function together(parts: readonly Supply[][]): Supply[] {
@@ -70,8 +84,8 @@ export function originsOf(step: Step, expressions: readonly Node[], tree: PlanTr
 export function originsWithin(step: Step, expressions: readonly Node[], tree: PlanTree): Supply[] {
   const { builtins } = tree;
   if (!isRowwise(expressions) || !isRepeatable(expressions, builtins)) return [];
-  const hasVariables = findTagged(expressions, 'VAR').length > 0;
-  if (findTagged(expressions, 'PARAM').length > 0) return hasVariables ? [] : parameterOrigins(expressions, tree);
+  const hasVariables = contains(expressions, 'VAR');
+  if (contains(expressions, 'PARAM')) return hasVariables ? [] : parameterOrigins(expressions, tree);
   if (!hasVariables) return [[{ kind: 'subplan', step: undefined, expressions }]];
   if (isScan(step)) return [[{ kind: 'scan', scan: step, expressions }]];
 
@@ -119,7 +133,8 @@ function parameterOrigins(expressions: readonly Node[], tree: PlanTree): Supply[
       if (numberOf(call, 'subLinkType') !== SubLink.scalar) continue;
       // A subquery without rows yields NULL.
       const strict = expressions.every((expression) => isStrict(expression, tree.builtins));
-      const yielded = new Map(numbersOf(call, 'setParam').map((id) => [id, outputVariable(root, 1)]));
+      const result = variable(outerInput, 1, numberOf(call, 'firstColType'));
+      const yielded = new Map(numbersOf(call, 'setParam').map((id) => [id, result]));
       setBy(yielded, (filled) => (strict ? originsOf(root, filled, tree) : []));
     }
   }

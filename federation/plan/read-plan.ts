@@ -1,11 +1,10 @@
-import { dependsOnRowOrder } from './choose-reads.js';
+import { correlationRewrite } from './correlation/index.js';
 import { streamedScans } from './early-stops.js';
 import { standsAlone, targetList } from './expressions.js';
 import { fieldOf } from './fields.js';
-import { hashCorrelatedScans } from './hash-correlated.js';
-import { type Node, replaceNodes, withFields, writeNode } from './nodes.js';
-import { type Option, scansBehind } from './options.js';
-import type { Origin } from './origins.js';
+import { type Node, withFields, writeNode } from './nodes.js';
+import type { Option } from './options.js';
+import { dependsOnRowOrder, type Origin, scansBehind } from './origins.js';
 import { noParameters, projection, selectOf } from './plan-nodes.js';
 import { type PlanTree, qualsOf, type Scan, scansUnder } from './plan-tree.js';
 
@@ -56,9 +55,8 @@ function keyQuals(scan: Scan, tree: PlanTree): Node[] {
 
 /** `edited` says that the tree is no longer the one that Postgres would make of the statement. */
 export function spellOut(options: readonly Option[], tree: PlanTree, edited: boolean): ReadPlan {
-  const hashed = hashCorrelatedScans(tree);
-  const write = (statement: Node): string =>
-    writeNode(hashed.size > 0 ? replaceNodes(statement, (node) => hashed.get(node)) : statement);
+  const rewrite = correlationRewrite(tree);
+  const write = (statement: Node): string => writeNode(rewrite?.(statement) ?? statement);
   const readsOf = (scans: readonly Scan[]): Option[] =>
     options.filter(({ reference }) => reference.scans.some((scan) => scans.includes(scan)));
 
@@ -101,8 +99,6 @@ export function spellOut(options: readonly Option[], tree: PlanTree, edited: boo
         : undefined,
   }));
   // Another plan could break ties another way, and then need keys that were not looked up.
-  const tookKeysByOrder = origins.some(
-    (origin) => origin.kind === 'subplan' && origin.step && dependsOnRowOrder(origin.step),
-  );
-  return { reads, plan: edited || hashed.size > 0 || tookKeysByOrder ? write(tree.statement) : undefined };
+  const mustKeepPlan = edited || rewrite !== undefined || origins.some(dependsOnRowOrder);
+  return { reads, plan: mustKeepPlan ? write(tree.statement) : undefined };
 }

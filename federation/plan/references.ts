@@ -1,5 +1,7 @@
 import type { Predicate } from '../../catalog/predicate.js';
-import { allOf, anyOf, type ConditionContext, isNever, predicateOf } from './conditions.js';
+import { predicateOf } from './conditions/index.js';
+import type { ConditionContext } from './conditions/operands.js';
+import { allOf, anyOf, isNever } from './conditions/predicates.js';
 import { unreadScans } from './early-stops.js';
 import { columnsIn } from './fields.js';
 import type { Node } from './nodes.js';

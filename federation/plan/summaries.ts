@@ -1,34 +1,19 @@
-import type { GroupKey, Measure, TimeUnit } from '../../catalog/source.js';
-import type { Column } from '../../catalog/table.js';
-import { constantValues } from './constants.js';
+import type { GroupKey, Measure } from '../../catalog/source.js';
 import {
   argumentsOf,
   call,
   castThroughText,
-  functionName,
   integerConstant,
   outerInput,
   standsAlone,
   targetEntry,
-  targetList,
-  typeIdOf,
   variable,
 } from './expressions.js';
-import { columnOf, columnsIn } from './fields.js';
-import {
-  findTagged,
-  type Item,
-  makeNode,
-  type Node,
-  nodeOf,
-  nodesOf,
-  numberOf,
-  numbersOf,
-  replaceNodes,
-  withFields,
-} from './nodes.js';
-import { isScan, outputVariable, type PlanTree, type Scan, type Step, throughOutputs } from './plan-tree.js';
-import { isInteger, ordersByBytes, typeIds } from './types.js';
+import { columnOf, columnsIn, truncationOf } from './fields.js';
+import { type Groups, overGroups } from './measures.js';
+import { findTagged, type Item, type Node, nodesOf, numberOf, numbersOf, replaceNodes, withFields } from './nodes.js';
+import { isScan, outputVariable, type PlanTree, qualsOf, type Scan, type Step, throughOutputs } from './plan-tree.js';
+import { typeIds } from './types.js';
 
 /**
  * Lets a store do the bulk of an aggregate. The feed then has one row for each of the store's groups, with the group's
@@ -44,92 +29,30 @@ export interface Summary {
   readonly replacement: Node;
 }
 
-const timeUnits: readonly string[] = [
-  'second',
-  'minute',
-  'hour',
-  'day',
-  'week',
-  'month',
-  'quarter',
-  'year',
-] satisfies TimeUnit[];
-const functionIds = { sumOfNumerics: 2114, numericDivide: 1727, floatDivide: 217, jsonElementText: 3216 } as const;
-const internalTypeId = 2281;
+const jsonElementTextId = 3216;
+const unsplit = '0';
 
 /** The steps from the aggregate's input down to the scan, if all of them just pass rows on. */
 function chainUnder(step: Step): Step[] | undefined {
   const [input, ...others] = step.inputs;
   if (!input || others.length > 0 || input.subplans.length > 0) return undefined;
   if (isScan(input)) return [input];
-  const rest = ['SORT', 'APPEND', 'MERGEAPPEND'].includes(input.node.tag) ? chainUnder(input) : undefined;
+  if (qualsOf(input).length > 0) return undefined;
+  const rest = ['SORT', 'RESULT', 'APPEND', 'MERGEAPPEND'].includes(input.node.tag) ? chainUnder(input) : undefined;
   return rest && [input, ...rest];
 }
 
 /** The keys by which rows must be told apart for the expression to have one value in each group. */
 function keysFor(expression: Node, scan: Scan, tree: PlanTree, timeZone: string): GroupKey[] {
-  const name = functionName(expression, tree.builtins);
-  const args = argumentsOf(expression);
-  const [instant, unit, zone] =
-    name === 'date_trunc' ? [args[1], args[0], args[2]] : [name === 'date' ? args[0] : undefined];
-  const column = instant && columnOf(instant, scan);
-  if (column?.type === 'timestamptz' && !column.array) {
-    const unitName = unit ? constantValues(unit)?.[0]?.toLowerCase() : 'day';
-    const zoneName = zone ? constantValues(zone)?.[0] : timeZone;
-    if (unitName && zoneName && timeUnits.includes(unitName)) {
-      return [{ column: column.name, truncate: { unit: unitName as TimeUnit, timeZone: zoneName } }];
-    }
+  const truncation = truncationOf(expression, scan, tree.builtins);
+  if (truncation) {
+    const { column, unit } = truncation;
+    return [{ column, truncate: { unit, timeZone: truncation.timeZone ?? timeZone } }];
   }
   if (['FUNCEXPR', 'OPEXPR', 'COERCEVIAIO', 'RELABELTYPE'].includes(expression.tag)) {
-    return args.flatMap((argument) => keysFor(argument, scan, tree, timeZone));
+    return argumentsOf(expression).flatMap((argument) => keysFor(argument, scan, tree, timeZone));
   }
   return columnsIn(expression, scan).map((part) => ({ column: part.name }));
-}
-
-function total(part: Node, original: Node): Node {
-  return withFields(original, {
-    aggfnoid: functionIds.sumOfNumerics,
-    aggtype: typeIds.numeric,
-    aggcollid: 0,
-    inputcollid: 0,
-    aggtranstype: internalTypeId,
-    aggargtypes: ['o', String(typeIds.numeric)],
-    args: targetList([castThroughText(part, typeIds.numeric)]),
-    aggstar: false,
-  });
-}
-
-/** An aggregate over rows as one over groups, given the text of each measure. */
-function overGroups(
-  aggregate: Node,
-  name: string,
-  column: Column | undefined,
-  measure: (wanted: Measure) => Node,
-): Node | undefined {
-  const resultType = typeIdOf(aggregate);
-  const sum = (wanted: Measure): Node => total(measure(wanted), aggregate);
-  if (name === 'count') {
-    const count = castThroughText(sum(column ? { kind: 'count', column: column.name } : { kind: 'rows' }), resultType);
-    return makeNode('COALESCEEXPR', {
-      coalescetype: resultType,
-      coalescecollid: 0,
-      args: [count, integerConstant('bigint', 0)],
-      location: -1,
-    });
-  }
-  if (!column || column.array) return undefined;
-  if (name === 'min' || name === 'max') {
-    const extreme = castThroughText(measure({ kind: name, column: column.name }), resultType);
-    return ordersByBytes(numberOf(aggregate, 'inputcollid'))
-      ? withFields(aggregate, { args: targetList([extreme]) })
-      : undefined;
-  }
-  if ((name !== 'sum' && name !== 'avg') || !(isInteger(column.type) || column.type === 'double precision'))
-    return undefined;
-  const added = castThroughText(sum({ kind: 'sum', column: column.name }), resultType);
-  if (name === 'sum') return added;
-  const divide = resultType === typeIds.numeric ? functionIds.numericDivide : functionIds.floatDivide;
-  return call(divide, resultType, [added, castThroughText(sum({ kind: 'count', column: column.name }), resultType)]);
 }
 
 /** The chain without the scan's conditions and the parent table, and with the measures as one more output. */
@@ -147,76 +70,84 @@ function overSummary([step, ...rest]: readonly Step[], measured: boolean): Node 
     });
   }
   const input = overSummary(rest, measured);
-  if (node.tag !== 'SORT') return input;
+  if (node.tag.endsWith('APPEND')) return input;
   return withFields(node, {
-    targetlist: withOutput(variable(outerInput, outputs.length + 1, typeIds.jsonb)),
+    targetlist: withOutput(variable(outerInput, nodesOf(input, 'targetlist').length, typeIds.jsonb)),
     lefttree: input,
   });
 }
 
+function distinct<T>(items: readonly T[]): T[] {
+  return [...new Map(items.map((item) => [JSON.stringify(item), item])).values()];
+}
+
+/** What a node shows besides its aggregates: its keys, and columns that depend on them or, as in DISTINCT ON, do not. */
+function shownColumns(step: Step, input: Step): Node[] {
+  const { node } = step;
+  const keys = numbersOf(node, node.tag === 'UNIQUE' ? 'uniqColIdx' : 'grpColIdx');
+  const own = replaceNodes([...nodesOf(node, 'targetlist'), ...nodesOf(node, 'qual')], (part) =>
+    part.tag === 'AGGREF' ? integerConstant('integer', 0) : undefined,
+  );
+  return [...keys.map((column) => outputVariable(input, column)), ...findTagged(own, 'VAR')];
+}
+
+/** The node's outputs and HAVING over groups, unless one of its aggregates needs the rows themselves. */
+function restated({ node }: Step, groups: Groups): Record<'targetlist' | 'qual', Item> | undefined {
+  const own = [nodesOf(node, 'targetlist'), nodesOf(node, 'qual')];
+  const replacements = new Map(
+    findTagged(own, 'AGGREF').map((aggregate) => [aggregate, overGroups(aggregate, groups)]),
+  );
+  if ([...replacements.values()].includes(undefined)) return undefined;
+  // Aggregates with one number share their state.
+  let aggregates = 0;
+  const renumbered = (part: Node): Node | undefined =>
+    part.tag === 'AGGREF' ? withFields(part, { aggno: aggregates, aggtransno: aggregates++ }) : undefined;
+  const [targetlist = null, qual = null] = replaceNodes(
+    replaceNodes(own, (part) => replacements.get(part)),
+    renumbered,
+  );
+  return { targetlist, qual };
+}
+
 function summaryOf(step: Step, tree: PlanTree, timeZone: string): Summary | undefined {
   const { node } = step;
-  const chain = chainUnder(step);
-  const [input, scan] = [chain?.[0], chain?.at(-1)];
-  if (
-    !chain ||
-    !input ||
-    !scan ||
-    !isScan(scan) ||
-    node.fields.groupingSets ||
-    !standsAlone(scan.expressions, tree.builtins)
-  )
-    return undefined;
+  const { builtins } = tree;
+  const chain = chainUnder(step) ?? [];
+  const [input, scan] = [chain[0], chain.at(-1)];
+  if (!input || !scan || !isScan(scan)) return undefined;
+  if (!chain.every((link) => standsAlone(link.expressions, builtins))) return undefined;
+  // The first half of an aggregate that Postgres splits around a join yields inner states, not results.
+  const yieldsStates = (node.fields.aggsplit ?? unsplit) !== unsplit;
+  if (node.fields.groupingSets || yieldsStates) return undefined;
   const atScan = (expression: Node): Node | undefined =>
     chain.reduce<Node | undefined>((upper, link) => upper && throughOutputs(link, [upper])?.[0], expression);
 
+  const kept = shownColumns(step, input);
   const measures: Measure[] = [];
   const measuresColumn = variable(outerInput, nodesOf(input.node, 'targetlist').length + 1, typeIds.jsonb);
   const measure = (wanted: Measure): Node => {
     const known = measures.findIndex((other) => JSON.stringify(other) === JSON.stringify(wanted));
     const index = known < 0 ? measures.push(wanted) - 1 : known;
-    return call(functionIds.jsonElementText, typeIds.text, [measuresColumn, integerConstant('integer', index)]);
+    return call(jsonElementTextId, typeIds.text, [measuresColumn, integerConstant('integer', index)]);
   };
-  const kept = numbersOf(node, node.tag === 'UNIQUE' ? 'uniqColIdx' : 'grpColIdx').map((column) =>
-    outputVariable(input, column),
-  );
-  const replaced = new Map<Node, Node>();
-  const ownFields = [node.fields.targetlist ?? null, node.fields.qual ?? null];
-  for (const aggregate of findTagged(ownFields, 'AGGREF')) {
-    const args = nodesOf(aggregate, 'args').map((entry) => nodeOf(entry, 'expr') as Node);
-    kept.push(...[nodeOf(aggregate, 'aggfilter') ?? [], aggregate.fields.aggdistinct ? args : []].flat());
-    if (aggregate.fields.aggdistinct) continue;
-    const argument = args[0] && atScan(args[0]);
-    const column = argument && columnOf(argument, scan);
-    const countsRows = args.length === 0 || (argument?.tag === 'CONST' && argument.fields.constisnull === 'false');
-    const name = functionName(aggregate, tree.builtins) ?? '';
-    const replacement =
-      (column || countsRows) && !aggregate.fields.aggorder && overGroups(aggregate, name, column, measure);
-    if (!replacement) return undefined;
-    replaced.set(aggregate, replacement);
-  }
-  // Besides its aggregates, a node may show columns that depend on the primary key, or on nothing as in DISTINCT ON.
-  kept.push(
-    ...findTagged(
-      replaceNodes(ownFields, (part) => (part.tag === 'AGGREF' ? integerConstant('integer', 0) : undefined)),
-      'VAR',
-    ),
-  );
+  const fields = restated(step, {
+    builtins,
+    measure,
+    keep: (expression) => kept.push(expression),
+    columnOf(expression) {
+      const scanned = atScan(expression);
+      return scanned && columnOf(scanned, scan);
+    },
+  });
 
   const keptAtScan = kept.map(atScan);
-  if (!keptAtScan.every((expression) => expression && standsAlone(expression, tree.builtins))) return undefined;
-  const keys = (keptAtScan as Node[]).flatMap((expression) => keysFor(expression, scan, tree, timeZone));
-  const groups = [...new Map(keys.map((key) => [JSON.stringify(key), key])).values()];
+  const isKey = (expression: Node | undefined): expression is Node => !!expression && standsAlone(expression, builtins);
+  if (!fields || !keptAtScan.every(isKey)) return undefined;
+  const groups = distinct(keptAtScan.flatMap((expression) => keysFor(expression, scan, tree, timeZone)));
+  // The feed has one place for each column, so it cannot hold both the day and the month of one.
   if (new Set(groups.map(({ column }) => column)).size < groups.length) return undefined;
 
-  let aggregates = 0;
-  const renumbered = (part: Node): Node | undefined =>
-    part.tag === 'AGGREF' ? withFields(part, { aggno: aggregates, aggtransno: aggregates++ }) : undefined;
-  const [targetlist = null, qual = null] = replaceNodes(
-    replaceNodes(ownFields, (part) => replaced.get(part)),
-    renumbered,
-  );
-  const replacement = withFields(node, { targetlist, qual, lefttree: overSummary(chain, measures.length > 0) });
+  const replacement = withFields(node, { ...fields, lefttree: overSummary(chain, measures.length > 0) });
   // Without keys the store answers with a row even for no records, and only this tells that it stands for none.
   if (groups.length === 0) measure({ kind: 'rows' });
   return { scan, groups, measures, original: node, replacement };
