@@ -92,6 +92,36 @@ test('a refresh only adds', async () => {
   ]);
 });
 
+test('a refresh reads no more than the first discovery, and keeps its sample if it cannot read', async () => {
+  await store.create(
+    'steady',
+    byId,
+    times(300, (n) => ({ id: `i${n}` })),
+  );
+  const connector = store.connect({ include: ['steady'], sampleSize: 40 });
+  const discover = async () => {
+    store.relay.reset();
+    const { sources } = await connector.discover(signal);
+    return { records: store.relay.counts().records, rows: sources[0]?.table.estimatedRows };
+  };
+  const first = await discover();
+  expect(await discover()).toEqual({ records: 40, rows: first.rows });
+  store.refuse('AccessDeniedException', (operation) => operation === 'Scan');
+  expect(await discover()).toEqual({ records: 0, rows: first.rows });
+});
+
+test('the sample of a paced table ends after five seconds of its pace', async () => {
+  await store.create(
+    'slow',
+    byId,
+    times(60, (n) => ({ id: `i${n}`, pad: 'x'.repeat(15_000) })),
+  );
+  store.relay.reset();
+  const { sources } = await store.connect({ include: ['slow'] }, { maxReadUnitsPerSecond: 8 }).discover(signal);
+  expect(columnsOf(sources[0])).toContain('pad text');
+  expect(store.relay.counts().records).toBeLessThanOrEqual(24);
+});
+
 test('one unreadable table hides no other', async () => {
   for (const name of ['lock-describe', 'lock-scan']) await store.create(name, byId, [{ id: 'a', n: 1 }]);
   store.refuse('AccessDeniedException', (operation, body) =>
@@ -116,7 +146,7 @@ test('declared tables need no permission to list', async () => {
 
 test('a store that drops connections is named', async () => {
   store.relay.intercept = () => Promise.reject(new Error('drop'));
-  await expect(store.connect().discover(signal)).rejects.toMatchObject({
+  await expect(store.connect({}, { retrySeconds: 0 }).discover(signal)).rejects.toMatchObject({
     code: '08006',
     message: expect.stringContaining(`cannot reach DynamoDB at ${new URL(store.relay.url).host}`),
   });

@@ -4,9 +4,10 @@ import type { ColumnDeclaration, SchemaDeclaration, TableDeclaration } from '../
 import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js';
 import type { Connector, LookupRequest, ReadContext, ReadRequest, Source, Usage } from '../../../catalog/source.js';
 import type { Row, ScalarType } from '../../../catalog/table.js';
-import { createDynamoConnector } from '../../../connectors/dynamodb/index.js';
+import { createDynamoConnector, type DynamoConnection } from '../../../connectors/dynamodb/index.js';
 import { credentials, type Dynalite, region, startDynalite } from '../../support/dynalite.js';
 import { type Relay, startRelay } from '../../support/relay.js';
+import { refusal } from './stand-ins.js';
 
 type Plain = Record<string, string | number | boolean | null | undefined | AttributeValue>;
 
@@ -77,9 +78,14 @@ export class Store {
     }
   }
 
-  connect(schema: Partial<SchemaDeclaration> = {}, endpoint = this.relay.url) {
+  connect(schema: Partial<SchemaDeclaration> = {}, connection: DynamoConnection = {}) {
     const declaration = { name: 'dynamodb', include: ['*'], exclude: [], tables: [], sampleSize: 200, ...schema };
-    const connector = createDynamoConnector(declaration, { endpoint, region, credentials, retrySeconds: 4 });
+    const connector = createDynamoConnector(declaration, {
+      endpoint: this.relay.url,
+      region,
+      credentials,
+      ...connection,
+    });
     this.#connectors.push(connector);
     return connector;
   }
@@ -94,10 +100,7 @@ export class Store {
 
   /** Answers these operations with an error, as AWS would. */
   refuse(type: string, applies: (operation: string, body: string) => boolean) {
-    this.relay.intercept = ({ operation, body }) =>
-      applies(operation, body)
-        ? { status: 400, body: { __type: `com.amazonaws.dynamodb.v20120810#${type}`, message: 'refused' } }
-        : undefined;
+    this.relay.intercept = ({ operation, body }) => (applies(operation, body) ? refusal(type) : undefined);
   }
 }
 

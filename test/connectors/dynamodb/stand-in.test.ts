@@ -1,7 +1,7 @@
 // What dynalite lacks, played by the relay from AWS's documentation.
 import { beforeAll, expect, test } from 'vitest';
 import type { Source } from '../../../catalog/source.js';
-import { compare, is, lookUp, numeric, read, request, Store, text, times } from './harness.js';
+import { compare, is, lookUp, numeric, read, request, Store, signal, text, times } from './harness.js';
 
 const store = new Store();
 const byId = { ...request(['id']), keyFields: [text('id')] };
@@ -60,6 +60,19 @@ test('an index is not used while it is built, or if older items do not fit its k
   expect(path(await withIndex(['a'], []), 'a')).toBe('Query on index multi');
   expect(path(await withIndex(['a'], [], { IndexStatus: 'CREATING', Backfilling: true }), 'a')).toBe('Scan');
   expect(path(await withIndex(['odd'], []), 'odd')).toBe('Scan');
+});
+
+test('an index that left an item out stays unused when a later sample misses the item', async () => {
+  await withIndex(['odd'], []);
+  const connector = store.connect({ include: ['items'] });
+  await connector.discover(signal);
+  const describe = store.relay.intercept;
+  store.relay.intercept = (sent, forward) =>
+    sent.operation === 'Scan'
+      ? { body: { Items: [{ id: { S: 'i1' } }], Count: 1, ScannedCount: 1 } }
+      : describe?.(sent, forward);
+  const [refreshed] = (await connector.discover(signal)).sources;
+  expect(refreshed?.planRead(request(['id'], [is(text('odd'), '1')]), false).path).toBe('Scan');
 });
 
 test('expressions stay within 100 operands of IN and 4 KB', async () => {
