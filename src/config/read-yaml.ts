@@ -23,7 +23,6 @@ const quoteIt = 'put a value with special characters in quotes';
 
 /** The parser's own messages can quote the text, which may be a password. */
 const syntaxAdvice: Partial<Record<ErrorCode, string>> = {
-  DUPLICATE_KEY: 'this key is given twice',
   TAB_AS_INDENT: 'indent with spaces, not tabs',
   MULTIPLE_DOCS: 'the file must hold one YAML document',
   BAD_DQ_ESCAPE: 'unknown escape in double quotes; use single quotes',
@@ -51,14 +50,20 @@ export function readYaml(yamlText: string, env: Environment, file: string): File
     return new UserError([...new Set(first.map(describe))].join('\n'));
   };
 
-  const document = parseDocument(source, { lineCounter, prettyErrors: false, stringKeys: true, merge: true });
+  const document = parseDocument(source, {
+    lineCounter,
+    prettyErrors: false,
+    stringKeys: true,
+    merge: true,
+    uniqueKeys: false,
+  });
   const [syntaxError] = [...document.errors, ...document.warnings];
   if (syntaxError) {
     const advice = syntaxAdvice[syntaxError.code] ?? `check the indentation, and ${quoteIt}`;
     throw refuse([{ offset: syntaxError.pos[0], message: `invalid YAML: ${advice}` }]);
   }
-  const unresolved = resolveReferences(document, env);
-  if (unresolved.length > 0) throw refuse(unresolved);
+  const problems = [...checkNames(document), ...expandValues(document, env)];
+  if (problems.length > 0) throw refuse(problems);
 
   let data: unknown;
   try {
@@ -71,7 +76,27 @@ export function readYaml(yamlText: string, env: Environment, file: string): File
   throw refuse(result.error.issues.flatMap(narrow).map((issue) => locate(document, issue)));
 }
 
-function resolveReferences(document: Document, env: Environment): Problem[] {
+/** The parser's own checks for repeated keys and unknown aliases take quadratic time. */
+function checkNames(document: Document): Problem[] {
+  const problems: Problem[] = [];
+  const complain = (node: unknown, what: string): void =>
+    void problems.push({ offset: offsetOf(node), message: `invalid YAML: ${what}` });
+  const anchors = new Set<string | undefined>();
+  visit(document, (_, node) => {
+    if (isAlias(node) && !anchors.has(node.source)) complain(node, `unknown alias; ${quoteIt}`);
+    if (isNode(node)) anchors.add(node.anchor);
+    if (!isMap(node)) return;
+    const keys = new Set<unknown>();
+    for (const { key } of node.items) {
+      const name = isScalar(key) ? key.value : key;
+      if (keys.has(name)) complain(key, 'this key is given twice');
+      keys.add(name);
+    }
+  });
+  return problems;
+}
+
+function expandValues(document: Document, env: Environment): Problem[] {
   const problems: Problem[] = [];
   const complainAt = (node: unknown) => (message: string) => void problems.push({ offset: offsetOf(node), message });
   const views = document.get('views', true);
@@ -81,7 +106,6 @@ function resolveReferences(document: Document, env: Environment): Problem[] {
     if (isScalar(node) && key !== 'key' && typeof node.value === 'string') {
       node.value = expandVariables(node.value, env, complainAt(node));
     }
-    if (isAlias(node) && !node.resolve(document)) complainAt(node)(`invalid YAML: unknown alias; ${quoteIt}`);
     return undefined;
   });
   return problems;
