@@ -70,6 +70,9 @@ export class Reader {
 
   /** Each statement has a session of its own, whose end rolls the transaction back and leaves nothing. */
   async read({ sql, parameters = [], caps }: Question): Promise<CappedResult> {
+    // The wire protocol cannot carry one, so a session takes it for the text's end.
+    if (sql.includes('\0'))
+      throw new SqlError(SqlState.characterNotInRepertoire, 'a statement cannot hold a NUL character');
     const result = new CappedResult(caps);
     const output: Output = {
       async write(messages): Promise<void> {

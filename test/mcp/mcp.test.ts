@@ -105,6 +105,7 @@ describe('as the owner', () => {
     ['COPY orders TO STDOUT', '25006'],
     ['SET pgspan.max_records = 1', '25006'],
     ['', '25006'],
+    ['SELECT 1\0; SELECT 2', '22021'],
     ['WITH gone AS (DELETE FROM orders RETURNING id) SELECT * FROM gone', '25006|42501'],
     ['SELECT pgspan.refresh()', '42501'],
   ])('refuses %j', async (sql, code) => {
