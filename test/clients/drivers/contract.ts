@@ -85,8 +85,9 @@ export function testDriver(shop: Shop, driver: Driver): void {
     return result.flat();
   }
 
-  test('lists the tables of both stores, and no others', async () => {
-    expect((await metadata(catalog.tables)).sort()).toEqual(tables);
+  test("lists the tables of both stores, and beside them only pgspan's own views", async () => {
+    const listed = await metadata(catalog.tables);
+    expect(listed.filter((name) => !name.startsWith('pgspan.')).sort()).toEqual(tables);
   });
 
   test('lists columns and the primary key', async () => {

@@ -86,6 +86,6 @@ test('previews orders with their customers without reading all of either', async
 });
 
 test('reads a whole table after a refused write', async () => {
-  await expect(db.delete(app.tables.ordersInDynamodb)).rejects.toMatchObject({ cause: { code: '25006' } });
+  await expect(db.delete(app.tables.ordersInDynamodb)).rejects.toMatchObject({ cause: { code: '42501' } });
   expect(await db.select().from(app.tables.ordersInDynamodb)).toHaveLength(orders.length);
 });

@@ -18,13 +18,7 @@ const project = useProject({
       schemas  = ["dynamodb", "opensearch"]
       url      = env("DATABASE_URL")
     }`,
-  'pull.config.ts': `
-    import { PrismaPg } from 'prisma-6-adapter-pg';
-    export default {
-      experimental: { adapter: true },
-      engine: 'js',
-      adapter: async () => new PrismaPg({ connectionString: process.env.DATABASE_URL }),
-    };`,
+  'pull.config.ts': readFileSync(new URL('prisma-pull.config.js', import.meta.url), 'utf8'),
 });
 const schemaFile = join(project, 'schema.prisma');
 let prisma: ReturnType<typeof load>;
@@ -126,6 +120,6 @@ test('reads a whole table', async () => {
 });
 
 test('goes on after a refused write', async () => {
-  await expect(prisma.orders.delete({ where: { orderId: someOrder.orderId } })).rejects.toThrow(/read-only/);
+  await expect(prisma.orders.delete({ where: { orderId: someOrder.orderId } })).rejects.toThrow(/permission denied/);
   expect(await prisma.$transaction([prisma.customers.count()])).toEqual([1000]);
 });

@@ -49,7 +49,9 @@ test('reflects columns, keys and relations', async () => {
     runner.getTable('dynamodb.orders').finally(() => runner.release()),
   );
   expect(result).toMatchObject({
-    columns: orderColumns.map((name) => ({ name, isPrimary: name === 'orderId' })),
+    columns: expect.arrayContaining(
+      orderColumns.map((name) => expect.objectContaining({ name, isPrimary: name === 'orderId' })),
+    ),
     foreignKeys: [{ columnNames: ['customerId'], referencedSchema: 'opensearch' }],
   });
   expectNoReads(reads);
@@ -81,7 +83,7 @@ test('previews a table without reading it all', async () => {
 });
 
 test('streams a whole table after a refused write', async () => {
-  await expect(source.manager.delete(Order, someOrder.orderId)).rejects.toMatchObject({ code: '25006' });
+  await expect(source.manager.delete(Order, someOrder.orderId)).rejects.toMatchObject({ code: '42501' });
   const stream = await source.manager.createQueryBuilder(Order, 'o').stream();
   expect(await stream.toArray()).toHaveLength(orders.length);
 });

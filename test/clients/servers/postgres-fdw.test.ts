@@ -111,6 +111,6 @@ test('streams a whole table', async () => {
 
 test('goes on after an error', async () => {
   await expect(rows('SELECT * FROM dynamodb.orders WHERE amount / 0 > 1')).rejects.toMatchObject({ code: '22012' });
-  await expect(rows('DELETE FROM dynamodb.orders')).rejects.toMatchObject({ code: '25006' });
+  await expect(rows('DELETE FROM dynamodb.orders')).rejects.toMatchObject({ code: '42501' });
   expect(await rows('SELECT count(*)::integer FROM opensearch.customers')).toEqual([[1000]]);
 });

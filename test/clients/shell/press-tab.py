@@ -14,7 +14,7 @@ if pid == 0:
 def read_until(text):
     screen = b""
     while text.encode() not in screen and select.select([terminal], [], [], 20)[0]:
-        screen += os.read(terminal, 4096)
+        screen += os.read(terminal, 4096).replace(b"\a", b"")
     return screen.decode()
 
 

@@ -16,7 +16,7 @@ public class Probe {
     try (var connection = DriverManager.getConnection(url, env.get("PGUSER"), env.get("PGPASSWORD"))) {
       var catalog = connection.getMetaData();
       switch (args[0]) {
-        case "tables" -> names(catalog.getTables(null, null, "%", new String[] {"TABLE", "VIEW", "FOREIGN TABLE"}),
+        case "tables" -> names(catalog.getTables(null, null, "%", new String[] {"TABLE", "VIEW"}),
             "TABLE_SCHEM", "TABLE_NAME");
         case "schemas" -> names(catalog.getSchemas(), "TABLE_SCHEM");
         case "columns" -> names(catalog.getColumns(null, args[1], args[2], "%"), "COLUMN_NAME");
