@@ -124,8 +124,8 @@ function printedScalar(type: ScalarType, text: string): Value | undefined {
 }
 
 /** Reads what Postgres printed, under settings for which `printsCanonically` holds. */
-export function printedValues({ type, array }: ValueType, text: string | null): Values | undefined {
-  if (text === null) return [null];
+export function printedValues({ type, array, matchesNull }: ValueType, text: string | null): Values | undefined {
+  if (text === null) return matchesNull ? undefined : [null];
   const elements = array ? (parseArray(text).flat(6) as (string | null)[]) : [text];
   return allKnown(elements.map((element) => (element === null ? null : printedScalar(type, element))));
 }

@@ -1,9 +1,20 @@
 import type { Field } from '../../catalog/predicate.js';
-import { call, castThroughText, textConstant, typeIdOf } from './expressions.js';
+import { call, castThroughText, standsAlone, textConstant, typeIdOf } from './expressions.js';
 import { fieldOf, printedFieldOf } from './fields.js';
-import { type Equality, equalitiesIn, isJoin, joinEqualities, roleOf, sideOf, twinsOf } from './joins.js';
+import {
+  type Equality,
+  equalitiesIn,
+  isJoin,
+  joinEqualities,
+  otherSide,
+  roleOf,
+  type Side,
+  sideOf,
+  twinsOf,
+} from './joins.js';
 import { contains, findTagged, flagOf, type Node, nodeOf, numberOf, numbersOf, writeNode } from './nodes.js';
-import { originsOf, originsWithin, type Supply } from './origins.js';
+import { nullMatchingEqualities } from './null-matching.js';
+import { originsOf, originsWithin, outputOf, type Supply } from './origins.js';
 import {
   isScan,
   outputVariable,
@@ -128,8 +139,28 @@ function joinRoutes(join: Step, tree: PlanTree): KeyRoute[] {
       const matches = joinEqualities(join, side, tree.builtins).flatMap((equality) =>
         targetsOf(join.inputs[side] as Step, equality.left, tree).map((target) => matchOf(target, equality)),
       );
-      return routesFor(join, matches, tree);
+      return [...routesFor(join, matches, tree), ...nullMatchingRoutes(join, side, tree)];
     });
+}
+
+/** These hold until a NULL turns up among the keys, and then the read stops being keyed. */
+function nullMatchingRoutes(join: Step, side: Side, tree: PlanTree): KeyRoute[] {
+  return nullMatchingEqualities(join, side, tree.builtins)
+    .filter(({ right }) => standsAlone(right, tree.builtins))
+    .flatMap((equality) =>
+      targetsOf(join.inputs[side] as Step, equality.left, tree).flatMap(({ scan, field }) => {
+        const type = suppliedType({ scan, field, equality });
+        if (!type) return [];
+        const supplies = outputOf(join.inputs[otherSide(side)] as Step, [equality.right], tree);
+        return supplies.map((supply) => ({
+          scan,
+          fields: [field],
+          types: [{ ...type, matchesNull: true }],
+          supply,
+          quals: [],
+        }));
+      }),
+    );
 }
 
 /** `column = value of the outer query`, in a correlated or lateral subquery, and `column = (SELECT …)`. */

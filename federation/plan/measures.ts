@@ -9,7 +9,7 @@ import { isInteger, ordersByBytes, typeIds, valueType } from './types.js';
 
 export interface Groups {
   readonly builtins: Builtins;
-  /** The column that an expression over the aggregate's input is, if it is one. */
+  /** The column whose values an expression over the aggregate's input has, if any. */
   columnOf(expression: Node): Column | undefined;
   /** Asks the store for a measure, and gives its text in each group. */
   measure(wanted: Measure): Node;
@@ -77,9 +77,10 @@ function count(argument: Node, aggregate: Node, groups: Groups): Node | undefine
 }
 
 function sum(argument: Node, aggregate: Node, groups: Groups): Node | undefined {
-  const type = valueType(typeIdOf(argument))?.type;
+  const column = groups.columnOf(argument);
+  const type = column?.type ?? valueType(typeIdOf(argument))?.type;
   // Multiplying a float is not the same as adding it up.
-  const addsUp = type && (isInteger(type) || (type === 'double precision' && groups.columnOf(argument)));
+  const addsUp = type && (isInteger(type) || (type === 'double precision' && column));
   return addsUp ? total('sum', argument, aggregate, groups) : undefined;
 }
 

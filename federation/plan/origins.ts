@@ -72,12 +72,17 @@ export function originsOf(step: Step, expressions: readonly Node[], tree: PlanTr
   const deeper = inner ? originsWithin(step, inner, tree) : [];
   // What comes out of these may be far less than what goes in.
   const narrows = step.node.tag === 'LIMIT' || (!isScan(step) && !isJoin(step) && qualsOf(step).length > 0);
-  if ((deeper.length > 0 && !narrows) || !canRunAlone(step, tree)) return deeper;
-  if (findTagged(expressions, 'VAR').some((node) => numberOf(node, 'varattno') <= 0)) return deeper;
+  return deeper.length > 0 && !narrows ? deeper : [...deeper, ...outputOf(step, expressions, tree)];
+}
+
+/** Running the step itself gives the very values of expressions over its outputs, NULLs included. */
+export function outputOf(step: Step, expressions: readonly Node[], tree: PlanTree): Supply[] {
+  const takesWholeRow = findTagged(expressions, 'VAR').some((node) => numberOf(node, 'varattno') <= 0);
+  if (takesWholeRow || !canRunAlone(step, tree)) return [];
   const overOutputs = replaceNodes(expressions, (node) =>
     node.tag === 'VAR' ? withFields(node, { varno: outerInput }) : undefined,
   );
-  return [...deeper, [{ kind: 'subplan', step, expressions: overOutputs }]];
+  return [[{ kind: 'subplan', step, expressions: overOutputs }]];
 }
 
 /** The alternatives for expressions that the step itself evaluates. */

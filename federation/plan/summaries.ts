@@ -9,11 +9,11 @@ import {
   targetEntry,
   variable,
 } from './expressions.js';
-import { columnOf, columnsIn, truncationOf } from './fields.js';
+import { columnOf, columnsIn, fieldOf, truncationOf } from './fields.js';
 import { type Groups, overGroups } from './measures.js';
 import { findTagged, type Item, type Node, nodesOf, numberOf, numbersOf, replaceNodes, withFields } from './nodes.js';
 import { isScan, outputVariable, type PlanTree, qualsOf, type Scan, type Step, throughOutputs } from './plan-tree.js';
-import { typeIds } from './types.js';
+import { isInteger, typeIds } from './types.js';
 
 /**
  * Lets a store do the bulk of an aggregate. The feed then has one row for each of the store's groups, with the group's
@@ -136,7 +136,10 @@ function summaryOf(step: Step, tree: PlanTree, timeZone: string): Summary | unde
     keep: (expression) => kept.push(expression),
     columnOf(expression) {
       const scanned = atScan(expression);
-      return scanned && columnOf(scanned, scan);
+      const field = scanned && fieldOf(scanned, scan, builtins);
+      // A widening cast changes no integer, whereas a real gains digits.
+      if (!field || !isInteger(field.type) || field.path.length > 0) return scanned && columnOf(scanned, scan);
+      return columnsIn(scanned, scan)[0];
     },
   });
 

@@ -45,6 +45,8 @@ const arrays = new Map<number, ScalarType>([
 export interface ValueType {
   readonly type: ScalarType;
   readonly array: boolean;
+  /** For a join key: NULL matches NULL, which no lookup can ask for. */
+  readonly matchesNull?: boolean;
 }
 
 /** Undefined for a type whose values pgspan never compares. */

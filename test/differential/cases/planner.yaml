@@ -195,3 +195,21 @@ cases:
     sql: >
       WITH t AS MATERIALIZED (SELECT number, label FROM seats)
       SELECT (SELECT to_jsonb(t) FROM t WHERE t.number = s.number + 1) FROM t s
+  - name: an integer column is summed in the store behind a widening cast
+    sql: SELECT country, sum(points::numeric), avg(number::numeric), max(number::bigint) FROM customers GROUP BY 1
+    reads: { records: 0 }
+  - name: a join that matches NULLs reads by key while there are none
+    sql: >-
+      SELECT c.name FROM orders o LEFT JOIN customers c ON o.customerId IS NOT DISTINCT FROM c.customerId
+      WHERE o.orderId = 'o000007'
+    reads: { records: 2 }
+  - name: a NULL among the keys of such a join finds the other side's NULLs
+    sql: >-
+      SELECT v.r, count(*) FROM (VALUES ('c000000'), (NULL)) v(r)
+      JOIN customers c ON c.referrer = v.r OR c.referrer IS NULL AND v.r IS NULL GROUP BY 1
+  - name: so does a NULL that an outer join makes up
+    sql: >-
+      SELECT count(*) FROM seats s LEFT JOIN orders o ON o.orderId = s.label
+      JOIN customers c ON c.referrer IS NOT DISTINCT FROM o.customerId
+  - name: an OR that lets the looked-up side be NULL is no equality
+    sql: SELECT count(*) FROM seats s JOIN customers c ON c.referrer = s.label OR c.referrer IS NULL
