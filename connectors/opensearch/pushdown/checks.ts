@@ -1,6 +1,6 @@
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexedField } from '../layout.js';
-import { exists, not, nothing, type Query } from '../query.js';
+import { exists, not, nothing, type Query, terms } from '../query.js';
 import { type Aggregate, numberIn } from '../response.js';
 
 /**
@@ -16,10 +16,10 @@ export type Check =
       readonly among: Query;
       readonly field: IndexedField;
       /**
-       * No value at all; only indexed keywords; whole numbers (a long takes 5.7 and indexes 5); whole milliseconds; one
-       * of these numbers.
+       * No value at all; no empty string; only indexed keywords; whole numbers (a long takes 5.7 and indexes 5); whole
+       * milliseconds; one of these numbers.
        */
-      readonly holds: 'nothing' | 'indexed' | 'integers' | 'millis' | readonly number[];
+      readonly holds: 'nothing' | 'filled' | 'indexed' | 'integers' | 'millis' | readonly number[];
     };
 
 /** `_doc_count` in a document inflates a bucket's own count, and every document has exactly one sequence number. */
@@ -30,10 +30,11 @@ export function allIndexed(field: IndexedField): Check {
   return field.unindexedMayBeNull ? { kind: 'source', among, field, holds: 'nothing' } : { kind: 'none', among };
 }
 
-/** A number field takes `""` and indexes nothing, but reading such a document gives an error, not NULL. */
+/** The index takes `""` for a missing number and for false, but reading such a document gives an error. */
 export function noBlanks(field: IndexedField): Check {
+  if (field.kind === 'boolean') return { kind: 'source', among: terms(field.name, ['false']), field, holds: 'filled' };
   const among = field.kind === 'integer' || field.kind === 'float' ? not(exists(field.name)) : nothing;
-  return { kind: 'source', among, field, holds: 'nothing' };
+  return { kind: 'source', among, field, holds: 'filled' };
 }
 
 export interface Probes {
@@ -107,6 +108,7 @@ boolean isWholeMillis(String text) {
 }
 boolean fits(def value, Map params) {
   if (params.holds == 'nothing' || value == '') return false;
+  if (params.holds == 'filled') return true;
   if (params.holds == 'listed') {
     return params.bits.containsKey(Long.toString(Double.doubleToLongBits(Double.parseDouble(value.toString()) + 0.0)));
   }

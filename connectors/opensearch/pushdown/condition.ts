@@ -80,8 +80,10 @@ function leafCondition(leaf: Leaf, table: IndexTable, layout: Layout): Condition
   if (loose || !match.exact || !(field.docValues || leaf.kind === 'null'))
     return { superset: match.superset, unindexed };
   const single: Check[] = field.docValues ? [{ kind: 'single', field }] : [];
-  const blanks = leaf.kind === 'null' ? [noBlanks(field)] : [];
-  const exact = { query: match.exact.query, checks: [...match.exact.checks, ...single, ...blanks, allIndexed(field)] };
+  const exact = {
+    query: match.exact.query,
+    checks: [...match.exact.checks, ...single, noBlanks(field), allIndexed(field)],
+  };
   return { superset: match.superset, unindexed, exact };
 }
 

@@ -2,6 +2,7 @@ import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { Hang, patienceSeconds, withRetries } from '../../../catalog/retry.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
+import { nothing } from '../query.js';
 import { parseExactly } from './exact-json.js';
 import { causeIn, isPassing, Refusal, unreachable } from './failure.js';
 import { Http, type HttpRequest } from './http.js';
@@ -27,7 +28,7 @@ export interface Answer<Body> {
   readonly bytes: number;
 }
 
-/** Only a second try tells a slow search from a lost one, so that try may take this many times as long. */
+/** A search that is slow, in a cluster that answers, may take this many times the usual patience. */
 const slowSearchFactor = 30;
 
 /** Sends requests to one cluster, repeats them through passing faults, and names the cluster in its errors. */
@@ -60,15 +61,19 @@ export class Cluster {
   async send<Body>(call: Call, signal = this.lifetime.signal): Promise<Answer<Body>> {
     const request = this.requestFor(call);
     const patience = patienceSeconds(this.retrySeconds);
-    const isSearch = /\/_m?search$/.test(call.path);
-    const attemptSeconds = isSearch ? patience * slowSearchFactor : patience;
-    let silenceSeconds = patience;
-    const attempt = (attemptSignal: AbortSignal): Promise<Answer<Body>> =>
-      this.sendOnce<Body>(request, silenceSeconds, attemptSignal).catch((error: unknown) => {
-        if (error instanceof Hang) silenceSeconds = attemptSeconds;
+    const trivial = trivialForm(call);
+    const attemptSeconds = trivial ? patience * slowSearchFactor : patience;
+    let hasHung = false;
+    const attempt = async (attemptSignal: AbortSignal): Promise<Answer<Body>> => {
+      try {
+        if (hasHung && trivial) await this.sendOnce(this.requestFor(trivial), patience, attemptSignal);
+        return await this.sendOnce<Body>(request, hasHung ? attemptSeconds : patience, attemptSignal);
+      } catch (error) {
+        hasHung ||= error instanceof Hang;
         if (error instanceof Refusal && error.isExpiry) this.login.renew?.();
         throw error;
-      });
+      }
+    };
     try {
       return await withRetries(attempt, { signal, retrySeconds: this.retrySeconds, attemptSeconds, isPassing });
     } catch (error) {
@@ -98,6 +103,14 @@ export class Cluster {
     if (status !== 200) throw new Refusal(status, this.name, causeIn(body.toString(), headers));
     return { body: parseExactly(body.toString()) as Body, bytes: body.length };
   }
+}
+
+/** For a search, one that goes the same way and takes no time. Its answer tells a slow search from a silent cluster. */
+function trivialForm(call: Call): Call | undefined {
+  const { path, body, lines } = call;
+  const search = { size: 0, query: nothing };
+  if (lines) return { ...call, lines: [lines[0] ?? {}, search] };
+  return path.endsWith('/_search') ? { ...call, body: { ...search, ...(body?.pit && { pit: body.pit }) } } : undefined;
 }
 
 /** The path of an endpoint of an index, alias, data stream or pattern. */

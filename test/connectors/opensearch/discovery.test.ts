@@ -174,6 +174,34 @@ describe('several indexes', () => {
     expect((await summarize(source, {})).rows).toEqual([['2']]);
   });
 
+  test("an alias's routing holds on every page", async () => {
+    const documents = [...'aaaabcdefg'].map((_routing) => ({ _routing }));
+    const source = await cluster.open(
+      await alias([await cluster.create({}, documents, { number_of_shards: 5 })], { routing: 'a' }),
+    );
+    const { rows } = await readAll(source, {});
+    expect(rows.length).toBeLessThan(documents.length);
+    expect((await readAll(source, {}, { pageSize: 1 })).rows.sort()).toEqual(rows.sort());
+  });
+
+  test('a pattern leaves out closed and hidden indexes on every page', async () => {
+    const stem = cluster.newName();
+    for (const name of ['open', 'closed', 'hidden']) {
+      await cluster.create({}, [{ k: name }, { k: name }], { hidden: name === 'hidden' }, stem + name);
+    }
+    onTestFinished(() => call('DELETE', `${stem}hidden`));
+    await call('POST', `${stem}closed/_close`);
+    const { rows } = await readAll(await cluster.open(`${stem}*`), { columns: ['k'] }, { pageSize: 1 });
+    expect(rows).toEqual([['open'], ['open']]);
+  });
+
+  test('an alias with a closed index is an error', async () => {
+    const indexes = [await cluster.create({}, [{ k: 'a' }]), await cluster.create({}, [{ k: 'b' }])];
+    const source = await cluster.open(await alias(indexes));
+    await call('POST', `${indexes[0]}/_close`);
+    await expect(readAll(source, {})).rejects.toThrow('closed');
+  });
+
   test('custom routing may repeat an id within an index', async () => {
     const documents = ['a', 'b'].flatMap((_routing) => ['1', '2'].map((_id) => ({ _id, _routing })));
     const source = await cluster.open(await cluster.create({}, documents, { number_of_shards: 5 }));

@@ -57,6 +57,12 @@ opensearch:
     later:
       fields: { word: { type: text, fields: { keyword: { type: keyword } } } }
       documents: [{ word: new }]
+  relaxed:
+    fields: { word: { type: keyword, ignore_above: 3 } }
+    documents: [{ word: a }, { word: longer }]
+    later:
+      fields: { word: keyword }
+      documents: [{ word: longer }]
   quirks:
     settings: { analysis: { normalizer: { folded: { type: custom, filter: [lowercase] } } } }
     mappings: { dynamic: false }
@@ -187,6 +193,9 @@ cases:
   - name: a sub-field added later hides no older document
     sql: SELECT _id FROM opensearch.late WHERE word = 'old'
     rows: [1]
+  - name: lifting ignore_above hides no older document
+    sql: SELECT count(*) FROM opensearch.relaxed WHERE word = 'longer'
+    rows: [2]
   - name: a normalizer does not fold groups
     sql: SELECT folded, count(*) FROM opensearch.quirks WHERE folded < 'a' GROUP BY 1 ORDER BY 1
     rows: [FOO|1, Foo|1]
