@@ -41,7 +41,7 @@ await runScript(async (cleanup) => {
   console.log('Starting the stores and loading the shop...');
   const fixture = shop(demoSize);
   const endpoints = await loadStores(fixture, await openSearchIfAvailable(cleanup), cleanup);
-  const pgspan = cleanup.use(await startPgspan(configFor(fixture, endpoints)));
+  const pgspan = cleanup.use(await startPgspan({ ...configFor(fixture, endpoints), log_level: 'warn' }));
   await show(pgspan, endpoints.opensearch ? revenueByCountry : revenueByStatus);
   if (options.once) return;
   console.log(`Try your own queries; \\dt lists the tables. Ctrl-C ends the demo.\n\n  psql "${pgspan.url}"\n`);

@@ -88,6 +88,15 @@ export class Expressions {
     const counts = ['count(*)', `count(${sql})`, `count(DISTINCT ${sql})`];
     const sums = kind === 'number' ? [`sum(${sql})`, `sum(${sql})`, `avg(${sql})`] : [];
     const extremes = kind === 'boolean' || kind === 'json' ? [] : [`min(${sql})`, `max(${sql})`];
+    if (this.random.chance(12)) {
+      const condition = this.condition(scope, 0);
+      const counted = kind === 'number' ? sql : '1';
+      const forms = [
+        `count(${sql}) FILTER (WHERE ${condition})`,
+        `trim_scale(sum(CASE WHEN ${condition} THEN ${counted} ELSE 0 END))`,
+      ];
+      return { sql: this.random.pick(forms), kind: 'number' };
+    }
     return this.random.pick([
       ...counts.map((count) => ({ sql: count, kind: 'number' as const })),
       ...sums.map((sum) => ({ sql: `trim_scale(${sum})`, kind })),
@@ -133,6 +142,7 @@ export class Expressions {
     const special: Partial<Record<Kind, (() => string)[]>> = {
       text: [like('LIKE'), like('LIKE'), like('ILIKE'), () => `${not}starts_with(${sql}, ${constant()})`],
       boolean: [() => not + sql],
+      time: [() => `${sql}::date ${this.random.pick(comparisons)} ${constant()}::date`],
       array: [
         () => `${not}${this.constant('text')} = ANY(${sql})`,
         () => `${not}${sql} ${this.random.pick(['&&', '@>'])} ${constant()}`,
@@ -150,6 +160,10 @@ export class Expressions {
       () => `${sql} ${not}IN (${list()})`,
       () => `${sql} ${not}BETWEEN ${constant()} AND ${constant()}`,
       () => `${sql} IS ${not}DISTINCT FROM ${constant()}`,
+      () => {
+        const second = this.value(scope);
+        return `(${sql}, ${second.sql}) ${this.random.pick(comparisons)} (${constant()}, ${this.constant(second.kind)})`;
+      },
       ...(special[kind] ?? []),
     );
   }

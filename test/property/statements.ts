@@ -33,7 +33,8 @@ export function randomStatement(random: Random, tables: readonly TableShape[]): 
   // In a simple statement nothing hides a wrong row, so there are many of those.
   const { sql } = writer.select(random.pick([0, 2]), []);
   const { params } = writer.expressions;
-  const limit = /LIMIT \d+( OFFSET \d+)?$/.test(sql) || random.chance(80) ? '' : ` LIMIT ${random.integer(0, 6)}`;
+  const limit =
+    /(LIMIT \d+( OFFSET \d+)?|WITH TIES)$/.test(sql) || random.chance(80) ? '' : ` LIMIT ${random.integer(0, 6)}`;
   return { sql: sql + limit, ...(params.length > 0 && { params }) };
 }
 
@@ -79,6 +80,7 @@ class StatementWriter {
   private topRows(columns: number): string {
     const { random } = this;
     const keys = times(columns, (at) => at + 1 + random.pick(['', '', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST']));
+    if (random.chance(8)) return `ORDER BY ${keys.join(', ')} FETCH FIRST ${random.integer(1, 4)} ROWS WITH TIES`;
     return `ORDER BY ${keys.join(', ')} LIMIT ${random.integer(1, 6)}${random.pick(['', '', ' OFFSET 2'])}`;
   }
 
@@ -91,13 +93,19 @@ class StatementWriter {
       const scope = [...left.scope, ...right.scope];
       const kind = random.pick(lateral ? ['INNER', 'LEFT'] : ['INNER', 'INNER', 'LEFT', 'LEFT', 'RIGHT', 'FULL']);
       const equality = (): string => expressions.joinKeys(left.scope, right.scope).join(' = ');
-      const on = [lateral ? 'true' : equality()];
       // Postgres can run a full join only on a plain equality.
+      const matchesNulls = kind !== 'FULL' && random.chance(8);
+      const on = [lateral ? 'true' : matchesNulls ? this.nullMatching(left.scope, right.scope) : equality()];
       if (kind !== 'FULL' && random.chance(15)) on.push(`${random.pick(['AND', 'AND', 'OR'])} ${equality()}`);
       if (kind !== 'FULL' && random.chance(25)) on.push(`AND ${expressions.condition(scope, 1)}`);
       left = { sql: `${left.sql} ${kind} JOIN ${right.sql} ON ${on.join(' ')}`, scope };
     }
     return left;
+  }
+
+  private nullMatching(left: Scope, right: Scope): string {
+    const [a, b] = this.expressions.joinKeys(left, right);
+    return this.random.pick([`${a} IS NOT DISTINCT FROM ${b}`, `(${a} = ${b} OR ${a} IS NULL AND ${b} IS NULL)`]);
   }
 
   private source(depth: number): Relation {
