@@ -1,18 +1,15 @@
 import type { Readable } from 'node:stream';
 import * as sdk from '@aws-sdk/client-dynamodb';
-import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
 import { patienceSeconds, withRetries } from '../../catalog/retry.js';
+import { AwsCredentials, type AwsIdentity } from '../aws-credentials.js';
 import { type Attempt, BrokenAnswer, isPassing, isThrottling, renewsSignature, storeError } from './errors.js';
 import type { Layout } from './model/layout.js';
 import { Pace } from './pace.js';
 
-export interface DynamoConnection {
-  readonly region?: string;
+export interface DynamoConnection extends AwsIdentity {
   readonly endpoint?: string;
-  readonly profile?: string;
+  /** Used as they are, in place of the identity. */
   readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
-  readonly roleArn?: string;
-  readonly externalId?: string;
   /** The part of a provisioned table's or index's read capacity that may be used. */
   readonly capacityShare?: number;
   /** For each table and global index, provisioned or not. */
@@ -51,7 +48,7 @@ export class Client {
       region,
       endpoint,
       profile,
-      credentials: credentialsOf(connection),
+      credentials: connection.credentials ?? providerFor(connection),
       maxAttempts: 1,
       // Saves resolving the middleware stack anew for each request.
       cacheMiddleware: true,
@@ -130,17 +127,10 @@ export class Client {
   }
 }
 
-/** Undefined leaves them to the SDK's chain. The SDK renews either kind before it expires, and once it is refused. */
-function credentialsOf({
-  credentials,
-  roleArn,
-  externalId,
-}: DynamoConnection): sdk.DynamoDBClientConfig['credentials'] {
-  if (roleArn === undefined) return credentials;
-  return fromTemporaryCredentials({
-    masterCredentials: credentials,
-    params: { RoleArn: roleArn, ExternalId: externalId, RoleSessionName: 'pgspan' },
-  });
+/** `memoized` keeps the SDK from holding on to credentials, and it calls `invalidate` when they are refused as expired. */
+function providerFor(identity: AwsIdentity): AwsCredentials['provide'] {
+  const credentials = new AwsCredentials(identity);
+  return Object.assign(credentials.provide, { memoized: true, invalidate: () => credentials.forget() });
 }
 
 function reviveBinary(name: string, value: unknown): unknown {

@@ -1,7 +1,11 @@
 // What dynalite lacks, played by the relay from AWS's documentation.
-import { beforeAll, expect, test } from 'vitest';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import type { Source } from '../../../catalog/source.js';
 import { compare, is, lookUp, numeric, read, request, Store, signal, text, times } from './harness.js';
+import { refusal } from './stand-ins.js';
 
 const store = new Store();
 const byId = { ...request(['id']), keyFields: [text('id')] };
@@ -95,4 +99,21 @@ test('a denied action is named', async () => {
     code: '42501',
     fields: { hint: expect.stringContaining('Allow dynamodb:BatchGetItem') },
   });
+});
+
+test('a credentials file is read again when its keys have expired', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'pgspan-keys-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const file = join(folder, 'credentials');
+  const writeKeys = (id: string) =>
+    writeFileSync(file, `[reader]\naws_access_key_id=${id}\naws_secret_access_key=dummy\n`);
+  vi.stubEnv('AWS_SHARED_CREDENTIALS_FILE', file);
+  vi.stubEnv('AWS_ACCESS_KEY_ID', undefined);
+  writeKeys('OLD');
+  const connector = store.connect({ include: ['items'] }, { credentials: undefined, profile: 'reader' });
+  const [items] = (await connector.discover(signal)).sources;
+  writeKeys('NEW');
+  store.relay.intercept = ({ headers }) =>
+    headers.authorization?.includes('=OLD/') ? refusal('ExpiredTokenException') : undefined;
+  expect((await lookUp(items as Source, byId, [keys])).lines).toEqual(keys.flat());
 });
