@@ -107,8 +107,11 @@ test('findFirst stops early', async () => {
   expectPreview(reads, 1);
 });
 
-test('previews an index in the order of its ids without reading it all', async () => {
-  const { result, reads } = await shop.measure(() => prisma.customers.findMany({ take: 50 }));
+// Without an order of ours Prisma sorts by _id, which pgspan does not ask of a cluster, since it would cost heap.
+test('previews an index in the order of a field without reading it all', async () => {
+  const { result, reads } = await shop.measure(() =>
+    prisma.customers.findMany({ take: 50, orderBy: { customerId: 'asc' } }),
+  );
   expect(result.map(({ number }: { number: number }) => number)).toEqual([...Array(50).keys()]);
   expectPreview(reads, 50);
 });

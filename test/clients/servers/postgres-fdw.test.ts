@@ -99,7 +99,7 @@ test('previews a table without reading it all', async () => {
 test('fetches from two cursors in turn', async () => {
   const pairs =
     await rows(`SELECT "orderId", (SELECT name FROM opensearch.customers c WHERE c."customerId" = o."customerId")
-    FROM dynamodb.orders o WHERE "orderId" < 'o000250' AND random() < 2 ORDER BY 1`);
+    FROM dynamodb.orders o WHERE "orderId" < 'o000250' ORDER BY 1`);
   expect(pairs).toEqual(orders.slice(0, 250).map((order) => [order.orderId, customerOf(order).name]));
 });
 
