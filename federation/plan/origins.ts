@@ -77,6 +77,8 @@ export function originsOf(step: Step, expressions: readonly Node[], tree: PlanTr
 
 /** Running the step itself gives the very values of expressions over its outputs, NULLs included. */
 export function outputOf(step: Step, expressions: readonly Node[], tree: PlanTree): Supply[] {
+  // A Hash yields no rows but to its join, and has the outputs of its input.
+  if (step.node.tag === 'HASH') return outputOf(step.inputs[0] as Step, expressions, tree);
   const takesWholeRow = findTagged(expressions, 'VAR').some((node) => numberOf(node, 'varattno') <= 0);
   if (takesWholeRow || !canRunAlone(step, tree)) return [];
   const overOutputs = replaceNodes(expressions, (node) =>

@@ -12,7 +12,7 @@ import { randomWorld } from './world.js';
 const firstSeed = z.coerce.number().int().default(1).parse(process.env.PGSPAN_TEST_SEED);
 const statements = z.coerce.number().int().positive().default(300).parse(process.env.PGSPAN_TEST_STATEMENTS);
 // Starting a server costs as much as a hundred statements.
-const statementsPerSeed = statements > 10_000 ? 500 : 100;
+const statementsPerSeed = statements >= 1000 ? 1000 : 100;
 
 const plain = new PlainPostgres();
 afterAll(() => plain.close());

@@ -213,3 +213,7 @@ cases:
       JOIN customers c ON c.referrer IS NOT DISTINCT FROM o.customerId
   - name: an OR that lets the looked-up side be NULL is no equality
     sql: SELECT count(*) FROM seats s JOIN customers c ON c.referrer = s.label OR c.referrer IS NULL
+  - name: such keys may come from the hashed side of a join on another equality
+    sql: >-
+      SELECT s.label, c.name FROM seats s JOIN customers c
+      ON s.number + 0 = c.number + 0 AND s.label IS NOT DISTINCT FROM c.referrer
