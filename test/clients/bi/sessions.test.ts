@@ -5,7 +5,7 @@ import { shopSize, useShop } from '../harness.js';
 // These tools are not run. The tests ask what they ask of a server when they connect, browse and page.
 const shop = useShop();
 const tables = ['dynamodb|order_lines', 'dynamodb|orders', 'opensearch|customers', 'opensearch|products'];
-const userSchema = "!~ '^(pg_|information_schema$)'";
+const userSchema = "!~ '^(pg_.*|information_schema|pgspan)$'";
 let client: pg.Client;
 
 beforeEach(async () => {
@@ -52,7 +52,7 @@ describe('Metabase', () => {
   test('finds the primary keys', async () => {
     const found = await ask(`SELECT table_name, column_name FROM information_schema.table_constraints
       JOIN information_schema.key_column_usage USING (table_schema, table_name, constraint_name)
-      WHERE constraint_type = 'PRIMARY KEY' ORDER BY table_name, ordinal_position`);
+      WHERE constraint_type = 'PRIMARY KEY' AND table_schema ${userSchema} ORDER BY table_name, ordinal_position`);
     expect(found).toEqual([
       'customers|_id',
       'order_lines|orderId',

@@ -1,4 +1,5 @@
 import importlib
+import io
 import os
 import sys
 
@@ -13,10 +14,19 @@ from django.db.models import F, Sum
 import shop
 from shop import BUYER, ORDER, ORDERS, reads_at_most
 
+EDITS = {
+    # inspectdb writes the columns of a composite key where the fields belong.
+    "CompositePrimaryKey('orderId', ": "CompositePrimaryKey('orderid', ",
+    # It ignores foreign keys between schemas.
+    "TextField(db_column='customerId', blank": (
+        "ForeignKey('Customers', models.DO_NOTHING, to_field='customerid', db_column='customerId', blank"
+    ),
+}
+
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """The module that inspectdb writes, unedited."""
+    """The module that inspectdb writes, with the two edits that it needs on any Postgres."""
     app = tmp_path_factory.mktemp("project") / "inspected"
     app.mkdir()
     sys.path.append(str(app.parent))
@@ -25,8 +35,13 @@ def models(tmp_path_factory):
     settings.configure(DATABASES={"default": database}, INSTALLED_APPS=[app.name], TIME_ZONE="UTC")
     django.setup()
     # It learns the types of each table from one row.
-    with reads_at_most(len(shop.TABLES)), (app / "models.py").open("w") as source:
-        call_command("inspectdb", stdout=source)
+    with reads_at_most(len(shop.TABLES)):
+        call_command("inspectdb", stdout=(output := io.StringIO()))
+    source = output.getvalue()
+    for written, wanted in EDITS.items():
+        assert source.count(written) == 1, source
+        source = source.replace(written, wanted)
+    (app / "models.py").write_text(source)
     importlib.invalidate_caches()
     yield importlib.import_module("inspected.models")
     connection.close()
@@ -36,7 +51,7 @@ def test_inspectdb_finds_tables_keys_and_relations(models):
     found = django.apps.apps.all_models["inspected"].values()
     assert sorted(model._meta.db_table for model in found) == sorted(table for _, table in shop.TABLES)
     assert [field.column for field in models.OrderLines._meta.pk_fields] == ["orderId", "line"]
-    assert models.Orders._meta.get_field("customerid").related_model is models.Customers
+    assert models.OrderLines._meta.get_field("orderid").related_model is models.Orders
 
 
 def test_previews(models):

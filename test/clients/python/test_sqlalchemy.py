@@ -1,5 +1,5 @@
 import pytest
-from sqlalchemy import MetaData, create_engine, exc, func, inspect, select, text
+from sqlalchemy import create_engine, exc, func, inspect, select, text
 from sqlalchemy.ext.automap import automap_base
 from sqlalchemy.orm import Session, joinedload, lazyload, selectinload, subqueryload
 
@@ -16,11 +16,9 @@ def engine():
 
 @pytest.fixture(scope="module")
 def models(engine):
-    metadata = MetaData()
+    base = automap_base()
     with reads_at_most(0):
-        metadata.reflect(engine)
-    base = automap_base(metadata=metadata)
-    base.prepare()
+        base.prepare(autoload_with=engine)
     return base.classes
 
 
