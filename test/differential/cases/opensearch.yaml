@@ -61,7 +61,7 @@ opensearch:
     fields: { word: { type: keyword, ignore_above: 3 } }
     documents: [{ word: a }, { word: longer }]
     later:
-      fields: { word: keyword }
+      fields: { word: { type: keyword } }
       documents: [{ word: longer }]
   quirks:
     settings: { analysis: { normalizer: { folded: { type: custom, filter: [lowercase] } } } }
