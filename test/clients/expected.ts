@@ -18,9 +18,14 @@ export interface Customer {
   readonly joinedAt: string;
 }
 
-/** Both lists are in the order of their keys. */
-export const orders = shopData.dynamodb.orders?.items as unknown as readonly Order[];
-export const customers = shopData.opensearch.customers?.documents as unknown as readonly Customer[];
+const { dynamodb, opensearch } = shopData as unknown as {
+  dynamodb: { orders: { items: readonly Order[] } };
+  opensearch: { customers: { documents: readonly Customer[] } };
+};
+
+/** In the order of their keys. */
+export const orders = dynamodb.orders.items;
+const customers = opensearch.customers.documents;
 
 export const someOrder = orders[42] as Order;
 

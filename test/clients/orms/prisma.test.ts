@@ -103,16 +103,16 @@ test('filters on a relation in the other store', async () => {
 
 test('findFirst stops early', async () => {
   const { result, reads } = await shop.measure(() => prisma.orders.findFirst());
-  expect(result.orderId).toMatch(/^o\d+$/);
+  expect(result).toMatchObject({ orderId: expect.stringMatching(/^o\d+$/) });
   expectPreview(reads, 1);
 });
 
-// Without an order of ours Prisma sorts by _id, which pgspan does not ask of a cluster, since it would cost heap.
-test('previews an index in the order of a field without reading it all', async () => {
-  const { result, reads } = await shop.measure(() =>
-    prisma.customers.findMany({ take: 50, orderBy: { customerId: 'asc' } }),
-  );
-  expect(result.map(({ number }: { number: number }) => number)).toEqual([...Array(50).keys()]);
+test.each([
+  ['its ids', undefined],
+  ['a field', { customerId: 'asc' }],
+])('previews an index in the order of %s without reading it all', async (_, orderBy) => {
+  const { result, reads } = await shop.measure(() => prisma.customers.findMany({ take: 50, orderBy }));
+  expect(result).toMatchObject(Array.from({ length: 50 }, (_, number) => ({ number })));
   expectPreview(reads, 50);
 });
 
