@@ -1,6 +1,7 @@
 import type { SqlError } from './errors.js';
 import type { Field, Predicate, Verdict } from './predicate.js';
 import type { Row, Table, Value } from './table.js';
+import type { Writer } from './writing.js';
 
 /** One store, shown as one schema. */
 export interface Connector {
@@ -32,6 +33,7 @@ export interface Discovery {
 /** A table and the ways to read it. It never changes: a refresh makes a new one. */
 export interface Source {
   readonly table: Table;
+  readonly writer?: Writer;
   /** Says how `read` would go about it. Sends nothing. */
   planRead(request: ReadRequest, consistentRead: boolean): ReadPlan;
   /** Says how `lookUp` would fetch that many keys, or undefined if it would take a scan. Sends nothing. */
@@ -54,6 +56,11 @@ export interface ReadRequest {
   readonly columns: readonly string[];
   /** All must hold. Every matching record is delivered, once; others may come with them. */
   readonly filter: readonly Predicate[];
+  /**
+   * For a read that finds the records to change. It sees every write that has been committed, and each row ends with one
+   * more value: the record's version, which means something only to the writer.
+   */
+  readonly versioned?: boolean;
   /** Asks for `Page.ids`. */
   readonly identify: boolean;
   /** The order in which the caller wants rows, because it may stop early. */
@@ -145,6 +152,8 @@ export interface SummaryRequest {
   readonly filter: readonly Predicate[];
   readonly groups: readonly GroupKey[];
   readonly measures: readonly Measure[];
+  /** Any so many groups will do. Delivering more is always right. */
+  readonly enoughGroups?: number | undefined;
 }
 
 export interface ReadContext {

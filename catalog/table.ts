@@ -28,6 +28,8 @@ export interface Column {
   readonly type: ScalarType;
   readonly array: boolean;
   readonly comment?: string;
+  /** A text key that gets a random value where an INSERT gives none. */
+  readonly generated?: boolean;
 }
 
 export interface Table {

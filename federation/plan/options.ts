@@ -116,12 +116,19 @@ export function readingBeginning(
   return [{ kind: 'beginning', reference, request, stop, certain, access, rows: access.rows, cost }];
 }
 
-export function summarizing(all: AllOption, { summaries, consistentRead }: Facts): Option[] {
+export function summarizing(all: AllOption, { summaries, stops, consistentRead }: Facts): Option[] {
   const { reference } = all;
   return summaries
     .filter(({ scan }) => scan === soleScan(reference))
     .flatMap((summary) => {
-      const request = { filter: all.request.filter, groups: summary.groups, measures: summary.measures };
+      const { groups, measures, onePerGroup, original } = summary;
+      const stop = stops.find(({ limit, order }) => limit.inputs[0]?.node === original && order.length === 0);
+      const request = {
+        filter: all.request.filter,
+        groups,
+        measures,
+        enoughGroups: onePerGroup ? stop?.rows : undefined,
+      };
       const access = reference.table.source.planSummary(request, consistentRead);
       if (!access) return [];
       const cost = Math.min(costOf(access), all.cost - preference.summary);

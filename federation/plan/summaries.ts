@@ -11,7 +11,17 @@ import {
 } from './expressions.js';
 import { columnOf, columnsIn, fieldOf, truncationOf } from './fields.js';
 import { type Groups, overGroups } from './measures.js';
-import { findTagged, type Item, type Node, nodesOf, numberOf, numbersOf, replaceNodes, withFields } from './nodes.js';
+import {
+  contains,
+  findTagged,
+  type Item,
+  type Node,
+  nodesOf,
+  numberOf,
+  numbersOf,
+  replaceNodes,
+  withFields,
+} from './nodes.js';
 import { isScan, outputVariable, type PlanTree, qualsOf, type Scan, type Step, throughOutputs } from './plan-tree.js';
 import { isInteger, typeIds } from './types.js';
 
@@ -24,6 +34,8 @@ export interface Summary {
   readonly scan: Scan;
   readonly groups: readonly GroupKey[];
   readonly measures: readonly Measure[];
+  /** Each of the store's groups gives the node exactly one row, as in a plain DISTINCT of columns. */
+  readonly onePerGroup: boolean;
   /** The aggregating node, and the one to run in its place over the summary's feed. */
   readonly original: Node;
   readonly replacement: Node;
@@ -153,7 +165,13 @@ function summaryOf(step: Step, tree: PlanTree, timeZone: string): Summary | unde
   const replacement = withFields(node, { ...fields, lefttree: overSummary(chain, measures.length > 0) });
   // Without keys the store answers with a row even for no records, and only this tells that it stands for none.
   if (groups.length === 0) measure({ kind: 'rows' });
-  return { scan, groups, measures, original: node, replacement };
+  const onePerGroup =
+    node.tag !== 'UNIQUE' &&
+    qualsOf(step).length === 0 &&
+    !contains(step.expressions, 'AGGREF') &&
+    keptAtScan.every((key) => columnOf(key, scan)) &&
+    groups.length === numberOf(node, 'numCols');
+  return { scan, groups, measures, onePerGroup, original: node, replacement };
 }
 
 export function summaries(tree: PlanTree, timeZone: string): Summary[] {

@@ -28,6 +28,9 @@ const missingDates: Record<string, { readonly low: string; readonly high: string
   date_nanos: { low: '0', high: '9223372036854775807' },
 };
 
+/** `_id` has no doc values, so to sort by it the cluster loads every id into its heap. */
+const mostIdsSorted = 1_000_000;
+
 /** The field behind a column, if its doc values stand for the column's values one by one. */
 export function columnOperand(name: string, table: IndexTable, layout: Layout): Operand | undefined {
   const column = table.column(name);
@@ -36,10 +39,19 @@ export function columnOperand(name: string, table: IndexTable, layout: Layout): 
   return operand.field.docValues && operand.field.type !== 'unsigned_long' ? operand : undefined;
 }
 
+/** ORMs and BI tools sort every preview by the primary key. */
+function sortsById({ column }: SortKey, table: IndexTable): boolean {
+  return column === '_id' && table.column(column).type === 'text' && table.statistics.documents <= mostIdsSorted;
+}
+
 export function orderingFor(order: readonly SortKey[], table: IndexTable, layout: Layout): Ordering | undefined {
   const sort: StoredObject[] = [];
   const checks: Check[] = [{ kind: 'none', among: layout.strangers }];
   for (const key of order) {
+    if (sortsById(key, table)) {
+      sort.push({ _id: key.descending ? 'desc' : 'asc' });
+      continue;
+    }
     const operand = columnOperand(key.column, table, layout);
     if (!operand) return sort.length > 0 ? { sort, checks, tiesAreEqual: 'never', rank: exactRank } : undefined;
 

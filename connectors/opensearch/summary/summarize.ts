@@ -22,25 +22,29 @@ export async function summarize(
   sink: Sink,
 ): Promise<boolean> {
   const searcher = new Searcher(table, context);
+  const { enoughGroups = Infinity } = request;
+  const size = Math.min(pageSizeOf(table, context.pageSize), enoughGroups);
   try {
     const used = [...request.groups, ...request.measures.filter((measure) => measure.kind !== 'rows')];
     const withLayout = table.pin(context, request.filter, used);
     const start = await withLayout(async (layout) => {
       const plan = summaryPlanFor(request, table, layout);
-      const summary = plan && new Summary(plan, searcher, pageSizeOf(table, context.pageSize));
+      const summary = plan && new Summary(plan, searcher, size);
       return summary && { summary, first: await summary.page(undefined) };
     });
     if (!start) return false;
 
     let page = start.first;
-    if (page?.after) {
+    let missing = enoughGroups;
+    if (page?.after && page.rows.length < missing) {
       // Otherwise a document that changes its group between two pages would count twice.
       await searcher.freeze();
       page = await start.summary.page(undefined);
     }
     for (; page; page = await start.summary.page(page.after)) {
       if (page.rows.length > 0) sink({ rows: page.rows });
-      if (!page.after) return true;
+      missing -= page.rows.length;
+      if (!page.after || missing <= 0) return true;
     }
     return false;
   } catch (error) {

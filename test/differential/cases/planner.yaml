@@ -8,6 +8,10 @@ dynamodb:
     items: [{ number: 7, label: "7" }, { number: 8, label: "007" }, { number: 9, label: nine }, { number: -1, label: "-1" }]
 
 opensearch:
+  spelled:
+    settings: { number_of_shards: 2 }
+    fields: { n: integer }
+    documents: [{ _id: '10' }, { _id: '9' }, { _id: '007' }, { _id: AAAA }, { _id: '-_-_' }, { _id: zzzz }, { _id: é }, { _id: 😀 }, { _id: ～ }, { _id: a b }]
   clock:
     fields: { at: date }
     documents:
@@ -217,3 +221,17 @@ cases:
     sql: >-
       SELECT s.label, c.name FROM seats s JOIN customers c
       ON s.number + 0 = c.number + 0 AND s.label IS NOT DISTINCT FROM c.referrer
+  - name: ids sort by their bytes, however the store encodes them
+    sql: SELECT _id FROM spelled ORDER BY _id LIMIT 6
+    reads: { records: 6 }
+  - name: and from the other end
+    sql: SELECT _id FROM spelled ORDER BY _id DESC LIMIT 4
+    reads: { records: 4 }
+  - name: a page in the order of ids
+    sql: SELECT _id, name FROM customers ORDER BY _id LIMIT 10 OFFSET 300
+    reads: { records: 310 }
+  - name: DISTINCT with a LIMIT asks for that many groups
+    sql: SELECT DISTINCT customerId FROM customers LIMIT 5
+    reads: { records: 0, sends: '"size":5' }
+  - name: but for all of them where several make one row
+    sql: SELECT DISTINCT left(customerId, 5) FROM customers LIMIT 5

@@ -1,0 +1,48 @@
+import type { SqlError } from './errors.js';
+import type { ReadContext, Source } from './source.js';
+import type { Value } from './table.js';
+
+/** A column's new contents. An array comes as its elements. */
+export type Contents = Value | readonly (Value | null)[] | null;
+
+/** What one transaction does to one record. */
+export interface Change {
+  readonly source: Source;
+  /** `replace` is a delete and an insert of the same key. */
+  readonly kind: 'insert' | 'update' | 'replace' | 'delete';
+  /** The values of the table's primary key, in its order. No change alters them. */
+  readonly key: readonly Value[];
+  /** For an insert or a replacement, each column that is not NULL. For an update, each column that changes. */
+  readonly contents: ReadonlyMap<string, Contents>;
+  /** From the versioned read that found the record. An insert has none. */
+  readonly version: string | undefined;
+  /** The columns whose values the change depends on or overwrites. It must fail if one is no longer as it was read. */
+  readonly dependsOn: readonly string[];
+}
+
+export type WriteContext = Pick<ReadContext, 'signal'>;
+
+/**
+ * Carries changes to one store. All tables of a connector share one. A change is never applied twice, and fails with:
+ *
+ * - 23505 if it inserts a key that exists;
+ * - 40001 if the record has changed or gone, and nothing was applied;
+ * - 40003 if a request was lost and there is no telling whether it was applied.
+ *
+ * The signal stops further requests and retries. One that is in flight is waited for, so that its outcome is known.
+ */
+export interface Writer {
+  /** The most changes that `commit` takes. */
+  readonly atomicChanges: number;
+  /** How many changes one `apply` should get, and how many calls may run at once. */
+  readonly batchSize: number;
+  readonly concurrency: number;
+  /** Throws if the store cannot hold the change exactly, so that reading it back would give something else. Sends nothing. */
+  check(change: Change): void;
+  /** Applies all or none. Each is to a record of its own. */
+  commit(changes: readonly Change[], context: WriteContext): Promise<void>;
+  /** Applies each by itself, and resolves to an error for each that was not. It never rejects. */
+  apply(changes: readonly Change[], context: WriteContext): Promise<readonly SqlError[]>;
+  /** Resolves once reads see what `apply` has written to these tables. `commit` sees to that itself. */
+  publish(sources: readonly Source[]): Promise<void>;
+}
