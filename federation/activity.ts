@@ -26,10 +26,13 @@ type Totals = Pick<StatementReport, 'milliseconds' | 'requests' | 'records' | 'r
 
 const statementsPerUser = 1000;
 const longestText = 2000;
+/** Past this, finding the constants would hold up other connections. */
+const longestReadText = 100_000;
 const nothing: Totals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
 
 /** The statement with `$n` for each constant, and without comments, which can hold values too. */
 export function withoutValues(sql: string): string {
+  if (sql.length > longestReadText) return '(a very long statement)';
   try {
     const spaced = tokensOf(normalizeSync(sql)).map(({ text, start }, index, all) =>
       start > (all[index - 1]?.end ?? start) ? ` ${text}` : text,

@@ -3,6 +3,9 @@ import { SqlError, SqlState } from '../catalog/errors.js';
 
 /** The settings of a connection that pgspan itself acts on. Postgres stores them; this file reads them. */
 
+/** As Postgres prints them, by name. */
+export type SettingValues = Readonly<Record<string, string>>;
+
 export interface Settings {
   readonly pushdown: boolean;
   readonly consistentRead: boolean;
@@ -26,7 +29,7 @@ const limitKinds = Object.keys(limitSettings) as (keyof Limits)[];
 const unlimited = 'unlimited';
 
 /** An empty limit is the role's. */
-export const defaultSettings: Readonly<Record<string, string>> = {
+export const defaultSettings: SettingValues = {
   'pgspan.pushdown': 'on',
   'pgspan.consistent_read': 'off',
   'pgspan.page_size': '0',
@@ -100,7 +103,7 @@ function readLimit(kind: keyof Limits, text: string, role: Role): number {
   );
 }
 
-export function readSettings(values: Readonly<Record<string, string>>, role: Role): Settings {
+export function readSettings(values: SettingValues, role: Role): Settings {
   const text = (name: string): string => values[name] ?? '';
   const flag = (name: string): boolean => {
     if (/^(on|true|yes|t|y|1)$/i.test(text(name))) return true;

@@ -28,6 +28,11 @@ function postgresModule(): Promise<WebAssembly.Module> {
   return compiledModule;
 }
 
+/** Never rejects, as nobody may be waiting. What stays is removed with the scratch folder. */
+export function removeFolder(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true }).catch(() => {});
+}
+
 function crashError(cause: unknown): SqlError {
   const text = cause instanceof Error ? cause.message : String((cause as { message?: string })?.message ?? cause);
   return /call stack size/.test(text)
@@ -109,7 +114,7 @@ export class Engine {
   stop(reason: Error = crashError('it was shut down')): Promise<void> {
     this.failure ??= reason;
     this.listener?.fail(this.failure);
-    this.stopped ??= this.worker.terminate().then(() => rm(this.directory, { recursive: true, force: true }));
+    this.stopped ??= this.worker.terminate().then(() => removeFolder(this.directory));
     return this.stopped;
   }
 

@@ -1,5 +1,4 @@
-import { rm } from 'node:fs/promises';
-import { Engine, type EngineSite } from './engine.js';
+import { Engine, type EngineSite, removeFolder } from './engine.js';
 import type { Seal } from './messages.js';
 import { Pool } from './pool.js';
 
@@ -34,7 +33,7 @@ export class Image {
   }
 
   close(): Promise<void> {
-    this.closed ??= this.pool.close().then(() => rm(this.directory, { recursive: true, force: true }));
+    this.closed ??= this.pool.close().then(() => removeFolder(this.directory));
     return this.closed;
   }
 }

@@ -23,6 +23,7 @@ export class Pool {
   private readonly stopping = new Set<Promise<void>>();
   private readonly waiters = new Set<Waiter>();
   private review: NodeJS.Timeout | undefined;
+  private closing: SqlError | undefined;
   private readonly sweep = setInterval(() => this.stopIdle(), longestIdleMs).unref();
 
   constructor(
@@ -43,6 +44,7 @@ export class Pool {
 
   async acquire(signal: AbortSignal): Promise<Engine> {
     signal.throwIfAborted();
+    if (this.closing) throw this.closing;
     for (let entry = this.idle.pop(); entry; entry = this.idle.pop()) {
       if (entry.engine.alive) return this.lease(entry.engine);
     }
@@ -71,8 +73,8 @@ export class Pool {
   async close(): Promise<void> {
     clearInterval(this.sweep);
     clearTimeout(this.review);
-    const closing = new SqlError(SqlState.adminShutdown, 'pgspan is shutting down');
-    for (const waiter of this.waiters) this.dismiss(waiter, closing);
+    this.closing = new SqlError(SqlState.adminShutdown, 'pgspan is shutting down');
+    for (const waiter of this.waiters) this.dismiss(waiter, this.closing);
     await Promise.all(this.starting);
     for (const engine of [...this.leased.keys(), ...this.idle.splice(0).map((entry) => entry.engine)])
       this.retire(engine);

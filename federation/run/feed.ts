@@ -2,6 +2,7 @@ import type { Page } from '../../catalog/source.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { type RowEncoder, rowEncoder } from './copy-text.js';
+import { isFirstSight } from './first-sight.js';
 import type { Spool } from './spool.js';
 
 const chunkBytes = 1024 * 1024;
@@ -32,10 +33,10 @@ export class Feed {
   }
 
   add({ rows, ids }: Page): void {
-    const fresh = ids ? rows.filter((_, index) => this.ids.size < this.ids.add(ids[index] as string).size) : rows;
+    const fresh = ids ? rows.filter((_, index) => isFirstSight(this.ids, ids[index] as string)) : rows;
     if (fresh.length === 0) return;
-    this.rows += fresh.length;
     this.spool.append(this.encode(fresh));
+    this.rows += fresh.length;
   }
 
   clear(): void {
@@ -55,6 +56,7 @@ export class Feed {
     const bytes = this.spool.read(position, chunkBytes);
     const end = position + bytes.length;
     this.onProgress?.(end);
-    return { bytes, next: end < this.bytes ? 'ready' : this.demand ? 'unread' : 'end' };
+    if (end < this.bytes) return { bytes, next: 'ready' };
+    return { bytes, next: this.demand ? 'unread' : 'end' };
   }
 }

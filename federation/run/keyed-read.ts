@@ -2,6 +2,7 @@ import { isDenial, type SqlError } from '../../catalog/errors.js';
 import type { Lookup } from '../../catalog/source.js';
 import type { Value } from '../../catalog/table.js';
 import { costOf, keyCost, type Option } from '../plan/options.js';
+import { isFirstSight } from './first-sight.js';
 import type { Tally } from './tally.js';
 
 type LookupOption = Option & { readonly kind: 'lookup' };
@@ -40,19 +41,15 @@ export class KeyedRead {
     private readonly host: KeyedReadHost,
   ) {}
 
-  get keys(): number {
-    return this.seen.size;
-  }
-
   get gaveUp(): boolean {
     return this.wholeRead !== undefined;
   }
 
   add(keys: Iterable<readonly Value[]>): void {
     if (this.wholeRead) return;
-    const { seen } = this;
     for (const key of keys) {
-      if (seen.size < seen.add(key.length === 1 ? (key[0] as Value) : key.join('\0')).size) this.waiting.push(key);
+      const identity = key.length === 1 ? (key[0] as Value) : key.join('\0');
+      if (isFirstSight(this.seen, identity)) this.waiting.push(key);
     }
     this.dispatch();
   }
@@ -75,21 +72,18 @@ export class KeyedRead {
 
   private dispatch(): void {
     if (this.waiting.length === 0) return;
-    if (
-      this.seen.size > mostKeys ||
-      (this.host.mayReadAll && this.expectedCost() > this.option.instead.cost * switchAtCost)
-    ) {
-      this.giveUp(`${this.seen.size} keys made it cheaper`);
-    }
+    if (this.seen.size > mostKeys || this.isScanCheaper()) this.giveUp(`${this.seen.size} keys made it cheaper`);
     const { batchSize, concurrency } = this.option.access;
     const largest = Math.min(batchSize, this.host.batchSize ?? batchSize);
-    while (
-      this.inFlight.size < concurrency &&
-      this.waiting.length >= (this.draining > 0 ? 1 : Math.min(this.nextSize, largest))
-    ) {
+    const smallest = (): number => (this.draining > 0 ? 1 : Math.min(this.nextSize, largest));
+    while (this.inFlight.size < concurrency && this.waiting.length >= smallest()) {
       this.send(this.waiting.splice(-largest));
       this.nextSize = Math.min(2 * this.nextSize, largest);
     }
+  }
+
+  private isScanCheaper(): boolean {
+    return this.host.mayReadAll && this.expectedCost() > this.option.instead.cost * switchAtCost;
   }
 
   private expectedCost(): number {

@@ -1,5 +1,5 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
-import type { Access, Page, Reader, ReadRequest } from '../../catalog/source.js';
+import type { Access, Page, Reader, ReadRequest, Sink } from '../../catalog/source.js';
 import type { Option } from '../plan/options.js';
 import type { Read } from '../plan/read-plan.js';
 import { Beginning } from './beginning.js';
@@ -27,6 +27,7 @@ export class Reading implements ReadReport {
   rows = 0;
   remark: string | undefined;
   private readonly feed: Feed;
+  private readonly deliver: Sink;
   private readonly listeners: Pick<RunningSupplier, 'take'>[] = [];
   private readonly suppliers: { readonly from: readonly Reading[]; readonly running: RunningSupplier }[] = [];
   private keyed: KeyedRead | undefined;
@@ -40,6 +41,7 @@ export class Reading implements ReadReport {
     private readonly fetchSize: number | undefined,
   ) {
     this.option = read.option;
+    this.deliver = run.sink((page) => this.take(page));
     const { table, columns } = this.option.reference;
     this.feed = run.plannedFeed(table, columns);
     if (this.option.kind === 'lookup') this.connectKeys(this.option);
@@ -67,12 +69,11 @@ export class Reading implements ReadReport {
     await this.keyed.drain();
   }
 
-  private readonly deliver = (page: Page): void => {
-    if (this.run.signal.aborted) return;
+  private take(page: Page): void {
     this.rows += page.rows.length;
     this.feed.add(page);
     for (const listener of this.listeners) listener.take?.(page.rows);
-  };
+  }
 
   /** If the store does not permit the keyed read that the conditions lead to, it reads the whole table. */
   private openReader({ request, access }: { request: ReadRequest; access: Access }): Pick<Reader, 'advance'> {
@@ -108,7 +109,10 @@ export class Reading implements ReadReport {
     const reader = this.openReader(option);
     if (this.read.streamed)
       return streamInto(this.feed, reader, fetchSize ?? firstStreamedRows, fetchSize === undefined);
-    if (option.kind === 'all') return void (await reader.advance(Number.POSITIVE_INFINITY));
+    if (option.kind === 'all') {
+      await reader.advance(Number.POSITIVE_INFINITY);
+      return;
+    }
     const { trial } = this.read;
     const count = async (): Promise<number> => {
       await Promise.all(trial?.reads.map((other) => this.readingOf(other).complete([...unfinished, this])) ?? []);

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
 import { readableColumns } from '../../catalog/grants.js';
-import type { Access, Page, ReadContext, Reader, ReadRequest } from '../../catalog/source.js';
+import type { Access, Page, ReadContext, Reader, ReadRequest, Usage } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 import type { FeedChunk, FeedOffer, FeedRequest } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
@@ -20,6 +20,8 @@ export interface RunHost {
   readonly role: Role;
   readonly hour: HourlyUse;
   readonly scratch: string;
+  /** Told of every request that is answered. */
+  report(usage: Usage): void;
   table(device: number): StoreTable;
   /** Runs a plan that pgspan put together. */
   select(plan: string, mostRows: number, feeds: readonly FeedOffer[]): Promise<Row[]>;
@@ -76,6 +78,7 @@ export class Run {
       meter: (usage) => {
         tally?.add(usage);
         this.total.add(usage);
+        this.host.report(usage);
         budget.charge(usage);
       },
     };
@@ -126,26 +129,21 @@ export class Run {
 
   /** What a scan gets that no plan foresaw. It is right for any use, which makes all else an optimisation. */
   private wholeFeed(device: number): Promise<Feed> {
-    const start = async (): Promise<Feed> => {
-      const table = this.host.table(device);
-      const columns = readableColumns(this.host.role, table.source.table);
-      const request: ReadRequest = { columns, filter: [], identify: false, order: [] };
-      const access = table.source.planRead(request, this.host.settings.consistentRead);
-      const objection = this.budget.scanObjection(table.source.table);
-      if (objection) throw objection;
-      const feed = this.newFeed(table, columns);
-      const reader = this.own(
-        table.source.read(
-          request,
-          this.context(access),
-          this.sink((page) => feed.add(page)),
-        ),
-      );
-      await streamInto(feed, reader, firstStreamedRows, true);
-      return feed;
-    };
-    const feed = this.whole.get(device) ?? start();
+    const feed = this.whole.get(device) ?? this.streamWhole(this.host.table(device));
     this.whole.set(device, feed);
+    return feed;
+  }
+
+  private async streamWhole(table: StoreTable): Promise<Feed> {
+    const { source } = table;
+    const objection = this.budget.scanObjection(source.table);
+    if (objection) throw objection;
+    const columns = readableColumns(this.host.role, source.table);
+    const request: ReadRequest = { columns, filter: [], identify: false, order: [] };
+    const context = this.context(source.planRead(request, this.host.settings.consistentRead));
+    const feed = this.newFeed(table, columns);
+    const sink = this.sink((page) => feed.add(page));
+    await streamInto(feed, this.own(source.read(request, context, sink)), firstStreamedRows, true);
     return feed;
   }
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, openSync, readSync, unlinkSync, writevSync } from 'node:fs';
+import { closeSync, openSync, readSync, unlinkSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 
@@ -18,18 +18,19 @@ export class Spool {
   ) {}
 
   get inMemory(): boolean {
-    return this.file === undefined;
+    return this.file === undefined || this.chunks.length > 0;
   }
 
+  /** If this throws, the spool is as it was: a reader that found fewer bytes than `length` would take that for the end. */
   append(bytes: Buffer): void {
-    this.chunks.push(bytes);
+    if (!this.inMemory || this.length + bytes.length > memoryBytes) this.spill(bytes);
+    else this.chunks.push(bytes);
     this.length += bytes.length;
-    if (this.length > memoryBytes) this.spill();
   }
 
   read(position: number, limit: number): Uint8Array {
     const bytes = new Uint8Array(Math.min(limit, this.length - position));
-    if (this.file !== undefined) return bytes.subarray(0, readSync(this.file, bytes, 0, bytes.length, position));
+    if (!this.inMemory) return bytes.subarray(0, readSync(this.file as number, bytes, 0, bytes.length, position));
     if (this.chunks.length > 1) this.chunks = [Buffer.concat(this.chunks)];
     this.chunks[0]?.copy(bytes, 0, position);
     return bytes;
@@ -42,21 +43,25 @@ export class Spool {
     this.length = 0;
   }
 
-  private spill(): void {
-    const chunks = this.chunks.splice(0);
-    const bytes = chunks.reduce((sum, { length }) => sum + length, 0);
-    this.onGrowth(bytes);
+  private spill(added: Buffer): void {
+    const bytes = this.chunks.length > 0 ? Buffer.concat([...this.chunks, added]) : added;
+    this.onGrowth(bytes.length);
     try {
-      if (this.file === undefined) {
-        const path = join(this.folder, `spool-${randomUUID()}`);
-        this.file = openSync(path, 'wx+', 0o600);
-        // Without a name, the file cannot outlive the process.
-        unlinkSync(path);
-      }
-      if (writevSync(this.file, chunks) < bytes) throw new Error('the disk is full');
+      this.file ??= this.openFile();
+      const position = this.length + added.length - bytes.length;
+      if (writeSync(this.file, bytes, 0, bytes.length, position) < bytes.length) throw new Error('the disk is full');
+      this.chunks = [];
     } catch (cause) {
       const hint = 'Free some space in the temporary folder, or set TMPDIR to a larger one.';
       throw new SqlError(SqlState.diskFull, `could not keep rows on disk: ${(cause as Error).message}`, { hint });
     }
+  }
+
+  private openFile(): number {
+    const path = join(this.folder, `spool-${randomUUID()}`);
+    const file = openSync(path, 'wx+', 0o600);
+    // Without a name, the file cannot outlive the process.
+    unlinkSync(path);
+    return file;
   }
 }

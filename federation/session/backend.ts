@@ -25,6 +25,8 @@ export interface Visit {
   readonly bare?: boolean;
   /** Whether the worker now has something of this connection's that cannot be replayed. */
   readonly keeps?: (result: Result) => boolean;
+  /** It may seed the worker's random numbers. */
+  readonly seeds?: boolean;
   readonly readsSettings?: boolean;
   /** Takes the output that comes before the result's. Without it, the result has all. */
   readonly output?: (bytes: Uint8Array) => Promise<void>;
@@ -47,6 +49,10 @@ export class Backend {
   journal: string[] = [];
   /** Whether losing the kept worker would lose something that outlasts a rollback. */
   irreplaceable = false;
+  /** Whether the kept worker's random numbers follow from this connection's seed. No rollback undoes that. */
+  seeded = false;
+  /** Set once something irreplaceable is lost. It ends the connection, whichever step was the one to notice. */
+  loss: SqlError | undefined;
   private engine: Engine | undefined;
   private begun = false;
   private startedAt: number | undefined;
@@ -103,9 +109,9 @@ export class Backend {
     const { engine } = this;
     if (!engine) return;
     this.engine = undefined;
-    this.begun = this.irreplaceable = false;
-    if (spoiled) this.snapshot.image.pool.retire(engine);
+    if (spoiled || this.seeded) this.snapshot.image.pool.retire(engine);
     else this.snapshot.image.pool.release(engine);
+    this.begun = this.irreplaceable = this.seeded = false;
     this.closeCursors([]);
   }
 
@@ -122,27 +128,30 @@ export class Backend {
 
   visit(visit: Visit): Promise<Result> {
     return this.turn(async () => {
+      if (this.loss) throw this.loss;
       visit.signal.throwIfAborted();
       visit.run?.signal.throwIfAborted();
-      const kept = this.engine;
-      const engine = kept ?? (await this.snapshot.image.pool.acquire(visit.signal));
+      const wasKept = this.engine !== undefined;
+      const engine = this.engine ?? (await this.snapshot.image.pool.acquire(visit.signal));
       this.engine = engine;
-      try {
-        const result = await this.exchange(engine, visit, kept !== undefined);
-        if (result.error && !kept)
-          engine.sessionState = result.inPrelude || visit.keeps ? unknownState : engine.sessionState;
-        if (kept || (!result.error && result.plan === undefined && visit.keeps?.(result)))
-          this.closeCursors(result.openScopes);
-        else this.letGo(result.memoryBytes > mostMemoryBytes);
-        return result;
-      } catch (error) {
-        const lostState = this.irreplaceable;
-        this.letGo(true);
-        if (!lostState || !(error instanceof SqlError)) throw error;
-        const detail = "The worker that held this connection's temporary tables or cursors had to be stopped.";
-        throw new SqlError(error.code, error.message, { detail, severity: 'FATAL' });
-      }
+      this.seeded ||= visit.seeds ?? false;
+      const result = await this.exchange(engine, visit, wasKept).catch((error: unknown) => this.loseWorker(error));
+      // A PREPARE outlasts the failure of the block that it was in.
+      if (result.error && (result.inPrelude || visit.keeps)) engine.sessionState = unknownState;
+      const succeeded = !result.error && result.plan === undefined;
+      if (wasKept || (succeeded && visit.keeps?.(result))) this.closeCursors(result.openScopes);
+      else this.letGo(result.memoryBytes > mostMemoryBytes);
+      return result;
     });
+  }
+
+  private loseWorker(cause: unknown): never {
+    if (this.irreplaceable && cause instanceof SqlError) {
+      const detail = "The worker that held this connection's temporary tables or cursors had to be stopped.";
+      this.loss = new SqlError(cause.code, cause.message, { detail, severity: 'FATAL' });
+    }
+    this.letGo(true);
+    throw this.loss ?? cause;
   }
 
   private async exchange(engine: Engine, visit: Visit, kept: boolean): Promise<Result> {

@@ -5,6 +5,9 @@ import { howToRaise, type Settings } from '../settings.js';
 /** Timers overflow past this. */
 const longestDelayMs = 2 ** 31 - 1;
 
+/** For the steps that tidy up, which must run to their end. */
+export const uncancelled = new AbortController().signal;
+
 export function cancelled(reason: string): SqlError {
   return new SqlError(SqlState.queryCanceled, `canceling statement due to ${reason}`);
 }

@@ -25,7 +25,7 @@ const discard = async (): Promise<void> => {};
 
 /** Takes one statement through Postgres: once to get its plan if it reads a store, and once more when the feeds are ready. */
 export class Executor {
-  /** What the running or last statement has read. */
+  /** What was read during the running or last statement, by its own run or by that of a cursor. */
   progress = new Tally();
 
   constructor(
@@ -44,12 +44,9 @@ export class Executor {
       if (first.result.plan === undefined) return this.conclude(first.query, first.result);
       const fetchSize = query.cursor ? firstCursorRows : call?.maxRows || undefined;
       const { plan } = await prepareFeeds(readNode(first.result.plan), this.treeBuilder(), run, fetchSize);
-      const visit = this.visitFor(first.query, call, run, signal, {
-        kind: 'feed',
-        sql: this.plannedSql(first.query),
-        feeds: run.offers(),
-        plan,
-      });
+      // The arguments of EXECUTE are worked out anew for the second attempt, but the reads suit those of the first.
+      const fixedPlan = plan ?? (query.executes ? first.result.plan : undefined);
+      const visit = this.fedVisit(first.query, call, run, signal, fixedPlan);
       return this.conclude(first.query, await this.backend.visit(visit));
     });
   }
@@ -59,11 +56,17 @@ export class Executor {
     const whole = call && { ...call, portal: '', maxRows: 0 };
     // Tools that ask for XML or YAML draw the plan, and understand only Postgres's.
     const showsReads = statement.format === 'text' || statement.format === 'json';
-    if (!showsReads && statement.analyze) return void (await this.execute(statement.whole, whole, signal));
+    if (!showsReads && statement.analyze) {
+      await this.execute(statement.whole, whole, signal);
+      return undefined;
+    }
     return this.withRun(signal, async (run) => {
       const started = performance.now();
       const { query, result } = await this.attempt(statement.whole, whole, run, signal, showsReads);
-      if (result.plan === undefined) return void (await this.conclude(query, result));
+      if (result.plan === undefined) {
+        await this.conclude(query, result);
+        return undefined;
+      }
       if (!call) await this.output.write((await this.analyser.describe(query, [], signal)).rows);
       const [tree, buildTree] = [readNode(result.plan), this.treeBuilder()];
       const { plan, reports } = await (statement.analyze
@@ -71,16 +74,8 @@ export class Executor {
         : previewFeeds(tree, buildTree, run));
       if (statement.analyze) {
         const inner = explained(query);
-        const visit = this.visitFor(inner, whole, run, signal, {
-          kind: 'feed',
-          sql: this.plannedSql(inner),
-          feeds: run.offers(),
-          plan,
-        });
-        await this.conclude(inner, {
-          ...(await this.backend.visit({ ...visit, output: discard })),
-          output: new Uint8Array(),
-        });
+        const ended = await this.backend.visit({ ...this.fedVisit(inner, whole, run, signal, plan), output: discard });
+        await this.conclude(inner, { ...ended, output: new Uint8Array() });
       }
       const totals = statement.analyze ? { tally: run.total, milliseconds: performance.now() - started } : undefined;
       // Requests hold keys, which a grant of some columns may not include.
@@ -137,13 +132,13 @@ export class Executor {
       role,
       hour: this.shared.hours.get(role.name) as HourlyUse,
       scratch: this.shared.scratch,
+      report: (usage) => this.progress.add(usage),
       table: (device) => snapshot.tableByDevice(device),
       select: async (plan, mostRows, feeds) => parseRows(await runPlan(plan, feeds, mostRows)),
       count: async (plan, feeds) => parseRows(await runPlan(plan, feeds, 0)).length,
       notice: (message, { message: detail }) =>
         this.output.notice({ code: SqlState.success, message, fields: { severity: 'NOTICE', detail } }),
     });
-    this.progress = run.total;
     const stop = (): void => run.fail(signal.reason);
     signal.addEventListener('abort', stop);
     try {
@@ -173,6 +168,17 @@ export class Executor {
     return (executes && this.backend.state.prepared.get(executes)) || text.sql;
   }
 
+  private fedVisit(
+    query: Query,
+    call: Call | undefined,
+    run: Run,
+    signal: AbortSignal,
+    plan: string | undefined,
+  ): Visit {
+    const statement = { kind: 'feed', sql: this.plannedSql(query), feeds: run.offers(), plan } as const;
+    return this.visitFor(query, call, run, signal, statement);
+  }
+
   private visitFor(
     query: Query,
     call: Call | undefined,
@@ -182,8 +188,9 @@ export class Executor {
   ): Visit {
     return {
       body: call ? callMessages(query.text.sql, call) : simpleMessages(query.text.sql, query.parsed),
-      // A prepared statement without parameters would otherwise keep its first plan, and skip the planner.
-      ...(query.executes && { before: 'DISCARD PLANS' }),
+      // A prepared statement without parameters keeps its last plan, which may have been edited to suit other feeds.
+      ...((query.leavesState || this.backend.irreplaceable) && { before: 'DISCARD PLANS' }),
+      seeds: query.seeds,
       run,
       signal,
       statement,
@@ -204,7 +211,7 @@ export class Executor {
     if (query.cursor === 'plain') this.transaction.requireBlock('DECLARE CURSOR');
     if (query.leavesState) {
       const parameters = call?.parameters.map((value) => Buffer.from(value?.subarray(0, 200) ?? [])) ?? [];
-      this.transaction.watchNamesIn([query.text.sql, ...parameters].join(' '));
+      this.transaction.prober.watchNamesIn([query.text.sql, ...parameters].join(' '));
     }
     const { text, result } = await this.analyser.spelled(query.text, call?.types ?? [], signal, (candidate) => {
       const tried = { ...query, text: candidate };

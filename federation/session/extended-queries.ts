@@ -16,6 +16,7 @@ import type { Backend } from './backend.js';
 import type { Call } from './call.js';
 import type { Output } from './context.js';
 import type { Executor } from './executor.js';
+import type { Recorder } from './recorder.js';
 import type { Transaction } from './transaction.js';
 
 export interface Binding extends Parameters {
@@ -63,6 +64,7 @@ export class ExtendedQueries {
     private readonly transaction: Transaction,
     private readonly analyser: Analyser,
     private readonly executor: Executor,
+    private readonly recorder: Recorder,
     private readonly output: Output,
   ) {}
 
@@ -107,35 +109,19 @@ export class ExtendedQueries {
 
   async execute(name: string, maxRows: number, signal: AbortSignal, dispatch: Dispatch): Promise<void> {
     const portal = this.portals.get(name);
-    if (!portal) return void (await this.forward(serialize.execute({ portal: name, rows: maxRows }), signal));
-    if (portal.state === 'done') return this.output.write(commandComplete('SELECT 0'));
-    if (portal.state === 'suspended') {
-      if (await this.forward(serialize.execute({ portal: nameInWorker(name), rows: maxRows }), signal)) return;
-      return this.finish(name, portal, signal);
-    }
-    if (portal.state === 'ready') {
-      const { statement, types } = await this.revalidated(portal, signal);
-      if (!statement) return this.output.write(emptyQueryResponse);
-      const outcome = await dispatch(statement, {
-        ...portal.binding,
-        types,
-        maxRows,
-        portal: maxRows > 0 ? nameInWorker(name) : '',
-      });
-      if (outcome === true) this.transaction.portals.add(name);
-      if (outcome === false && maxRows > 0 && statement.kind === 'query') return this.finish(name, portal, signal);
-      portal.state = Array.isArray(outcome) ? outcome : outcome ? 'suspended' : 'done';
-    }
-    if (!Array.isArray(portal.state)) return;
-    const rows = portal.state.splice(0, maxRows || portal.state.length);
-    if (portal.state.length === 0) portal.state = 'done';
-    await this.output.write(
-      Buffer.concat([...rows, portal.state === 'done' ? commandComplete('EXPLAIN') : portalSuspended]),
-    );
+    // A name that was never bound may be that of a cursor from DECLARE.
+    if (!portal) await this.fetch(name, maxRows, signal);
+    else if (portal.state === 'ready') await this.start(portal, maxRows, signal, dispatch);
+    else if (portal.state === 'done') await this.output.write(commandComplete('SELECT 0'));
+    else if (portal.state !== 'suspended') await this.sendOwnRows(portal, portal.state, maxRows);
+    else if (!(await this.fetch(nameInWorker(name), maxRows, signal))) await this.finish(name, portal, signal);
   }
 
   async close(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
-    if (kind === 'statement') return void this.statements.delete(name);
+    if (kind === 'statement') {
+      this.dropStatement(name);
+      return;
+    }
     const portal = this.portals.get(name);
     this.portals.delete(name);
     if (!portal || portal.state === 'suspended') await this.finish(name, portal, signal);
@@ -156,6 +142,30 @@ export class ExtendedQueries {
 
   dropPortals(): void {
     this.portals.clear();
+  }
+
+  private async start(portal: Portal, maxRows: number, signal: AbortSignal, dispatch: Dispatch): Promise<void> {
+    const { statement, types } = await this.revalidated(portal, signal);
+    if (!statement) return this.output.write(emptyQueryResponse);
+    const name = portal.binding.portal;
+    const call = { ...portal.binding, types, maxRows, portal: maxRows > 0 ? nameInWorker(name) : '' };
+    const outcome = await this.recorder.record(statement, () => dispatch(statement, call));
+    if (Array.isArray(outcome)) return this.sendOwnRows(portal, outcome, maxRows);
+    portal.state = outcome ? 'suspended' : 'done';
+    if (outcome) this.transaction.portals.add(name);
+    else if (maxRows > 0 && statement.kind === 'query') await this.finish(name, portal, signal);
+  }
+
+  /** Resolves to whether the portal has more rows. */
+  private fetch(portal: string, rows: number, signal: AbortSignal): Promise<boolean> {
+    return this.recorder.recordFetch(() => this.forward(serialize.execute({ portal, rows }), signal));
+  }
+
+  private sendOwnRows(portal: Portal, unsent: Buffer[], maxRows: number): Promise<void> {
+    const rows = unsent.splice(0, maxRows || unsent.length);
+    const isDone = unsent.length === 0;
+    portal.state = isDone ? 'done' : unsent;
+    return this.output.write(Buffer.concat([...rows, isDone ? commandComplete('EXPLAIN') : portalSuspended]));
   }
 
   private statementNamed(name: string): Prepared {

@@ -10,11 +10,19 @@ const states = { I: 'idle', T: 'idle in transaction', E: 'idle in transaction (a
 const texts = new WeakMap<object, string>();
 
 function textOf(statement: Statement): string {
-  const query =
-    statement.kind === 'explain' ? statement.whole : statement.kind === 'deallocate' ? statement.query : statement;
-  if (!('text' in query)) return statement.kind === 'refused' ? '(a refused statement)' : statement.kind.toUpperCase();
-  const text = texts.get(query.text) ?? withoutValues(query.text.sql);
-  texts.set(query.text, text);
+  switch (statement.kind) {
+    case 'explain':
+      return textOf(statement.whole);
+    case 'deallocate':
+      return textOf(statement.query);
+    case 'refused':
+      return '(a refused statement)';
+    case 'reset role':
+    case 'discard all':
+      return statement.kind.toUpperCase();
+  }
+  const text = texts.get(statement.text) ?? withoutValues(statement.text.sql);
+  texts.set(statement.text, text);
   return text;
 }
 
@@ -41,10 +49,21 @@ export class Recorder {
     activity.connections.add(this.connection);
   }
 
-  async record<T>(statement: Statement, run: () => Promise<T>): Promise<T> {
+  record<T>(statement: Statement, run: () => Promise<T>): Promise<T> {
+    return this.recordAs(textOf(statement), run);
+  }
+
+  recordFetch<T>(run: () => Promise<T>): Promise<T> {
+    return this.recordAs('(more rows of a portal)', run);
+  }
+
+  close(): void {
+    this.activity.connections.delete(this.connection);
+  }
+
+  private async recordAs<T>(text: string, run: () => Promise<T>): Promise<T> {
     const { executor } = this;
     const started = performance.now();
-    const text = textOf(statement);
     executor.progress = new Tally();
     this.running = { text, startedAt: Date.now(), spent: () => executor.progress };
     let code: string | undefined;
@@ -69,9 +88,5 @@ export class Recorder {
         readUnits,
       });
     }
-  }
-
-  close(): void {
-    this.activity.connections.delete(this.connection);
   }
 }

@@ -2,11 +2,9 @@ import { quoteText } from '../../catalog/ddl.js';
 import type { Row } from '../../catalog/table.js';
 import { nextTransactionSql } from '../engine/engine.js';
 
-/** What a connection has outside any transaction that can be put into any worker: settings and PREPAREd statements. */
-
 export interface Probed {
   readonly state: SessionState;
-  /** Start-up settings that a RESET has taken out of the worker, which cannot know that they are the defaults. */
+  /** Puts back the start-up settings that a RESET in dynamic SQL has taken out of the worker. */
   readonly restore: string[];
   /** The worker has temporary objects or held cursors, which cannot move. */
   readonly pinned: boolean;
@@ -14,10 +12,10 @@ export interface Probed {
   readonly written: boolean;
 }
 
-function settingSql(settings: Iterable<readonly [string, string]>): string[] {
+function settingSql(settings: Iterable<readonly [string, string]>, local = false): string[] {
   const calls = Array.from(
     settings,
-    ([name, value]) => `pg_catalog.set_config(${quoteText(name)}, ${quoteText(value)}, false)`,
+    ([name, value]) => `pg_catalog.set_config(${quoteText(name)}, ${quoteText(value)}, ${local})`,
   );
   return calls.length > 0 ? [`SELECT ${calls.join(', ')}`] : [];
 }
@@ -36,6 +34,7 @@ export function probeSql(customNames: Iterable<string>): string {
     UNION ALL SELECT 'next transaction', '', ${nextTransactionSql}`;
 }
 
+/** What a connection has outside any transaction that can be put into any worker: settings and PREPAREd statements. */
 export class SessionState {
   /** Makes a worker's state this one. Equal states have equal keys. */
   readonly statements: readonly string[];
@@ -44,11 +43,17 @@ export class SessionState {
   constructor(
     private readonly user: string,
     private readonly startUp: ReadonlyMap<string, string>,
-    settings: ReadonlyMap<string, string> = startUp,
+    readonly settings: ReadonlyMap<string, string> = startUp,
     readonly prepared: ReadonlyMap<string, string> = new Map(),
   ) {
     this.statements = [...settingSql(settings), ...prepared.values()];
     this.key = [user, ...this.statements].join('\0');
+  }
+
+  /** What must follow a RESET of this setting, or of all: the worker cannot know that start-up values are the defaults. */
+  afterReset(name: string | undefined, local: boolean): string[] {
+    const reset = [...this.startUp].filter(([other]) => name === undefined || other === name.toLowerCase());
+    return settingSql(reset, local);
   }
 
   /** `firstTransaction` is the id that the worker's first write gets. */
@@ -58,7 +63,9 @@ export class SessionState {
         rowKind === kind && value !== null ? [[name, value] as [string, string]] : [],
       );
     const settings = new Map(entries('setting').map(([name, value]) => [name.toLowerCase(), value]));
-    const lost = [...this.startUp].filter(([name]) => !settings.get(name.toLowerCase()));
+    // A custom setting that was reset is still there, and empty.
+    const isReset = (name: string): boolean => (name.includes('.') ? !settings.get(name) : !settings.has(name));
+    const lost = [...this.startUp].filter(([name]) => isReset(name));
     return {
       state: new SessionState(this.user, this.startUp, new Map([...settings, ...lost]), new Map(entries('prepared'))),
       restore: settingSql(lost),

@@ -2,7 +2,7 @@ import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { commandComplete, emptyQueryResponse } from '../engine/wire.js';
 import type { Tally } from '../run/tally.js';
-import { checkSettingName, roleSettings } from '../settings.js';
+import { checkSettingName, roleSettings, type SettingValues } from '../settings.js';
 import { parseStatements, type Statement } from '../sql/statements.js';
 import { Analyser } from './analyser.js';
 import { Backend } from './backend.js';
@@ -14,8 +14,6 @@ import { type Binding, ExtendedQueries } from './extended-queries.js';
 import { Recorder } from './recorder.js';
 import { SessionState } from './session-state.js';
 import { Transaction } from './transaction.js';
-
-type Values = Readonly<Record<string, string>>;
 
 /** One client's statements, from its messages to the parts that answer them. */
 export class Session {
@@ -34,14 +32,14 @@ export class Session {
     shared: Shared,
     private readonly backend: Backend,
     private readonly output: Output,
-    private readonly initialValues: Values,
+    private readonly initialValues: SettingValues,
   ) {
     this.initialState = backend.state;
     this.transaction = new Transaction(backend, output, initialValues, () => this.extended.dropPortals());
     this.analyser = new Analyser(backend, this.transaction);
     this.executor = new Executor(shared, backend, this.transaction, this.analyser, output);
-    this.extended = new ExtendedQueries(backend, this.transaction, this.analyser, this.executor, output);
     this.recorder = new Recorder(shared.activity, backend.identity, this.transaction, this.executor);
+    this.extended = new ExtendedQueries(backend, this.transaction, this.analyser, this.executor, this.recorder, output);
   }
 
   static async open(shared: Shared, identity: Identity, settings: Login['settings'], output: Output): Promise<Session> {
@@ -51,8 +49,8 @@ export class Session {
     const backend = new Backend(shared, identity, new SessionState(user, new Map([...roleSettings(role), ...given])));
     backend.enter();
     try {
-      const memo = backend.snapshot.memo<Values>('start-up settings');
-      const ask = async (): Promise<Values> => {
+      const memo = backend.snapshot.memo<SettingValues>('start-up settings');
+      const ask = async (): Promise<SettingValues> => {
         const result = await backend.visit({
           body: serialize.sync(),
           signal: new AbortController().signal,
@@ -110,9 +108,7 @@ export class Session {
 
   execute(portal: string, maxRows: number): Promise<void> {
     return this.guarded((signal) =>
-      this.extended.execute(portal, maxRows, signal, (statement, call) =>
-        this.recorder.record(statement, () => this.dispatch(statement, call, signal)),
-      ),
+      this.extended.execute(portal, maxRows, signal, (statement, call) => this.dispatch(statement, call, signal)),
     );
   }
 
@@ -170,7 +166,7 @@ export class Session {
         await work(this.cancelling.signal);
       } catch (error) {
         await this.transaction.fail();
-        throw backend.snapshot.clarify(error, backend.identity.user.role);
+        throw backend.loss ?? backend.snapshot.clarify(error, backend.identity.user.role);
       } finally {
         clearTimeout(this.deadline);
         backend.leave();
@@ -212,12 +208,13 @@ export class Session {
       case 'reset role':
         return commandComplete(statement.tag);
       case 'set':
-        checkSettingName(statement.name);
-        return transaction.set(statement.text, statement.name, signal);
+        if (statement.name !== undefined) checkSettingName(statement.name);
+        return transaction.set(statement, signal);
       case 'deallocate':
         if (statement.name === undefined) this.extended.dropStatements();
         else if (this.extended.dropStatement(statement.name)) return commandComplete('DEALLOCATE');
-        return void (await this.executor.execute(statement.query, undefined, signal));
+        await this.executor.execute(statement.query, undefined, signal);
+        return undefined;
       case 'discard all':
         if (this.status !== 'I')
           throw new SqlError(SqlState.activeTransaction, 'DISCARD ALL cannot run inside a transaction block');

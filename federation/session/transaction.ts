@@ -1,20 +1,16 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Result } from '../engine/running-exchange.js';
-import { commandComplete, findMessage, parseRows, queries } from '../engine/wire.js';
-import { readSettings, reportedSettings, type Settings } from '../settings.js';
-import type { Control } from '../sql/statements.js';
+import { commandComplete, findMessage, queries } from '../engine/wire.js';
+import { readSettings, reportedSettings, type Settings, type SettingValues } from '../settings.js';
+import type { Control, Setting } from '../sql/statements.js';
 import { type SqlText, withSourcePosition } from '../sql/text.js';
 import type { Backend } from './backend.js';
 import type { Output } from './context.js';
-import { probeSql } from './session-state.js';
-
-type Values = Readonly<Record<string, string>>;
+import { uncancelled } from './deadline.js';
+import { Prober } from './prober.js';
 
 /** Past this, replaying a transaction for each statement costs more than keeping its worker. */
 const longestJournal = 50;
-const mostCustomNames = 1000;
-const customName = /[a-z_][\w$]*(?:\.[a-z_][\w$]*)+/gi;
-const uncancelled = new AbortController().signal;
 
 /**
  * The transaction as the client sees it. In the worker every statement runs inside a BEGIN, so an implicit transaction
@@ -27,18 +23,19 @@ export class Transaction {
   version = 0;
   /** The suspended portals, which live in the worker. */
   readonly portals = new Set<string>();
-  private values: Values = {};
+  readonly prober: Prober;
+  private values: SettingValues = {};
   /** What the transaction has done that a commit makes last: nothing, replayable settings, or anything at all. */
   private changes: 'none' | 'settings' | 'any' = 'none';
-  private readonly customNames = new Set<string>();
 
   constructor(
     private readonly backend: Backend,
     private readonly output: Output,
-    private committedValues: Values,
+    private committedValues: SettingValues,
     /** Told whenever a transaction ends. */
     private readonly onEnd: () => void,
   ) {
+    this.prober = new Prober(backend);
     this.settings = readSettings(committedValues, backend.identity.user.role);
     this.show(committedValues);
   }
@@ -65,13 +62,6 @@ export class Transaction {
       throw new SqlError(SqlState.noActiveTransaction, `${command} can only be used in transaction blocks`);
   }
 
-  /** Notes the custom settings that a statement may be about to set. */
-  watchNamesIn(text: string): void {
-    for (const [name] of text.matchAll(customName)) {
-      if (this.customNames.size < mostCustomNames) this.customNames.add(name.toLowerCase());
-    }
-  }
-
   /** To be called after a statement that may have left something in the worker, which has been kept. */
   noteChange({ settings }: Result): void {
     this.changes = 'any';
@@ -86,11 +76,12 @@ export class Transaction {
     if (this.portals.size === 0 && !this.backend.irreplaceable) this.backend.letGo(false);
   }
 
-  async set(text: SqlText, name: string, signal: AbortSignal): Promise<Uint8Array> {
-    this.watchNamesIn(name);
-    const { output } = await this.replayable(text, signal);
+  /** Returns the CommandComplete. */
+  async set({ text, name, resets, local }: Setting, signal: AbortSignal): Promise<Uint8Array> {
+    if (name !== undefined) this.prober.watchSetting(name);
+    const completion = await this.replayable(text, signal, resets ? this.backend.state.afterReset(name, local) : []);
     if (this.changes === 'none') this.changes = 'settings';
-    return output;
+    return completion;
   }
 
   /** Returns the CommandComplete. */
@@ -106,9 +97,9 @@ export class Transaction {
     }
     if (kind !== 'begin') this.requireBlock(kind === 'savepoint' ? 'SAVEPOINT' : 'ROLLBACK TO SAVEPOINT');
     else if (this.status === 'T') this.warn(SqlState.activeTransaction, 'there is already a transaction in progress');
-    const { output } = await this.replayable(text, signal);
+    const completion = await this.replayable(text, signal);
     this.status = 'T';
-    return findMessage(output, 'C') as Uint8Array;
+    return completion;
   }
 
   async sync(signal: AbortSignal): Promise<void> {
@@ -127,18 +118,18 @@ export class Transaction {
   }
 
   /** Goes back to the settings of a new connection. */
-  restart(values: Values): void {
-    this.customNames.clear();
+  restart(values: SettingValues): void {
     this.committedValues = values;
     this.version++;
     this.show(values);
   }
 
-  private async replayable(text: SqlText, signal: AbortSignal): Promise<Result> {
+  private async replayable(text: SqlText, signal: AbortSignal, sequel: readonly string[] = []): Promise<Uint8Array> {
     const { backend } = this;
+    const statements = [text.sql, ...sequel];
     const isLong = backend.journal.length >= longestJournal;
     const result = await backend.visit({
-      body: queries([text.sql]),
+      body: queries(statements),
       signal,
       readsSettings: true,
       ...(isLong && { keeps: () => true }),
@@ -148,9 +139,9 @@ export class Transaction {
     else {
       this.show(result.settings);
       this.version++;
-      backend.journal.push(text.sql);
+      backend.journal.push(...statements);
     }
-    return result;
+    return findMessage(result.output, 'C') as Uint8Array;
   }
 
   private async chain(command: string, signal: AbortSignal): Promise<void> {
@@ -171,9 +162,8 @@ export class Transaction {
   private async end(command: 'COMMIT' | 'ROLLBACK', signal: AbortSignal): Promise<void> {
     const { backend, changes } = this;
     await backend.idle();
-    const mayHaveChanged = backend.irreplaceable
-      ? backend.inTransaction
-      : changes === 'settings' && command === 'COMMIT';
+    const commitsSettings = changes === 'settings' && command === 'COMMIT';
+    const mayHaveChanged = backend.irreplaceable ? backend.inTransaction : commitsSettings;
     this.status = 'I';
     this.changes = 'none';
     this.portals.clear();
@@ -183,7 +173,7 @@ export class Transaction {
         const visit = backend.visit({ body: queries([command]), signal, keeps: () => true });
         const { error } = await visit.catch((cause: unknown) => ({ error: cause }));
         backend.forgetTransaction();
-        if (mayHaveChanged && backend.keptEngine) await this.probe();
+        if (mayHaveChanged && backend.keptEngine) this.committedValues = await this.prober.probe();
         else backend.letGo(false);
         if (error) throw error;
       }
@@ -194,38 +184,7 @@ export class Transaction {
     }
   }
 
-  /** Asks the worker what the connection now has, and keeps the worker only if that cannot be replayed. */
-  private async probe(): Promise<void> {
-    const { backend } = this;
-    const ask = async (statements: readonly string[]): Promise<Result> => {
-      const result = await backend.visit({
-        body: queries(statements),
-        signal: uncancelled,
-        bare: true,
-        readsSettings: true,
-      });
-      if (!result.error) return result;
-      backend.letGo(true);
-      throw new SqlError(SqlState.internalError, `the connection's state was lost: ${result.error.message}`, {
-        severity: 'FATAL',
-      });
-    };
-    // A COMMIT that was cancelled before it began has left the transaction open.
-    const answer = await ask(['ROLLBACK', probeSql(this.customNames)]);
-    const engine = backend.keptEngine;
-    if (!engine) return;
-    const { state, restore, pinned, written } = backend.state.afterProbe(
-      parseRows(answer.output),
-      engine.firstTransaction,
-    );
-    this.committedValues = (restore.length > 0 ? await ask(restore) : answer).settings;
-    backend.state = state;
-    engine.sessionState = state.key;
-    backend.irreplaceable = pinned;
-    if (!pinned) backend.letGo(written);
-  }
-
-  private show(values: Values): void {
+  private show(values: SettingValues): void {
     if (values === this.values) return;
     this.settings = readSettings(values, this.backend.identity.user.role);
     for (const name of reportedSettings) {

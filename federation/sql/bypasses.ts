@@ -4,18 +4,17 @@ import { type Edit, isWord, outermost, type Token } from './text.js';
 /** Edits for the forms that would read a table's empty parent and not its feed. The engine refuses any that remain. */
 
 /** A store table has no descendants, so ONLY means nothing. */
-export function withoutOnly(relation: RangeVar, tokens: readonly Token[], offset: number): Edit[] {
-  const first = tokens.findIndex(({ start }) => start === (relation.location ?? 0) - offset);
-  const parenthesised = tokens[first - 1]?.text === '(';
-  const only = first - (parenthesised ? 2 : 1);
-  if (!isWord(tokens[only], 'only')) return [];
-  const closing = parenthesised
-    ? tokens
-        .slice(first)
-        .filter(({ text }) => text === ')')
-        .slice(0, 1)
-    : [];
-  return [...tokens.slice(only, first), ...closing].map(({ start, end }) => ({ start, end, text: ' ' }));
+export function withoutOnly(relations: readonly RangeVar[], tokens: readonly Token[], offset: number): Edit[] {
+  const starts = new Set(relations.map(({ location = 0 }) => location - offset));
+  const longestName = 'catalog . schema . table )'.split(' ').length;
+  const needless = tokens.flatMap(({ start }, first) => {
+    if (!starts.has(start)) return [];
+    if (isWord(tokens[first - 1], 'only')) return tokens.slice(first - 1, first);
+    if (tokens[first - 1]?.text !== '(' || !isWord(tokens[first - 2], 'only')) return [];
+    const closing = tokens.slice(first, first + longestName).find(({ text }) => text === ')');
+    return closing ? [...tokens.slice(first - 2, first), closing] : [];
+  });
+  return needless.map(({ start, end }) => ({ start, end, text: ' ' }));
 }
 
 /** `COPY t (a, b) TO` as `COPY (SELECT a, b FROM t) TO`. */

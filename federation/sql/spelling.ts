@@ -2,6 +2,7 @@ import { quoteName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import {
   byteOffset,
+  characters,
   type Edit,
   edited,
   isWord,
@@ -28,28 +29,31 @@ interface Attempt {
   readonly error: Error | undefined;
 }
 
+/** Each name takes an analysis of the whole text. */
+const mostCorrectedBytes = 16 * 1024 * 1024;
 const usingError = /^column "(.*)" specified in USING clause does not exist/s;
 
 export function isUnknownName(error: Error | undefined): error is SqlError {
-  if (
-    !(error instanceof SqlError) ||
-    (error.code !== SqlState.undefinedColumn && error.code !== SqlState.undefinedTable)
-  )
-    return false;
+  if (!(error instanceof SqlError)) return false;
+  if (error.code !== SqlState.undefinedColumn && error.code !== SqlState.undefinedTable) return false;
   return error.fields.position !== undefined || usingError.test(error.message);
 }
 
 /** Postgres analyses the query in COPY, PREPARE and CREATE VIEW only as it runs them, so that is checked alone. */
-function analysedPart(sql: string): string {
+function analysedRange(sql: string): { start?: number; end?: number } {
   const top = outermost(tokensOf(sql));
   const [first, second, third] = top;
-  const bytes = Buffer.from(sql);
+  if (isWord(first, 'copy') && second?.text === '(') return { start: second.end, end: third?.start };
   const as = top.findIndex((token) => isWord(token, 'as'));
-  const isDefinition =
-    isWord(first, 'prepare') || (isWord(first, 'create') && top.slice(0, as).some((token) => isWord(token, 'view')));
-  const [start, end] =
-    isWord(first, 'copy') && second?.text === '(' ? [second.end, third?.start] : [isDefinition ? top[as]?.end : 0];
-  return ' '.repeat([...bytes.toString('utf8', 0, start ?? 0)].length) + bytes.toString('utf8', start, end);
+  const isView = isWord(first, 'create') && top.slice(0, as).some((token) => isWord(token, 'view'));
+  return isView || isWord(first, 'prepare') ? { start: top[as]?.end } : {};
+}
+
+/** Spaces stand for what comes before it, so that errors keep their positions. */
+function analysedPart(sql: string): string {
+  const { start = 0, end } = analysedRange(sql);
+  const bytes = Buffer.from(sql);
+  return ' '.repeat(characters(bytes.toString('utf8', 0, start))) + bytes.toString('utf8', start, end);
 }
 
 /** The tokens that the error may be about, the likeliest first. */
@@ -123,9 +127,14 @@ export async function correctSpelling(
   check: Check,
 ): Promise<SqlText> {
   let attempt: Attempt = { text, error };
-  while (isUnknownName(attempt.error)) {
+  const mostNames = Math.floor(mostCorrectedBytes / Buffer.byteLength(text.sql));
+  for (let names = 0; isUnknownName(attempt.error); names++) {
     const next: Attempt | undefined = await respell({ text: attempt.text, error: attempt.error }, spellings, check);
     if (!next) throw withSourcePosition(attempt.error, attempt.text);
+    if (names >= mostNames) {
+      const message = `a statement of this length may have ${mostNames} unquoted names that differ in case from the store's`;
+      throw new SqlError(SqlState.programLimitExceeded, message, { hint: 'Quote the names, as in o."customerId".' });
+    }
     attempt = next;
   }
   return attempt.text;

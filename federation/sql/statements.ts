@@ -1,5 +1,6 @@
 import {
   type DefElem,
+  type ExecuteStmt,
   type ExplainStmt,
   type FuncCall,
   type Node,
@@ -10,7 +11,7 @@ import {
 } from 'libpg-query';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { copyAsSelect, withoutOnly } from './bypasses.js';
-import { asSent, edited, isWord, outermost, type SqlText, slice, tokensOf } from './text.js';
+import { asSent, edited, outermost, type SqlText, slice, type Token, tokensOf } from './text.js';
 
 /** Splits a client's text into statements and says what each means for the connection. Postgres does all the rest. */
 
@@ -19,6 +20,8 @@ export interface Query {
   readonly text: SqlText;
   /** Whether it may leave something in the worker: a setting, a cursor, a temporary table. */
   readonly leavesState: boolean;
+  /** Whether it may seed the worker's random numbers. */
+  readonly seeds: boolean;
   /** False for syntax that only Postgres itself knows, or nobody. */
   readonly parsed: boolean;
   readonly cursor?: 'plain' | 'with hold' | undefined;
@@ -40,11 +43,20 @@ export interface Control {
   readonly chain: boolean;
 }
 
+export interface Setting {
+  readonly kind: 'set';
+  readonly text: SqlText;
+  /** Undefined for RESET ALL. */
+  readonly name: string | undefined;
+  readonly resets: boolean;
+  readonly local: boolean;
+}
+
 export type Statement =
   | Query
   | Explain
   | Control
-  | { readonly kind: 'set'; readonly text: SqlText; readonly name: string }
+  | Setting
   | { readonly kind: 'deallocate'; readonly query: Query; readonly name: string | undefined }
   /** Back to the user who logged in, which a connection never leaves. */
   | { readonly kind: 'reset role'; readonly tag: string }
@@ -73,11 +85,15 @@ const stateful = [
   'ExecuteStmt',
 ];
 /** Built-in functions that change a setting, or run SQL that could. */
-const statefulFunctions = /^(set_config|(query|cursor)_to_xml.*|ts_stat|ts_rewrite)$/;
+const statefulFunctions = /^(set_config|setseed|(query|cursor)_to_xml.*|ts_stat|ts_rewrite)$/;
 /** Any role may run these, and they would take effect in one worker only. */
 const unshareable =
   /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
+/** It is matched against the text, so that a DO block counts too. */
+const seeding = /\b(setseed\b|set_config\s*\(\s*'+seed'|set\s+((local|session)\s+)?seed\b)/i;
 const holdOption = 0x20;
+/** Text is parsed on the thread that serves every connection. */
+const mostTextBytes = 4 * 1024 * 1024;
 
 function refused(what: string, hint: string): Statement {
   return {
@@ -86,41 +102,49 @@ function refused(what: string, hint: string): Statement {
   };
 }
 
+interface Mentions {
+  leavesState: boolean;
+  executes: string | undefined;
+  readonly onlyRelations: RangeVar[];
+}
+
+function isStatefulCall({ funcname }: FuncCall): boolean {
+  const name = funcname?.at(-1);
+  return name !== undefined && 'String' in name && statefulFunctions.test(name.String.sval ?? '');
+}
+
 /** What a parse tree mentions anywhere in it. */
-function survey(tree: unknown): { leavesState: boolean; onlyRelations: RangeVar[] } {
-  const found = { leavesState: false, onlyRelations: [] as RangeVar[] };
+function survey(tree: unknown): Mentions {
+  const found: Mentions = { leavesState: false, executes: undefined, onlyRelations: [] };
   for (const pending = [tree]; pending.length > 0; ) {
     for (const [key, value] of Object.entries(pending.pop() as object)) {
       if (typeof value !== 'object' || value === null) continue;
       pending.push(value);
       if (key === 'RangeVar' && !(value as RangeVar).inh) found.onlyRelations.push(value);
-      const name = key === 'FuncCall' ? (value as FuncCall).funcname?.at(-1) : undefined;
-      found.leavesState ||=
-        stateful.includes(key) || (!!name && 'String' in name && statefulFunctions.test(name.String.sval ?? ''));
+      if (key === 'ExecuteStmt') found.executes = (value as ExecuteStmt).name;
+      found.leavesState ||= stateful.includes(key) || (key === 'FuncCall' && isStatefulCall(value));
     }
   }
   return found;
 }
 
+function optionValue({ arg }: DefElem): string {
+  if (!arg) return 'on';
+  if ('String' in arg) return arg.String.sval?.toLowerCase() ?? '';
+  return 'Integer' in arg && arg.Integer.ival ? 'on' : 'off';
+}
+
 function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
-  const option = (name: string): string | undefined => {
-    const found = options
-      .map((item) => (item as { DefElem: DefElem }).DefElem)
-      .findLast(({ defname }) => defname === name);
-    const { arg } = found ?? {};
-    return (
-      found &&
-      (!arg ? 'on' : 'String' in arg ? arg.String.sval?.toLowerCase() : String('Integer' in arg && !!arg.Integer.ival))
-    );
-  };
-  const isOn = (name: string): boolean => ['on', 'true'].includes(option(name) ?? '');
-  return {
-    kind: 'explain',
-    whole,
-    analyze: isOn('analyze'),
-    verbose: isOn('verbose'),
-    format: option('format') ?? 'text',
-  };
+  const given = options.map((item) => (item as { DefElem: DefElem }).DefElem);
+  const values = new Map(given.map((option) => [option.defname, optionValue(option)]));
+  const isOn = (name: string): boolean => ['on', 'true'].includes(values.get(name) ?? '');
+  const format = values.get('format') ?? 'text';
+  return { kind: 'explain', whole, analyze: isOn('analyze'), verbose: isOn('verbose'), format };
+}
+
+function cursorOf(tree: Node): Query['cursor'] {
+  if (!('DeclareCursorStmt' in tree)) return undefined;
+  return (tree.DeclareCursorStmt.options ?? 0) & holdOption ? 'with hold' : 'plain';
 }
 
 function controlOf({ kind = 'TRANS_STMT_BEGIN', chain = false }: TransactionStmt, text: SqlText): Statement {
@@ -128,10 +152,11 @@ function controlOf({ kind = 'TRANS_STMT_BEGIN', chain = false }: TransactionStmt
   return control ? { kind: control, text, chain } : refused('two-phase commit', 'Use COMMIT.');
 }
 
-function settingOf({ kind, name = '' }: VariableSetStmt, text: SqlText): Statement {
-  if (name !== 'role' && name !== 'session_authorization') return { kind: 'set', text, name };
-  if (kind === 'VAR_RESET' || kind === 'VAR_SET_DEFAULT')
-    return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
+function settingOf({ kind, name, is_local: local = false }: VariableSetStmt, text: SqlText): Statement {
+  const resets = kind === 'VAR_RESET' || kind === 'VAR_RESET_ALL' || kind === 'VAR_SET_DEFAULT';
+  if (name === 'seed') return { kind: 'query', text, leavesState: true, seeds: true, parsed: true };
+  if (name !== 'role' && name !== 'session_authorization') return { kind: 'set', text, name, resets, local };
+  if (resets) return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
   const error = new SqlError(SqlState.insufficientPrivilege, 'permission denied to change the role', {
     hint: 'Connect as the other user.',
   });
@@ -151,26 +176,20 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
     return refused(words.map(({ text }) => text.toUpperCase()).join(' '), 'Connections share nothing but the stores.');
   }
 
-  const { leavesState, onlyRelations } = survey(tree);
-  const bypassing = onlyRelations.filter(({ relname = '' }) => isStoreTable(relname));
+  const mentions = survey(tree);
+  const leavesState = mentions.leavesState || !reading.includes(tag);
+  const bypassing = mentions.onlyRelations.filter(({ relname = '' }) => isStoreTable(relname));
   const copy = 'CopyStmt' in tree && tree.CopyStmt.relation ? tree.CopyStmt : undefined;
   const tokens = copy || bypassing.length > 0 ? tokensOf(source.sql) : [];
-  const edits = copy
-    ? copyAsSelect(copy, tokens, offset)
-    : bypassing.flatMap((relation) => withoutOnly(relation, tokens, offset));
-  const subject = 'ExplainStmt' in tree ? (tree.ExplainStmt.query ?? tree) : tree;
+  const edits = copy ? copyAsSelect(copy, tokens, offset) : withoutOnly(bypassing, tokens, offset);
   const query: Query = {
     kind: 'query',
     text: edited(source, edits),
-    leavesState: leavesState || !reading.includes(tag),
+    leavesState,
+    seeds: leavesState && seeding.test(source.sql),
     parsed: true,
-    cursor:
-      'DeclareCursorStmt' in tree
-        ? (tree.DeclareCursorStmt.options ?? 0) & holdOption
-          ? 'with hold'
-          : 'plain'
-        : undefined,
-    executes: 'ExecuteStmt' in subject ? subject.ExecuteStmt.name : undefined,
+    cursor: cursorOf(tree),
+    executes: mentions.executes,
   };
   if ('ExplainStmt' in tree) return explainOf(tree.ExplainStmt, query);
   return 'DeallocateStmt' in tree ? { kind: 'deallocate', query, name: tree.DeallocateStmt.name } : query;
@@ -185,12 +204,17 @@ function tryParse(sql: string): ReturnType<typeof parseSync> | undefined {
 }
 
 function unparsed(text: SqlText): Query {
-  return { kind: 'query', text, leavesState: true, parsed: false };
+  return { kind: 'query', text, leavesState: true, seeds: seeding.test(text.sql), parsed: false };
 }
 
 export function parseStatements(sql: string, isStoreTable: (name: string) => boolean): Statement[] {
   if (sql.trim() === '') return [];
   const bytes = Buffer.from(sql);
+  if (bytes.length > mostTextBytes) {
+    const message = `the SQL text has ${bytes.length} bytes, and the limit is ${mostTextBytes}`;
+    const hint = 'Send fewer statements at a time, and pass long values and lists as parameters.';
+    throw new SqlError(SqlState.programLimitExceeded, message, { hint });
+  }
   const parsed = tryParse(sql);
   if (parsed) {
     return (parsed.stmts ?? []).map(({ stmt, stmt_location: start = 0, stmt_len: length }) =>
@@ -211,13 +235,7 @@ export function parseStatements(sql: string, isStoreTable: (name: string) => boo
 export function explained(whole: Query): Query {
   const top = outermost(tokensOf(whole.text.sql));
   const [, second, third] = top;
-  const options =
-    second?.text === '('
-      ? third
-      : top
-          .slice(0, 3)
-          .findLast(
-            (token, index) => index === 0 || ['analyze', 'analyse', 'verbose'].some((word) => isWord(token, word)),
-          );
+  const isPrefix = (token: Token): boolean => /^(explain|analy[sz]e|verbose)$/i.test(token.text);
+  const options = second?.text === '(' ? third : top.slice(0, 3).findLast(isPrefix);
   return { ...whole, text: edited(whole.text, [{ start: 0, end: options?.end ?? 0, text: '' }]) };
 }

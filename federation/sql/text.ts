@@ -17,7 +17,7 @@ export interface Edit {
 
 export type Token = ScanToken;
 
-function characters(text: string): number {
+export function characters(text: string): number {
   return [...text].length;
 }
 
@@ -77,7 +77,12 @@ export function isWord(token: Token | undefined, word: string): boolean {
 /** The tokens outside all parentheses, and the outermost parentheses themselves. */
 export function outermost(tokens: readonly Token[]): Token[] {
   let depth = 0;
-  return tokens.filter(({ text }) => (text === '(' ? depth++ : text === ')' ? --depth : depth) === 0);
+  return tokens.filter(({ text }) => {
+    if (text === ')') depth--;
+    const isOutside = depth === 0;
+    if (text === '(') depth++;
+    return isOutside;
+  });
 }
 
 export function withSourcePosition(error: Error, text: SqlText): Error {

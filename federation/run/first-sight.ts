@@ -1,0 +1,5 @@
+/** Adds the value, and says whether it is new. It hashes once, where `has` and then `add` would hash twice. */
+export function isFirstSight<T>(seen: Set<T>, value: T): boolean {
+  const before = seen.size;
+  return seen.add(value).size > before;
+}
