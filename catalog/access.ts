@@ -1,4 +1,4 @@
-/** Who may read what, and how much of it. */
+/** Who may read and write what, and how much of it. */
 
 /** What one statement may spend. Infinity is no limit. */
 export interface Limits {
@@ -20,6 +20,8 @@ export interface Grant {
   readonly table: string;
   /** Without it, every column, also those that a refresh adds. */
   readonly columns?: readonly string[] | undefined;
+  /** Allows INSERT, UPDATE and DELETE. Only for a grant of all columns. */
+  readonly write?: boolean | undefined;
 }
 
 export interface Role {
@@ -52,3 +54,8 @@ export const owner: User = {
     mayRefresh: true,
   },
 };
+
+/** The user with every grant made, or unmade, one to write. */
+export function withWrites({ name, role }: User, write: boolean): User {
+  return { name, role: { ...role, grants: role.grants.map((grant) => ({ ...grant, write })) } };
+}

@@ -1,6 +1,6 @@
 import type { User } from './access.js';
 import type { ColumnList, RelationDeclaration } from './declarations.js';
-import { grantedColumns } from './grants.js';
+import { grantedColumns, mayWrite } from './grants.js';
 import type { Column, Table } from './table.js';
 
 /** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
@@ -27,8 +27,8 @@ export function schemaDdl(schema: string): string {
   return `CREATE SCHEMA ${quoteName(schema)}; GRANT USAGE ON SCHEMA ${quoteName(schema)} TO PUBLIC`;
 }
 
-function definition({ name, type, array }: Column): string {
-  return `${quoteName(name)} ${type}${array ? '[]' : ''}`;
+function definition({ name, type, array, generated }: Column): string {
+  return `${quoteName(name)} ${type}${array ? '[]' : ''}${generated ? ' DEFAULT gen_random_uuid()::text' : ''}`;
 }
 
 /** It ends by selecting the role's object id. */
@@ -40,7 +40,15 @@ function grantDdl(table: Table, user: User): string[] {
   const columns = grantedColumns(user.role, table);
   if (columns.length === 0) return [];
   const list = columns === 'all' ? '' : ` (${columns.map(quoteName).join(', ')})`;
-  return [`GRANT SELECT${list} ON ${qualifiedName(table)} TO ${quoteName(user.name)}`];
+  const writes = mayWrite(user.role, table) ? ', INSERT, UPDATE, DELETE' : '';
+  return [`GRANT SELECT${list}${writes} ON ${qualifiedName(table)} TO ${quoteName(user.name)}`];
+}
+
+/** The one column that a feed has besides its table's. */
+export function fillerName({ columns }: Table): string {
+  let name = 'filler';
+  while (columns.some((column) => column.name === name)) name += '_';
+  return name;
 }
 
 /** Creates the table, or adds to it the columns that `before` lacks. It ends by selecting the two object ids. */
@@ -48,8 +56,6 @@ export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlac
   const name = qualifiedName(table);
   const added = table.columns.slice(before?.columns.length);
   const key = table.primaryKey.length > 0 ? [`PRIMARY KEY (${table.primaryKey.map(quoteName).join(', ')})`] : [];
-  let filler = 'filler';
-  while (table.columns.some((column) => column.name === filler)) filler += '_';
   const parent = `${quoteText(name)}::regclass::oid`;
   const child = `${quoteText(feed.relation)}::regclass::oid`;
   return [
@@ -59,7 +65,7 @@ export function tableDdl(table: Table, before: Table | undefined, feed: FeedPlac
           ...added.map((column) => `ALTER TABLE ${name} ADD ${definition(column)}`),
         ]
       : [`CREATE TABLE ${name} (${[...added.map(definition), ...key].join(', ')})`]),
-    `CREATE FOREIGN TABLE ${feed.relation} (${filler} text) INHERITS (${name}) SERVER pgspan OPTIONS (filename ${quoteText(feed.path)})`,
+    `CREATE FOREIGN TABLE ${feed.relation} (${fillerName(table)} text) INHERITS (${name}) SERVER pgspan OPTIONS (filename ${quoteText(feed.path)})`,
     ...users.flatMap((user) => grantDdl(table, user)),
     `COMMENT ON TABLE ${name} IS ${quoteText(table.comment)}`,
     ...added.flatMap(({ name: column, comment }) =>

@@ -1,12 +1,18 @@
-import type { Role } from './access.js';
+import type { Grant, Role } from './access.js';
 import { matchesPattern } from './naming.js';
 import type { Table } from './table.js';
 
+function grantsOn({ grants }: Role, { schema, name }: Pick<Table, 'schema' | 'name'>): Grant[] {
+  return grants.filter((grant) => matchesPattern(grant.schema, schema) && matchesPattern(grant.table, name));
+}
+
+export function mayWrite(role: Role, table: Pick<Table, 'schema' | 'name'>): boolean {
+  return grantsOn(role, table).some(({ write }) => write);
+}
+
 /** The columns that the role may read: 'all' also covers those to come, and an empty list means none. */
 export function grantedColumns(role: Role, table: Table): 'all' | string[] {
-  const grants = role.grants.filter(
-    (grant) => matchesPattern(grant.schema, table.schema) && matchesPattern(grant.table, table.name),
-  );
+  const grants = grantsOn(role, table);
   if (grants.some(({ columns }) => columns === undefined)) return 'all';
   return table.columns.map(({ name }) => name).filter((name) => grants.some(({ columns }) => columns?.includes(name)));
 }

@@ -6,7 +6,7 @@ import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Source } from '../catalog/source.js';
 import type { Engine } from './engine/engine.js';
 import { reportNames } from './engine/reports.js';
-import { devicePath, feedSchema } from './engine/template.js';
+import { devicePath, feedRelation } from './engine/template.js';
 import { parseRows } from './engine/wire.js';
 import type { StoreTable } from './plan/plan-tree.js';
 import { spellingsOf, type Unreadable } from './snapshot.js';
@@ -51,7 +51,7 @@ export async function installTables(
     const before = tables.get(qualifiedName(table));
     if (!needsInstalling(source, before)) continue;
     const device = before?.device ?? reportNames.length + tables.size;
-    const feed = { relation: `${feedSchema}.feed${device}`, path: devicePath(device) };
+    const feed = { relation: feedRelation(device), path: devicePath(device) };
     const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed, users)));
     const [oid, feedOid] = parseRows(output)[0] ?? [];
     if (error) failures.push({ schema: table.schema, table: table.name, error });

@@ -3,7 +3,9 @@ import { authenticate, type Claim } from './authenticate.js';
 import { authenticationOk, backendKeyData, fatalResponse, noticeResponse, parameterStatus } from './backend.js';
 import type { CancelKeys } from './cancel-keys.js';
 import { Conversation } from './conversation.js';
+import { copyIn } from './copy-in.js';
 import { fatal, type Log, ProtocolState, toReport } from './errors.js';
+import type { SizeLimit } from './frames.js';
 import { requestSizeLimit } from './frontend.js';
 import type { Limits } from './limits.js';
 import type { LoginBrake } from './login-brake.js';
@@ -123,17 +125,18 @@ export class Connection {
     wire.send(authenticationOk);
     this.admit(startup);
     let session: Session | undefined;
+    const sizeLimit = requestSizeLimit(service.limits.messageBytes);
     const key = keys.issue(startup.secretBytes, () => session?.cancel());
     try {
       const login = { user: startup.user, processId: key.processId, settings: startup.settings };
-      session = await service.openSession(login, outputTo(wire));
+      session = await service.openSession(login, outputTo(wire, sizeLimit));
       wire.send(backendKeyData(key.processId, key.secret));
       service.log.debug(
         { client: this.address, user: login.user, processId: key.processId, tls: wire.isEncrypted },
         'login',
       );
       this.conversation = new Conversation(wire, session, service.log);
-      const running = this.conversation.run(requestSizeLimit(service.limits.messageBytes));
+      const running = this.conversation.run(sizeLimit);
       // A client that leaves mid-statement must not wait for that statement to have its session ended.
       await Promise.race([running.catch((error: unknown) => this.fail(error)), wire.closed]);
       wire.close();
@@ -144,8 +147,9 @@ export class Connection {
   }
 }
 
-function outputTo(wire: Wire): Output {
+function outputTo(wire: Wire, limit: SizeLimit): Output {
   return {
+    copyIn: (response) => copyIn(wire, response, limit),
     write(messages: Uint8Array): Promise<void> {
       wire.send(messages);
       return wire.drained();

@@ -8,7 +8,7 @@ export interface Session {
   bind(binding: Binding): Promise<void>;
   /** Writes ParameterDescription (for a statement) and RowDescription or NoData. */
   describe(kind: 'statement' | 'portal', name: string): Promise<void>;
-  /** `syncFollows` says that the next message is known to be Sync, which can save a step. */
+  /** `syncFollows` says that the next message is known to be Sync, so that the statement may commit by itself. */
   execute(portal: string, maxRows: number, syncFollows: boolean): Promise<void>;
   close(kind: 'statement' | 'portal', name: string): Promise<void>;
   sync(): Promise<void>;
@@ -34,6 +34,8 @@ export interface Output {
   write(messages: Uint8Array): Promise<void>;
   notice(notice: Report): void;
   parameterStatus(name: string, value: string): void;
+  /** Sends the CopyInResponse, and gives the client's data. */
+  copyIn(response: Uint8Array): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
 
 /**

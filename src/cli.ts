@@ -11,6 +11,7 @@ const configOption = new Option(
   '-c, --config <file>',
   `configuration file (default: ./${defaultConfigFile} if present)`,
 );
+const writesOption = new Option('--allow-writes', 'let the user pgspan insert, update and delete');
 const userOption = new Option('-U, --user <name>', 'a user of the configuration to run as (default: the owner)');
 
 // Each command is imported when it runs, so that --help loads neither Postgres nor an SDK.
@@ -28,6 +29,7 @@ program
   .option('-p, --port <number>', 'port to listen on, 0 for any free one (default: 5432)')
   .option('--host <host>', 'address to listen on (default: 127.0.0.1)')
   .option('--allow-plaintext', 'let clients beyond loopback go without TLS')
+  .addOption(writesOption)
   .addOption(configOption)
   .action(async (options) => (await import('./commands/serve.js')).serve(options));
 
@@ -36,6 +38,7 @@ program
   .description('run SQL and print its result, without a server')
   .argument('<sql>', 'one or more statements')
   .addOption(new Option('-f, --format <format>', 'output format').choices(['table', 'csv', 'json']).default('table'))
+  .addOption(writesOption)
   .addOption(userOption)
   .addOption(configOption)
   .action(async (sql, options) => (await import('./commands/query.js')).query(sql, options));

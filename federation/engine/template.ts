@@ -16,8 +16,12 @@ export const superuserOid = 10;
 /** Not among the settings that pgspan documents: it is what pg_backend_pid() returns. */
 export const processIdSetting = 'pgspan_connection.pid';
 
-/** Tools hide schemas named pg_*, and information_schema leaves out those on which a client has no USAGE. */
-export const feedSchema = 'pg_span_feeds';
+/** Nearly every tool hides this schema, and its views leave out what a client has no privilege on. */
+const feedSchema = 'information_schema';
+
+export function feedRelation(device: number): string {
+  return `${feedSchema}.pgspan_feed${device}`;
+}
 
 export function devicePath(device: number): string {
   return `/dev/feed${device}`;
@@ -46,25 +50,24 @@ export const serverSettings: Readonly<Record<string, string>> = {
 
 function reportDdl(name: ReportName, device: number): string {
   const columns = Object.entries(reports[name]).map((column) => column.join(' '));
-  return `CREATE FOREIGN TABLE ${feedSchema}.${name} (${columns}, filler text) SERVER pgspan OPTIONS (filename '${devicePath(device)}');`;
+  return `CREATE FOREIGN TABLE ${feedRelation(device)} (${columns}, filler text) SERVER pgspan OPTIONS (filename '${devicePath(device)}');`;
 }
 
 function viewDdl(name: ReportName): string {
-  return `CREATE VIEW pgspan.${name} AS SELECT ${Object.keys(reports[name])} FROM ${feedSchema}.${name};
+  return `CREATE VIEW pgspan.${name} AS SELECT ${Object.keys(reports[name])} FROM ${feedRelation(reportNames.indexOf(name))};
     GRANT SELECT ON pgspan.${name} TO PUBLIC;`;
 }
 
 export const templateSql = `
   CREATE SCHEMA pgspan;
   GRANT USAGE ON SCHEMA pgspan TO PUBLIC;
-  CREATE SCHEMA ${feedSchema};
   CREATE EXTENSION file_fdw SCHEMA ${feedSchema};
   CREATE SERVER pgspan FOREIGN DATA WRAPPER file_fdw;
 
   ${reportNames.map(reportDdl).join('\n')}
   ${(['activity', 'statements'] as const).map(viewDdl).join('\n')}
   CREATE FUNCTION pgspan.refresh() RETURNS text LANGUAGE sql SECURITY DEFINER
-    RETURN (SELECT report FROM ${feedSchema}.refresh);
+    RETURN (SELECT report FROM ${feedRelation(reportNames.indexOf('refresh'))});
   COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
 
   -- These would seem to work, yet reach one worker only, or leave something behind in it.

@@ -113,7 +113,7 @@ export function constantValues(constant: Node): Values | undefined {
   return kind.array ? decodeArray(kind.type, bytes) : allKnown([decodeScalar(kind.type, bytes)]);
 }
 
-function printedScalar(type: ScalarType, text: string): Value | undefined {
+export function printedScalar(type: ScalarType, text: string): Value | undefined {
   if (type === 'numeric') return canonicalDecimal(text);
   if (type === 'real') return finite(Math.fround(Number(text)));
   if (type === 'double precision') return finite(Number(text));

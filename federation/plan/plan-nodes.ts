@@ -54,5 +54,7 @@ export function selectOf(root: Node, tree: PlanTree): Node {
     planTree: root,
     subplans,
     resultRelationRelids: ['b'],
+    rowMarks: null,
+    rowMarkRelids: ['b'],
   });
 }

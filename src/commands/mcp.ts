@@ -1,5 +1,5 @@
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
-import type { User } from '../../catalog/access.js';
+import { type User, withWrites } from '../../catalog/access.js';
 import { chooseUser } from '../config/access.js';
 import { loadConfig } from '../config/load.js';
 import { integer } from '../config/shapes.js';
@@ -52,5 +52,5 @@ export async function mcp(options: McpOptions, version: string): Promise<void> {
 function withBudget({ name, role }: User, records: number): User {
   const limits = { ...role.limits, records: Math.min(role.limits.records, records) };
   const hourly = { ...role.hourly, records: Math.min(role.hourly.records, records) };
-  return { name, role: { ...role, limits, ceilings: limits, hourly, mayRefresh: false } };
+  return withWrites({ name, role: { ...role, limits, ceilings: limits, hourly, mayRefresh: false } }, false);
 }

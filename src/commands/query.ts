@@ -1,6 +1,6 @@
 import { isReport } from '../../protocol/errors.js';
 import type { Login, Output, Session } from '../../protocol/session.js';
-import { chooseUser } from '../config/access.js';
+import { allowingWrites, chooseUser } from '../config/access.js';
 import { loadConfig } from '../config/load.js';
 import { describeProblem } from '../output/problem.js';
 import { ProgressLine } from '../output/progress.js';
@@ -11,12 +11,13 @@ import { exitCodeOf, trapSignals } from './signals.js';
 export interface QueryOptions {
   readonly config?: string;
   readonly user?: string;
+  readonly allowWrites?: boolean;
   readonly format: Format;
 }
 
 export async function query(sql: string, options: QueryOptions): Promise<void> {
   const onSignal = trapSignals();
-  const config = await loadConfig(options.config, process.env);
+  const config = allowingWrites(await loadConfig(options.config, process.env), options.allowWrites);
   const user = chooseUser(config, options.user);
   const progress = new ProgressLine(process.stderr);
   const printer = new ResultPrinter(options.format, process.stdout, () => progress.clear());
@@ -25,6 +26,7 @@ export async function query(sql: string, options: QueryOptions): Promise<void> {
     write: (messages) => printer.write(messages),
     notice: (notice) => progress.print(describeProblem(notice, { severity: 'NOTICE' })),
     parameterStatus() {},
+    copyIn: () => process.stdin,
   };
 
   const federation = await progress.during(

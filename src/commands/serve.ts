@@ -1,4 +1,5 @@
 import { isIPv6 } from 'node:net';
+import { allowingWrites } from '../config/access.js';
 import type { Config } from '../config/config.js';
 import { loadConfig } from '../config/load.js';
 import { port, text } from '../config/shapes.js';
@@ -11,12 +12,13 @@ export interface ServeOptions {
   readonly config?: string;
   readonly host?: string;
   readonly port?: string;
+  readonly allowWrites?: boolean;
   readonly allowPlaintext?: boolean;
 }
 
 export async function serve(options: ServeOptions): Promise<void> {
   const onSignal = trapSignals();
-  const config = await loadConfig(options.config, process.env);
+  const config = allowingWrites(await loadConfig(options.config, process.env), options.allowWrites);
   const server = await startServer({
     ...config,
     server: {

@@ -35,17 +35,23 @@ const grant = z
       section({
         table: text.regex(/^[^.]+\..+$/, 'expected schema.table'),
         columns: z.array(text, 'expected a list of columns').min(1, 'list at least one column').optional(),
+        write: flag.optional().describe('Allows INSERT, UPDATE, DELETE and COPY FROM.'),
+      }).refine(({ columns, write }) => !(columns && write), {
+        path: ['write'],
+        error: 'a grant to write covers all columns',
       }),
     ],
     expectedGrant,
   )
   .transform(
     (written): Grant =>
-      typeof written === 'string' ? splitGrant(written) : { ...splitGrant(written.table), columns: written.columns },
+      typeof written === 'string'
+        ? splitGrant(written)
+        : { ...splitGrant(written.table), columns: written.columns, write: written.write },
   );
 
 const role = section({
-  grants: z.array(grant, 'expected a list of grants').default([]).describe('What its users may read.'),
+  grants: z.array(grant, 'expected a list of grants').default([]).describe('What its users may read and write.'),
   limits: limits.describe('What a connection starts with. Defaults to the top-level limits.'),
   ceilings: limits.describe("The most that a connection may SET. Defaults to the role's limits."),
   per_hour: mayBeEmpty(section({ records: limit(), read_units: limit() }))

@@ -1,20 +1,26 @@
-import { defaultLimits, type Limits, owner, type Role, type User } from '../../catalog/access.js';
+import { defaultLimits, type Limits, owner, type Role, type User, withWrites } from '../../catalog/access.js';
 import { UserError } from '../user-error.js';
 import type { AccessSettings, LimitSettings, RoleSettings } from './access-format.js';
 import type { Config } from './config.js';
 
 type Access = Pick<Config, 'owner' | 'accounts'>;
 
-export function toAccess(settings: AccessSettings): Access {
+export function toAccess(settings: AccessSettings, allowWrites: boolean): Access {
   const limits = toLimits(settings.limits, defaultLimits);
   const roles = new Map([...(settings.roles ?? [])].map(([name, role]) => [name, toRole(name, role, limits)]));
+  const limited = { ...owner, role: { ...owner.role, limits } };
   return {
-    owner: { ...owner, role: { ...owner.role, limits } },
+    owner: allowWrites ? withWrites(limited, true) : limited,
     accounts: [...(settings.users ?? [])].map(([name, { role, password }]) => ({
       user: { name, role: roles.get(role) as Role },
       verifier: password,
     })),
   };
+}
+
+/** Applies `--allow-writes`. */
+export function allowingWrites(config: Config, allowed: boolean | undefined): Config {
+  return allowed ? { ...config, owner: withWrites(config.owner, true) } : config;
 }
 
 /** For a command that runs without a server. It asks no password: who can read the file can also change it. */

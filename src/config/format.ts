@@ -114,6 +114,7 @@ const server = section({
     .optional()
     .describe('PGSPAN_PASSWORD overrides it. Without either, and without users, one is generated.'),
   tls: section({ cert_file: text, key_file: text }).optional().describe('PEM files. The first may hold a chain.'),
+  allow_writes: flag.default(false).describe('Lets the user pgspan write to every table.'),
   allow_plaintext: flag.default(false).describe('Allows clients beyond loopback to go without TLS.'),
   metrics_port: port.optional().describe('Serves /metrics and /health over HTTP.'),
   drain_seconds: integer(0, 86_400).default(25).describe('How long running statements may go on after SIGTERM.'),

@@ -37,7 +37,7 @@ export function parseConfig(yamlText: string, env: Environment, origin: Origin =
       workers: server.workers,
     },
     logLevel: settings.log_level,
-    ...toAccess(settings),
+    ...toAccess(settings, server.allow_writes),
     refreshSeconds: settings.refresh_seconds,
     schemas: [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env, folder)),
     views: [...(settings.views ?? [])].map(([name, sql]) => ({ name, sql })),

@@ -81,6 +81,7 @@ export class Reader {
       },
       notice() {},
       parameterStatus() {},
+      copyIn: () => [],
     };
     const login = { user: this.user, processId: process.pid, settings: new Map([['application_name', 'pgspan mcp']]) };
     const session = await this.federation.openSession(login, output);

@@ -163,7 +163,7 @@ describe('on one worker', () => {
     ["COPY (SELECT 1) TO '/tmp/pgspan-copy'", '42501'],
     ['SELECT lo_create(1)', '42501'],
     ['SELECT pg_advisory_lock(1)', '42501'],
-    ['TABLE pg_span_feeds.activity', '42501'],
+    ['TABLE information_schema.pgspan_feed1', '42501'],
     ["ALTER ROLE pgspan SET work_mem = '1MB'", '0A000'],
     ['LISTEN news', '0A000'],
     ['COPY orders FROM STDIN', '0A000'],

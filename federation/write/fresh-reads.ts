@@ -1,0 +1,54 @@
+import type { Access, ReadContext, ReadRequest, Source } from '../../catalog/source.js';
+
+/** Sources that see the latest writes, where a store would otherwise answer from a replica that lags. */
+
+function consistent(context: ReadContext): ReadContext {
+  return { ...context, consistentRead: true };
+}
+
+/** For finding the rows that a statement changes. Each comes with its version. */
+export function versioned(source: Source): Source {
+  const withVersions = <T extends ReadRequest>(request: T): T => ({ ...request, versioned: true });
+  return {
+    table: source.table,
+    writer: source.writer,
+    planRead: (request) => source.planRead(withVersions(request), true),
+    planLookup: (request, keys) => source.planLookup(withVersions(request), keys, true),
+    planSummary: () => undefined,
+    summarize: async () => false,
+    read: (request, context, sink) => source.read(withVersions(request), consistent(context), sink),
+    lookUp: (request, context, sink) => source.lookUp(withVersions(request), consistent(context), sink),
+  };
+}
+
+/** For a table that has just been written to. It reads consistently wherever that takes no dearer path. */
+export function justWritten(source: Source): Source {
+  const contextFor = (context: ReadContext, plan: (consistentRead: boolean) => Access | undefined): ReadContext =>
+    plan(true)?.path === plan(context.consistentRead)?.path ? consistent(context) : context;
+  return {
+    table: source.table,
+    writer: source.writer,
+    planRead: (request, consistentRead) => source.planRead(request, consistentRead),
+    planLookup: (request, keys, consistentRead) => source.planLookup(request, keys, consistentRead),
+    planSummary: (request, consistentRead) => source.planSummary(request, consistentRead),
+    countRows: source.countRows?.bind(source),
+    read: (request, context, sink) =>
+      source.read(
+        request,
+        contextFor(context, (strict) => source.planRead(request, strict)),
+        sink,
+      ),
+    lookUp: (request, context, sink) =>
+      source.lookUp(
+        request,
+        contextFor(context, (strict) => source.planLookup(request, 1, strict)),
+        sink,
+      ),
+    summarize: (request, context, sink) =>
+      source.summarize(
+        request,
+        contextFor(context, (strict) => source.planSummary(request, strict)),
+        sink,
+      ),
+  };
+}

@@ -1,0 +1,47 @@
+import { fillerName, qualifiedName, quoteName } from '../../catalog/ddl.js';
+import { feedRelation } from '../engine/template.js';
+import type { StoreTable } from '../plan/plan-tree.js';
+
+/**
+ * Postgres works out a write on copies. In a savepoint that is then rolled back, the rows that the statement could touch
+ * are put into the otherwise empty table, the statement runs on them, and the table is compared with the feed.
+ */
+
+const savepoint = '"pgspan write"';
+
+export const beginSql = `SAVEPOINT ${savepoint}`;
+export const undoSql = `ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`;
+
+/** For a superuser. Without `withRows` the table stays empty and keeps its feed, which is all that a plain INSERT needs. */
+export function stageSql({ source: { table }, device, oid }: StoreTable, withRows: boolean): string {
+  const name = qualifiedName(table);
+  const columns = table.columns.map((column) => quoteName(column.name)).join(', ');
+  // Declared relations are not enforced: neither their foreign keys, which are triggers, nor their unique indexes.
+  const statements = [
+    'SET LOCAL session_replication_role = replica',
+    `UPDATE pg_catalog.pg_index SET indisvalid = false, indisready = false WHERE indrelid = ${oid} AND NOT indisprimary`,
+  ];
+  const rows = [
+    `ALTER TABLE ${feedRelation(device)} NO INHERIT ${name}`,
+    `INSERT INTO ${name} SELECT ${columns} FROM ${feedRelation(device)}`,
+  ];
+  return [...statements, ...(withRows ? rows : [])].join(';\n');
+}
+
+/** Makes values print in the forms that `printedValues` reads, whatever the connection has set. */
+export const canonicalOutputSql = `SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL extra_float_digits = 1;
+  SET LOCAL bytea_output = hex; SET LOCAL search_path = pg_catalog`;
+
+/**
+ * For a superuser. One row for each record that differs: its version (NULL if it is new), whether it is gone, a 1 or 0
+ * for whether each column has changed, and then the columns.
+ */
+export function differenceSql({ source: { table }, device }: StoreTable): string {
+  const names = table.columns.map((column) => quoteName(column.name));
+  const key = table.primaryKey.map(quoteName);
+  const changed = `ARRAY[${names.map((name) => `(new.${name} IS DISTINCT FROM old.${name})::int`).join(', ')}]`;
+  const values = names.map((name) => (key.includes(name) ? name : `new.${name}`));
+  return `SELECT old.${fillerName(table)}, new.${key[0]} IS NULL, array_to_string(${changed}, ''), ${values.join(', ')}
+    FROM ONLY ${qualifiedName(table)} new FULL JOIN ${feedRelation(device)} old USING (${key.join(', ')})
+    WHERE 1 = ANY (${changed})`;
+}

@@ -1,0 +1,68 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { findTagged, type Node, nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
+import type { StoreTable } from '../plan/plan-tree.js';
+
+/** What a statement's plan says about the store table that it changes. */
+export interface Target {
+  readonly table: StoreTable;
+  readonly command: 'insert' | 'upsert' | 'update' | 'delete';
+  /** The table's columns that the statement reads or sets. */
+  readonly dependsOn: readonly string[];
+}
+
+const commands: Readonly<Record<number, Target['command']>> = { 2: 'update', 3: 'insert', 4: 'delete' };
+/** INSERT, UPDATE and DELETE, as bits of `requiredPerms`. */
+export const writePermissions = 1 | 4 | 8;
+/** Sets of columns count from here, so that system columns, which are negative, fit. */
+export const wholeRowMember = 7;
+
+export function unsupported(message: string, hint: string): SqlError {
+  return new SqlError(SqlState.featureNotSupported, message, { hint });
+}
+
+function columnsUsed(table: StoreTable, permissions: readonly Node[]): string[] {
+  const members = permissions.flatMap((entry) => [
+    ...numbersOf(entry, 'selectedCols'),
+    ...numbersOf(entry, 'updatedCols'),
+  ]);
+  return table.source.table.columns
+    .filter((_, index) => members.includes(wholeRowMember) || members.includes(wholeRowMember + index + 1))
+    .map(({ name }) => name);
+}
+
+/** Undefined if the statement only reads the stores. */
+export function targetOf(statement: Node, tableByOid: (oid: number) => StoreTable | undefined): Target | undefined {
+  const permissions = nodesOf(statement, 'permInfos');
+  const written = permissions
+    .filter((entry) => numberOf(entry, 'requiredPerms') & writePermissions)
+    .flatMap((entry) => tableByOid(numberOf(entry, 'relid')) ?? []);
+  const [table] = written;
+  if (!table) return undefined;
+
+  const [modify, ...others] = findTagged(statement, 'MODIFYTABLE');
+  const relation = modify && nodesOf(statement, 'rtable')[numberOf(modify, 'nominalRelation') - 1];
+  if (
+    !modify ||
+    (others.length === 0 && (written.length > 1 || !relation || numberOf(relation, 'relid') !== table.oid))
+  ) {
+    const hint =
+      'Leave out FOR UPDATE or FOR SHARE. An UPDATE is conditional on what it read, so it loses no other update.';
+    throw unsupported('the rows of a store cannot be locked', hint);
+  }
+  if (others.length > 0) {
+    throw unsupported(
+      'a statement that changes a store table can change no other table',
+      'Use one statement for each, in a transaction.',
+    );
+  }
+  const command = commands[numberOf(modify, 'operation')];
+  if (!command) throw unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
+  return {
+    table,
+    command: numberOf(modify, 'onConflictAction') > 0 ? 'upsert' : command,
+    dependsOn: columnsUsed(
+      table,
+      permissions.filter((entry) => numberOf(entry, 'relid') === table.oid),
+    ),
+  };
+}
