@@ -7,6 +7,7 @@ interface Origin {
   readonly scope: number;
   readonly device: number;
   readonly planned: boolean;
+  readonly subtransaction: number;
   readonly bytes: Uint8Array | undefined;
 }
 
@@ -24,9 +25,12 @@ export class FeedDevices {
   private offers: readonly FeedOffer[] = [];
   private planned = false;
   private lastClosed: Origin | undefined;
-  private readonly open = new Set<{ readonly origin: Origin }>();
+  private readonly open = new Set<{ readonly origin: Origin; readonly openedIn: number }>();
 
-  constructor(private readonly fetch: (request: FeedRequest) => FeedReply) {}
+  constructor(
+    private readonly fetch: (request: FeedRequest) => FeedReply,
+    private readonly subtransaction: () => number,
+  ) {}
 
   beginExchange(scope: number, offers: readonly FeedOffer[]): void {
     this.scope = scope;
@@ -44,6 +48,11 @@ export class FeedDevices {
     return [...new Set(Array.from(this.open, ({ origin }) => origin.scope))];
   }
 
+  /** A rescan opens the feed anew, so an abort can close it under a cursor that lives on. file_fdw would never know. */
+  wouldLoseScan(aborted: number): boolean {
+    return [...this.open].some(({ origin, openedIn }) => origin.subtransaction < aborted && openedIn >= aborted);
+  }
+
   device(device: number, estimatedRows: number): Device {
     const offer = (): FeedOffer | undefined => this.offers.find((candidate) => candidate.device === device);
     return {
@@ -52,15 +61,16 @@ export class FeedDevices {
         // A rescan closes and reopens. It must find the same rows, whichever statement is running by then.
         const rescanned = this.lastClosed?.device === device ? this.lastClosed : undefined;
         this.lastClosed = undefined;
-        const bytes = this.planned ? offer()?.bytes : undefined;
-        return this.handle(rescanned ?? { scope: this.scope, device, planned: this.planned, bytes });
+        const { scope, planned } = this;
+        const bytes = planned ? offer()?.bytes : undefined;
+        return this.handle(rescanned ?? { scope, device, planned, bytes, subtransaction: this.subtransaction() });
       },
     };
   }
 
   private handle(origin: Origin): DeviceHandle {
     const { scope, device, planned } = origin;
-    const entry = { origin };
+    const entry = { origin, openedIn: this.subtransaction() };
     this.open.add(entry);
     let chunk: FeedChunk = { bytes: origin.bytes ?? new Uint8Array(), next: origin.bytes ? 'end' : 'ready' };
     let position = 0;

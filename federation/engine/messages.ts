@@ -98,6 +98,8 @@ export interface Outcome {
   readonly inPrelude: boolean;
   readonly suspended: boolean;
   readonly plan: string | undefined;
+  /** A rollback to a savepoint has closed a feed under a cursor, which must not run or be closed any more. */
+  readonly brokeCursor: boolean;
   /** Scopes with a feed that a cursor still has open. */
   readonly openScopes: readonly number[];
   readonly settings: Readonly<Record<string, string>>;

@@ -43,6 +43,8 @@ interface Internals {
   _standard_planner(query: Pointer, sql: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer;
   _nodeToString(node: Pointer): Pointer;
   _stringToNode(text: Pointer): Pointer;
+  _GetCurrentSubTransactionId(): number;
+  _RegisterSubXactCallback(callback: Pointer, argument: Pointer): void;
   _errstart(level: number, domain: Pointer): number;
   _errcode(code: number): void;
   _errmsg(format: Pointer, values: Pointer): void;
@@ -72,6 +74,8 @@ export interface Hooks {
   afterPlanning(sql: string, plan: () => string): void;
   /** Called before any executor or COPY opens its relations. */
   beforeExecution(accesses: readonly RelationAccess[]): void;
+  /** Called before Postgres closes the files that were opened in this subtransaction or a later one. */
+  beforeAbort(subtransaction: number): void;
 }
 
 export interface RelationAccess {
@@ -84,6 +88,7 @@ const errorLevel = 21;
 const superuserContext = 5;
 const overrideSource = 10;
 const longJumpStatus = 100;
+const subtransactionAbort = 2;
 const ioErrno = 29;
 /** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
 const localUserIdChange = 1;
@@ -186,6 +191,11 @@ export class Postgres {
     wasm.stackRestore(stack);
   }
 
+  /** Its ids grow within a transaction. */
+  get subtransaction(): number {
+    return this.wasm._GetCurrentSubTransactionId();
+  }
+
   get memoryBytes(): number {
     return this.wasm.HEAPU8.length;
   }
@@ -245,6 +255,11 @@ export class Postgres {
       );
       return 1;
     };
+    const onSubtransaction = (event: number, id: number): number => {
+      if (event === subtransactionAbort) hooks.beforeAbort(id);
+      return 0;
+    };
+    wasm._RegisterSubXactCallback(wasm.addFunction(onSubtransaction, 'viiip'), 0);
     wasm.setValue(wasm._planner_hook, wasm.addFunction(plan, 'pppipp'), 'i32');
     wasm.setValue(wasm._ExecutorCheckPerms_hook, wasm.addFunction(checkPermissions, 'ippi'), 'i32');
   }

@@ -9,6 +9,7 @@ import type { Hooks, Postgres, RelationAccess } from './postgres.js';
  */
 export class StatementHooks implements Hooks {
   capturedPlan: string | undefined;
+  brokeCursor = false;
   private statement: PlannedStatement | undefined;
   private planText: (() => string) | undefined;
 
@@ -41,6 +42,10 @@ export class StatementHooks implements Hooks {
     if (statement?.kind !== 'capture' || reads.length === 0) return;
     this.capturedPlan = planText();
     this.postgres.raise(SqlState.internalError, 'stopped to plan its reads', '');
+  }
+
+  beforeAbort(subtransaction: number): void {
+    this.brokeCursor ||= this.feeds.wouldLoseScan(subtransaction);
   }
 
   /** These forms would read the empty parent table, or describe the feed rather than the record. */

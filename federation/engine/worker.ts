@@ -32,7 +32,7 @@ if (options.image !== undefined) cpSync(options.image, options.directory, { recu
 const postgres = await Postgres.start(options);
 const output = new OutputFilter();
 const unheard = new OutputFilter();
-const feeds = new FeedDevices(fetchFeed);
+const feeds = new FeedDevices(fetchFeed, () => postgres.subtransaction);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let roles: Seal['roles'] = new Map();
@@ -81,6 +81,7 @@ function exchange(request: Exchange): Outcome {
   Postgres.atInstant(request.clock ?? Date.now(), () => {
     output.error = runUnheard(request.prelude);
   });
+  hooks.brokeCursor = false;
   const inPrelude = output.error !== undefined;
   if (!inPrelude) {
     hooks.expect(statement);
@@ -98,6 +99,7 @@ function exchange(request: Exchange): Outcome {
     memoryBytes: postgres.memoryBytes,
     suspended: output.suspended,
     plan: hooks.capturedPlan,
+    brokeCursor: hooks.brokeCursor,
     openScopes: feeds.openScopes(),
     settings: Object.fromEntries((request.settings ?? []).map((name) => [name, postgres.setting(name) ?? ''])),
   };

@@ -51,6 +51,8 @@ export class Backend {
   irreplaceable = false;
   /** Whether the kept worker's random numbers follow from this connection's seed. No rollback undoes that. */
   seeded = false;
+  /** Only a rollback of the whole transaction disposes of such a cursor safely. */
+  hasBrokenCursor = false;
   /** Set once something irreplaceable is lost. It ends the connection, whichever step was the one to notice. */
   loss: SqlError | undefined;
   private engine: Engine | undefined;
@@ -100,7 +102,7 @@ export class Backend {
   /** To be called once Postgres's transaction is over, or abandoned in a worker that was let go. */
   forgetTransaction(): void {
     this.journal = [];
-    this.begun = false;
+    this.begun = this.hasBrokenCursor = false;
     this.startedAt = undefined;
   }
 
@@ -109,7 +111,7 @@ export class Backend {
     const { engine } = this;
     if (!engine) return;
     this.engine = undefined;
-    if (spoiled || this.seeded) this.snapshot.image.pool.retire(engine);
+    if (spoiled || this.seeded || this.hasBrokenCursor) this.snapshot.image.pool.retire(engine);
     else this.snapshot.image.pool.release(engine);
     this.begun = this.irreplaceable = this.seeded = false;
     this.closeCursors([]);
@@ -136,6 +138,7 @@ export class Backend {
       this.engine = engine;
       this.seeded ||= visit.seeds ?? false;
       const result = await this.exchange(engine, visit, wasKept).catch((error: unknown) => this.loseWorker(error));
+      this.hasBrokenCursor ||= result.brokeCursor;
       // A PREPARE outlasts the failure of the block that it was in.
       if (result.error && (result.inPrelude || visit.keeps)) engine.sessionState = unknownState;
       const succeeded = !result.error && result.plan === undefined;

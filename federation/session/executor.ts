@@ -222,6 +222,7 @@ export class Executor {
   }
 
   private async conclude(query: Query, result: Result): Promise<boolean> {
+    if (!result.error) this.transaction.requireIntactCursors();
     await this.write(result.output);
     if (result.error) throw withSourcePosition(result.error, query.text);
     if (query.leavesState) this.transaction.noteChange(result);

@@ -214,7 +214,7 @@ export class ExtendedQueries {
 
   private async finish(name: string, portal: Portal | undefined, signal: AbortSignal): Promise<void> {
     if (portal) portal.state = 'done';
-    if (this.backend.keptEngine)
+    if (this.backend.keptEngine && !this.backend.hasBrokenCursor)
       await this.executor.forward(serialize.close({ type: 'P', name: nameInWorker(name) }), signal);
     this.transaction.dropPortal(name);
   }

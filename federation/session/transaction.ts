@@ -57,6 +57,13 @@ export class Transaction {
     );
   }
 
+  requireIntactCursors(): void {
+    if (!this.backend.hasBrokenCursor) return;
+    const message = 'cannot roll back past a fetch in which a cursor scanned a store table anew';
+    const hint = 'Roll back the whole transaction. Put the table in a MATERIALIZED WITH query to have it scanned once.';
+    throw new SqlError(SqlState.featureNotSupported, message, { hint });
+  }
+
   requireBlock(command: string): void {
     if (this.status === 'I')
       throw new SqlError(SqlState.noActiveTransaction, `${command} can only be used in transaction blocks`);
@@ -135,6 +142,7 @@ export class Transaction {
       ...(isLong && { keeps: () => true }),
     });
     if (result.error) throw withSourcePosition(result.error, text);
+    this.requireIntactCursors();
     if (isLong) this.noteChange(result);
     else {
       this.show(result.settings);
@@ -153,6 +161,7 @@ export class Transaction {
       keeps: () => true,
     });
     if (result.error) throw result.error;
+    this.backend.hasBrokenCursor = false;
     this.portals.clear();
     this.onEnd();
     this.status = 'T';

@@ -63,3 +63,16 @@ test('a store that fails between fetches is an error, not the end of the rows', 
   expect((await failure(client, 'FETCH ALL FROM c')).message).toContain('orders');
   await client.query('ROLLBACK');
 });
+
+test('a cursor outlives a rollback to a savepoint, unless that closed a scan of its own', async () => {
+  const client = await rig.connect();
+  const declare = ({ prefix, table }) => `BEGIN; DECLARE c CURSOR FOR ${prefix}
+    SELECT (SELECT count(*) FROM ${table} WHERE length(status) > n) FROM generate_series(1, 3) n;
+    SAVEPOINT s; FETCH 2 FROM c`;
+  await client.query(declare({ prefix: '', table: 'orders' }));
+  expect((await failure(client, 'ROLLBACK TO s')).code).toBe('0A000');
+  expect((await failure(client, 'FETCH c')).code).toBe('25P02');
+  await client.query('ROLLBACK');
+  await client.query(declare({ prefix: 'WITH once AS MATERIALIZED (TABLE orders)', table: 'once' }));
+  expect(await value(client, 'ROLLBACK TO s; FETCH c')).toBe(String(size.orders));
+});
