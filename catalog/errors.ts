@@ -37,6 +37,7 @@ export const SqlState = {
   dataException: '22000',
   characterNotInRepertoire: '22021',
   invalidParameterValue: '22023',
+  notNullViolation: '23502',
   uniqueViolation: '23505',
   activeTransaction: '25001',
   readOnly: '25006',

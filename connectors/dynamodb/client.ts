@@ -3,6 +3,7 @@ import * as sdk from '@aws-sdk/client-dynamodb';
 import { patienceSeconds, withRetries } from '../../catalog/retry.js';
 import { AwsCredentials, type AwsIdentity } from '../aws-credentials.js';
 import { type Attempt, BrokenAnswer, isPassing, isThrottling, renewsSignature, storeError } from './errors.js';
+import { parseItemJson } from './model/item-json.js';
 import type { Layout } from './model/layout.js';
 import { Pace } from './pace.js';
 
@@ -10,7 +11,7 @@ export interface DynamoConnection extends AwsIdentity {
   readonly endpoint?: string;
   /** Used as they are, in place of the identity. */
   readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
-  /** The part of a provisioned table's or index's read capacity that may be used. */
+  /** The part of a provisioned table's or index's capacity that may be used. */
   readonly capacityShare?: number;
   /** For each table and global index, provisioned or not. */
   readonly maxReadUnitsPerSecond?: number;
@@ -70,7 +71,7 @@ export class Client {
         // The SDK takes an empty answer for `{}`, which would say that there is no such item.
         if (length === 0) throw new BrokenAnswer();
         // The SDK's parser loses the value of an attribute with this name.
-        if (body.includes('"__proto__"')) Object.assign(result.output, JSON.parse(body.toString(), reviveBinary));
+        if (body.includes('"__proto__"')) Object.assign(result.output, parseItemJson(body.toString()));
         this.#sizes.set(result.output, body.length);
         return result;
       },
@@ -109,11 +110,17 @@ export class Client {
   /** The pace outlives a refresh. A local index draws on its table's capacity. */
   paceOf(layout: Layout, indexName?: string): Pace {
     const index = layout.secondary.find(({ name, global }) => global && name === indexName) ?? layout.primary;
-    const id = `${layout.name}/${index.name ?? ''}`;
+    return this.#pace(`${layout.name}/${index.name ?? ''}`, index.capacity, this.connection.maxReadUnitsPerSecond);
+  }
+
+  writePaceOf(layout: Layout): Pace {
+    return this.#pace(`${layout.name} writes`, layout.writeCapacity);
+  }
+
+  #pace(id: string, capacity: number, most = Infinity): Pace {
     const pace = this.#paces.get(id) ?? new Pace();
     this.#paces.set(id, pace);
-    const { capacityShare = 0.5, maxReadUnitsPerSecond = Infinity } = this.connection;
-    pace.limit = Math.min(index.capacity * capacityShare, maxReadUnitsPerSecond);
+    pace.limit = Math.min(capacity * (this.connection.capacityShare ?? 0.5), most);
     return pace;
   }
 
@@ -131,9 +138,4 @@ export class Client {
 function providerFor(identity: AwsIdentity): AwsCredentials['provide'] {
   const credentials = new AwsCredentials(identity);
   return Object.assign(credentials.provide, { memoized: true, invalidate: () => credentials.forget() });
-}
-
-function reviveBinary(name: string, value: unknown): unknown {
-  if (name === 'B' && typeof value === 'string') return Buffer.from(value, 'base64');
-  return name === 'BS' && Array.isArray(value) ? value.map((element) => reviveBinary('B', element)) : value;
 }

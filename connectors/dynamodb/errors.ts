@@ -41,7 +41,7 @@ interface Fault extends NodeJS.ErrnoException {
 /** An answer with status 200 that lacks what every such answer has. */
 export class BrokenAnswer extends Error {}
 
-/** A batch that came back with all its keys unprocessed. */
+/** A batch that came back with all its keys unprocessed, or a transaction that was cancelled for throttling. */
 export class NoProgress extends Error {}
 
 function statusOf({ $metadata }: Fault): number {
@@ -63,6 +63,15 @@ export function isPassing(error: Fault, hasAnswered: boolean): boolean {
   return name === 'TimeoutError' || interruptions.has(code) || (hasAnswered && absences.has(code));
 }
 
+/** Whether the request was turned down or never left, so that it has changed nothing and never will. */
+export function hadNoEffect(error: Fault): boolean {
+  const status = statusOf(error);
+  if (status >= 400 && status < 500) return status !== 408;
+  const neverConnected =
+    error.code === 'ECONNREFUSED' || error.syscall === 'connect' || error.syscall === 'getaddrinfo';
+  return neverConnected || badCredentials.has(error.name);
+}
+
 /** Whether the SDK would sign the next attempt with fresh credentials or a corrected clock. */
 export function renewsSignature(error: Fault): boolean {
   return Boolean(error.$metadata?.credentialsInvalidated || error.$metadata?.clockSkewCorrected);
@@ -74,7 +83,7 @@ export function storeError(cause: unknown, attempt: Attempt): SqlError {
   const error: Fault = cause instanceof Error ? cause : new Error(String(cause));
   if (isThrottling(error)) {
     return new SqlError(SqlState.insufficientResources, `${store} kept throttling ${describe(attempt)}`, {
-      hint: "Try again later, read less, or raise the table's read capacity.",
+      hint: "Try again later, do less at a time, or raise the table's capacity.",
     });
   }
   if (error.name === 'AccessDeniedException') {

@@ -28,9 +28,9 @@ const doublingMs = 2000;
 /** Requests that were in flight together are throttled together, which is one reason to slow down, not many. */
 const oneThrottlingMs = 200;
 
-/** Spreads the reads of one table or global index over time. Statements take turns, so a scan starves no lookup. */
+/** Spreads the reads, or the writes, of one table or global index over time. Statements take turns, so a scan starves no lookup. */
 export class Pace {
-  /** Read units a second. */
+  /** Capacity units a second. */
   limit = Infinity;
   #throttled = { at: -Infinity, rate: Infinity };
   /** Goes below zero, since a request's cost is only known afterwards. */

@@ -1,5 +1,6 @@
 import type * as contract from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
+import type { Writer } from '../../catalog/writing.js';
 import type { Client } from './client.js';
 import { describeTable } from './discovery/describe.js';
 import { matcherFor } from './model/matcher.js';
@@ -24,6 +25,7 @@ export class DynamoSource implements contract.Source {
   constructor(
     readonly model: TableModel,
     private readonly client: Client,
+    readonly writer: Writer,
   ) {
     this.table = describeTable(model);
   }

@@ -6,6 +6,7 @@ import type { Client } from '../client.js';
 import type { TableModel } from '../model/table.js';
 import { inParallel } from '../read/in-parallel.js';
 import { DynamoSource } from '../source.js';
+import { DynamoWriter } from '../write/writer.js';
 import { diagnose } from './diagnose.js';
 import { inspect } from './inspect.js';
 import { includedByName, listTables, tablesAtOnce } from './tables.js';
@@ -13,12 +14,14 @@ import { includedByName, listTables, tablesAtOnce } from './tables.js';
 export class DynamoConnector implements Connector {
   readonly schema: string;
   readonly #sources = new Map<string, DynamoSource>();
+  readonly #writer: DynamoWriter;
 
   constructor(
     private readonly declaration: SchemaDeclaration,
     private readonly client: Client,
   ) {
     this.schema = declaration.name;
+    this.#writer = new DynamoWriter(client);
   }
 
   async discover(signal: AbortSignal): Promise<Discovery> {
@@ -33,7 +36,7 @@ export class DynamoConnector implements Connector {
       const results = await inspect(inspection, source, declarations);
       for (const [at, { name }] of declarations.entries()) {
         const result = results[at] as TableModel | SqlError;
-        if (!(result instanceof SqlError)) this.#sources.set(name, new DynamoSource(result, client));
+        if (!(result instanceof SqlError)) this.#sources.set(name, new DynamoSource(result, client, this.#writer));
         else if (!this.#sources.has(name)) unreadable.push({ table: name, error: result });
       }
     };

@@ -63,16 +63,21 @@ function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
 }
 
 function extraOf(model: TableModel, item: Item, parts: Parts): Value | null {
+  const names = extraNames(model, item, parts);
+  return names.length === 0 ? null : jsonText(membersOf(item, names));
+}
+
+/** The attributes that the item shows in `_extra`. */
+export function extraNames(model: TableModel, item: Item, parts: Parts): string[] {
   const isShown = (name: string): boolean => {
     const partType = model.entity?.parts.get(name);
     if (partType === undefined) return model.attributesWithColumns.has(name);
     return parts.has(name) && parts.get(name) === textOf(item[name], partType);
   };
-  const others = Object.keys(item).filter((name) => !isShown(name));
-  return others.length === 0 ? null : jsonText(membersOf(item, others));
+  return Object.keys(item).filter((name) => !isShown(name));
 }
 
-function storedOf(value: AttributeValue): Stored {
+export function storedOf(value: AttributeValue): Stored {
   if (value.S !== undefined) return value.S;
   if (value.N !== undefined) return numberOf(value.N);
   if (value.M) return membersOf(value.M, Object.keys(value.M));

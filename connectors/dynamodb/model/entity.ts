@@ -98,7 +98,7 @@ function matchAll(keys: readonly PatternedKey[], item: Item, known?: Parts): Map
   return matches ? parts : undefined;
 }
 
-function partNames({ pattern }: PatternedKey): string[] {
+export function partNames({ pattern }: PatternedKey): string[] {
   return pattern.parts.map(({ name }) => name);
 }
 

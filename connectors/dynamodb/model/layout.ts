@@ -29,6 +29,8 @@ export interface Layout {
   readonly arn: string | undefined;
   readonly primary: Index;
   readonly secondary: readonly Index[];
+  /** The table's provisioned write units a second. Infinity on demand. */
+  readonly writeCapacity: number;
   /** As DynamoDB last counted: up to six hours old, and 0 for a new table. */
   readonly itemCount: number;
 }
@@ -73,6 +75,7 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
       ...(table.LocalSecondaryIndexes ?? []).map((index) => indexOf(index, false)),
       ...(table.GlobalSecondaryIndexes ?? []).map((index) => indexOf(index, true)),
     ],
+    writeCapacity: (!onDemand && table.ProvisionedThroughput?.WriteCapacityUnits) || Infinity,
     itemCount: table.ItemCount ?? 0,
   };
 }

@@ -4,7 +4,7 @@ import { attributeFrom, type Item, type StoredType } from '../model/item.js';
 import { pointOf, prefixOf, type Span } from './spans.js';
 
 type Operator = '=' | '<' | '<=' | '>' | '>=' | 'BETWEEN' | 'IN';
-type FunctionName = 'attribute_exists' | 'attribute_type' | 'begins_with' | 'contains';
+type FunctionName = 'attribute_exists' | 'attribute_not_exists' | 'attribute_type' | 'begins_with' | 'contains';
 
 /** A DynamoDB condition expression. An empty `AND` is true and an empty `OR` false; neither can be sent. */
 export type Condition =
@@ -88,6 +88,14 @@ export class Expressions {
     if (!attributes || attributes.size * '#999,'.length > maxExpressionBytes) return undefined;
     const names = [...attributes].filter((name) => name !== '' && name.isWellFormed());
     return names.map((name) => this.#name(name)).join(',');
+  }
+
+  /** Sets each path to its value, or without one removes it. Empty if there are no edits. */
+  update(edits: readonly { readonly path: Path; readonly value: AttributeValue | undefined }[]): string {
+    const sets = edits.flatMap(({ path, value }) => (value ? `${this.#path(path)}=${this.#value(value)}` : []));
+    const removals = edits.flatMap(({ path, value }) => (value ? [] : this.#path(path)));
+    const clause = (verb: string, list: string[]): string => (list.length > 0 ? `${verb} ${list.join(',')}` : '');
+    return `${clause('SET', sets)} ${clause('REMOVE', removals)}`.trim();
   }
 
   /** Call this last. DynamoDB refuses empty maps and unused placeholders. */

@@ -26,7 +26,10 @@ export function usableIndexes({ layout }: TableModel, consistentRead: boolean): 
 }
 
 export function routeOf(model: TableModel, index: Index, request: ReadRequest, byKey: boolean): Route {
-  const attributes = attributesFor(model, [...request.columns, ...recheckedColumns(request.filter)]);
+  // An item's version is all of it.
+  const attributes = request.versioned
+    ? undefined
+    : attributesFor(model, [...request.columns, ...recheckedColumns(request.filter)]);
   const thenTable = attributes ? [...attributes].some((name) => !holds(index, name)) : index.projected !== undefined;
   const canSend = (condition: Condition): boolean => isSendable(index, byKey, condition);
 

@@ -2,6 +2,7 @@ import type { Page, ReadRequest } from '../../../catalog/source.js';
 import type { Row } from '../../../catalog/table.js';
 import { rowDecoder } from '../model/decode.js';
 import type { Item } from '../model/item.js';
+import { itemJson } from '../model/item-json.js';
 import { identityOf } from '../model/layout.js';
 import type { Matcher } from '../model/matcher.js';
 import type { TableModel } from '../model/table.js';
@@ -16,7 +17,8 @@ export function pageMaker(model: TableModel, request: ReadRequest): (items: read
     for (const item of items) {
       const parts = matches(item);
       if (!parts) continue;
-      rows.push(decode(item, parts));
+      const row = decode(item, parts);
+      rows.push(request.versioned ? [...row, itemJson(item)] : row);
       ids?.push(identityOf(item, keys));
     }
     return { rows, ids };

@@ -1,0 +1,137 @@
+// A change as the conditional request that carries it.
+import type * as sdk from '@aws-sdk/client-dynamodb';
+import type { Path } from '../../../catalog/columns.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Change, Contents } from '../../../catalog/writing.js';
+import { extraNames } from '../model/decode.js';
+import { partsOf } from '../model/entity.js';
+import { type Item, valueAt } from '../model/item.js';
+import { parseItemJson } from '../model/item-json.js';
+import { hasKey, identityOf, type Layout } from '../model/layout.js';
+import { attributesFor, columnOf, partOf, type TableModel } from '../model/table.js';
+import { all, type Condition, Expressions, fitsLimits, test } from '../plan/expression.js';
+import { type Draft, outermost } from './draft.js';
+import { checkLimits, sizeOfItem } from './limits.js';
+import type { Precedent } from './precedent.js';
+import { revise } from './revise.js';
+import { Unfit } from './unfit.js';
+
+export interface Action {
+  readonly change: Change;
+  readonly layout: Layout;
+  readonly request: sdk.TransactWriteItem;
+  /** Of the item before or after, whichever is larger, which is what DynamoDB bills. */
+  readonly bytes: number;
+}
+
+/** Throws if DynamoDB cannot hold the change exactly, or cannot be told its conditions. */
+export function actionFor(model: TableModel, precedent: Precedent, change: Change): Action {
+  try {
+    return { change, layout: model.layout, ...requestFor(model, precedent, change) };
+  } catch (error) {
+    if (!(error instanceof Unfit)) throw error;
+    const { schema, name: table } = model;
+    const { code, message, hint, column } = error;
+    const place = column === undefined ? 'a row' : `the column "${column}"`;
+    throw new SqlError(code, `cannot write ${place} of ${schema}.${table}: ${message}`, {
+      hint,
+      schema,
+      table,
+      column,
+    });
+  }
+}
+
+function requestFor(model: TableModel, precedent: Precedent, change: Change): Pick<Action, 'request' | 'bytes'> {
+  const { layout } = model;
+  const { kind } = change;
+  const { name: TableName, primary } = layout;
+  const before = kind === 'insert' ? {} : parseItemJson(change.version as string);
+  const Key = Object.fromEntries(primary.keys.map(({ name }) => [name, before[name] as sdk.AttributeValue]));
+  const partitionKey = [primary.keys[0]?.name as string];
+  const exists = test('attribute_exists', partitionKey);
+  const expressions = new Expressions();
+  const guardedBy = (...conditions: Condition[]): Omit<sdk.ConditionCheck, 'Key'> => {
+    const condition = all(...conditions);
+    if (conditions.length > 1 && !fitsLimits(condition)) throw tooManyAttributes();
+    return { TableName, ConditionExpression: expressions.condition(condition), ...expressions.placeholders() };
+  };
+  const asRead = (paths: readonly Path[]): Condition[] =>
+    outermost([...pathsBehind(model, before, change.dependsOn), ...paths])
+      .filter((path) => !hasKey(primary, String(path[0])))
+      .map((path) => isStill(path, valueAt(before, path)));
+
+  if (kind === 'delete') {
+    return { request: { Delete: { Key, ...guardedBy(exists, ...asRead([])) } }, bytes: sizeOfItem(before) };
+  }
+  const draft =
+    kind === 'update'
+      ? revise(model, precedent, before, change.contents)
+      : revise(model, precedent, {}, withKey(change));
+  const bytes = Math.max(checkLimits(layout, precedent.keys, draft), sizeOfItem(before));
+  if (kind === 'insert')
+    return { request: { Put: { Item: draft.after, ...guardedBy(isStill(partitionKey, undefined)) } }, bytes };
+  if (identityOf(draft.after, primary.keys) !== identityOf(before, primary.keys)) {
+    throw new Unfit(
+      'it would change the primary key',
+      'Delete the row and insert another.',
+      SqlState.featureNotSupported,
+    );
+  }
+  if (kind === 'replace')
+    return { request: { Put: { Item: draft.after, ...guardedBy(exists, ...asRead([])) } }, bytes };
+
+  const touched = draft.touched.filter((path) => !hasKey(primary, String(path[0])));
+  const edits = touched
+    .map((path) => ({ path, value: valueAt(draft.after, path) }))
+    .filter(({ path, value }) => value !== valueAt(before, path));
+  const conditions = [exists, ...asRead(touched), ...parentsRemain(draft, edits)];
+  const UpdateExpression = expressions.update(edits);
+  const guard = guardedBy(...conditions);
+  return {
+    request: UpdateExpression ? { Update: { Key, UpdateExpression, ...guard } } : { ConditionCheck: { Key, ...guard } },
+    bytes,
+  };
+}
+
+function withKey({ source, key, contents }: Change): Map<string, Contents> {
+  return new Map([
+    ...source.table.primaryKey.map((name, at): [string, Contents] => [name, key[at] ?? null]),
+    ...contents,
+  ]);
+}
+
+/** Where the values of these columns lie, and the keys that make the item one of the table's. */
+function pathsBehind(model: TableModel, item: Item, names: readonly string[]): Path[] {
+  const { entity } = model;
+  const columns = names.map((name) => columnOf(model, name));
+  const parts = columns.filter((column) => partOf(model, column) !== undefined);
+  const keys =
+    attributesFor(
+      model,
+      parts.map(({ name }) => name),
+    ) ?? [];
+  const hasExtra = columns.some(({ path }) => path.length === 0);
+  const extra = hasExtra ? extraNames(model, item, (entity && partsOf(entity, item)) ?? new Map()) : [];
+  const placed = columns.filter((column) => column.path.length > 0 && !parts.includes(column));
+  return [...[...keys, ...extra].map((name) => [name]), ...placed.map(({ path }) => path)];
+}
+
+function isStill(path: Path, value: sdk.AttributeValue | undefined): Condition {
+  if (!value) return test('attribute_not_exists', path);
+  return value.NULL ? test('attribute_type', path, { S: 'NULL' }) : test('=', path, value);
+}
+
+/** A member is missing too once its map has gone, and DynamoDB would then call the request invalid. */
+function parentsRemain({ before }: Draft, edits: readonly { path: Path }[]): Condition[] {
+  const added = edits.filter(({ path }) => path.length > 1 && !valueAt(before, path));
+  return added.map(({ path }) => test('attribute_type', path.slice(0, -1), { S: 'M' }));
+}
+
+function tooManyAttributes(): Unfit {
+  return new Unfit(
+    "the condition on what was read would pass DynamoDB's limits of 4 KB and 300 operators",
+    'Read and set fewer columns in one transaction. About 130 attributes fit.',
+    SqlState.programLimitExceeded,
+  );
+}

@@ -1,0 +1,100 @@
+// Sends writes so that none is applied twice, and none is reported as failed that may have been applied.
+import { randomUUID } from 'node:crypto';
+import * as sdk from '@aws-sdk/client-dynamodb';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Client, Request } from '../client.js';
+import { hadNoEffect, NoProgress } from '../errors.js';
+import type { Action } from './action.js';
+
+export type Reason = sdk.CancellationReason;
+
+/** A token is good for ten minutes, and an attempt may take two. */
+const tokenMs = 7 * 60_000;
+const throttled = new Set(['ThrottlingError', 'ProvisionedThroughputExceeded']);
+const reasonOfError = new Map([
+  ['ConditionalCheckFailedException', 'ConditionalCheckFailed'],
+  ['TransactionConflictException', 'TransactionConflict'],
+  ['ReplicatedWriteConflictException', 'TransactionConflict'],
+]);
+
+/** Resolves to nothing if all were applied. If DynamoDB turned them down, it resolves to a reason for each. */
+export async function deliver(client: Client, actions: readonly Action[], signal: AbortSignal): Promise<Reason[]> {
+  const { operation, request } = requestOf(actions);
+  const hasToken = actions.length > 1;
+  const tables = [...new Map(actions.map(({ layout }) => [layout.name, layout])).values()];
+  const started = performance.now();
+  /** Attempts whose outcome is not known, and those of them that may still be on their way. */
+  let doubtful = 0;
+  let unanswered = 0;
+  let fault: unknown;
+
+  const attempt: Request<Reason[]> = async (api, options) => {
+    // Without a token, a condition that holds again proves nothing: another writer may have put the old value back.
+    if (doubtful > 0 && !(hasToken && performance.now() - started < tokenMs)) throw new Error('no more attempts');
+    signal.throwIfAborted();
+    doubtful++;
+    unanswered++;
+    try {
+      await request(api, options);
+      return [];
+    } catch (thrown) {
+      const error = thrown as Error;
+      fault = error;
+      if (error.name !== 'TimeoutError' && !options.abortSignal.aborted) unanswered--;
+      if (hadNoEffect(error)) doubtful--;
+      if (error.name === 'TransactionInProgressException') throw new NoProgress();
+      const reasons = reasonsOf(error);
+      if (!reasons) throw error;
+      // Had an earlier attempt been applied, its token would have made this one succeed.
+      doubtful = unanswered;
+      if (doubtful > 0 || reasons.every(({ Code = '' }) => Code === 'None' || throttled.has(Code)))
+        throw new NoProgress();
+      return reasons.map((reason) => (throttled.has(reason.Code ?? '') ? {} : reason));
+    }
+  };
+
+  const [layout] = tables;
+  const call = {
+    operation,
+    table: tables.length === 1 ? layout?.name : undefined,
+    pace: layout && client.writePaceOf(layout),
+    // A request in flight is waited for, so that its outcome is known.
+    signal: new AbortController().signal,
+  };
+  try {
+    return await client.send(call, attempt);
+  } catch (error) {
+    if (doubtful > 0) throw outcomeUnknown(operation, fault);
+    signal.throwIfAborted();
+    throw error;
+  }
+}
+
+function requestOf(actions: readonly Action[]): { operation: string; request: Request<unknown> } {
+  const [{ request: only }] = actions as [Action];
+  if (actions.length > 1) {
+    const input = { TransactItems: actions.map(({ request }) => request), ClientRequestToken: randomUUID() };
+    return { operation: 'TransactWriteItems', request: (api, options) => api.transactWriteItems(input, options) };
+  }
+  const { Put, Delete, Update, ConditionCheck } = only;
+  if (Put) return { operation: 'PutItem', request: (api, options) => api.putItem(Put, options) };
+  if (Delete) return { operation: 'DeleteItem', request: (api, options) => api.deleteItem(Delete, options) };
+  const input = (Update ?? ConditionCheck) as sdk.UpdateItemInput;
+  return { operation: 'UpdateItem', request: (api, options) => api.updateItem(input, options) };
+}
+
+function reasonsOf(error: Error): Reason[] | undefined {
+  if (error instanceof sdk.TransactionCanceledException) {
+    return error.CancellationReasons?.length ? error.CancellationReasons : undefined;
+  }
+  const Code = reasonOfError.get(error.name);
+  return Code === undefined ? undefined : [{ Code }];
+}
+
+function outcomeUnknown(operation: string, fault: unknown): SqlError {
+  const { code, name } = (fault ?? { name: 'no answer' }) as NodeJS.ErrnoException;
+  return new SqlError(SqlState.completionUnknown, `DynamoDB may or may not have applied a write (${operation})`, {
+    detail: `The last attempt ended with ${code ?? name}.`,
+    hint: 'Read the rows with pgspan.consistent_read = on to find out, before you write them again.',
+  });
+}

@@ -1,0 +1,76 @@
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { Path } from '../../../catalog/columns.js';
+import { attributeOf, type Item, valueAt } from '../model/item.js';
+import { Unfit } from './unfit.js';
+
+/** An item on its way from what was read to what will be stored. What was read is never altered. */
+export class Draft {
+  /** Without a prototype, so that any name is an attribute. */
+  readonly after: Item;
+  readonly #touched: Path[] = [];
+
+  constructor(readonly before: Item) {
+    this.after = Object.assign(Object.create(null), before);
+  }
+
+  /** Undefined removes what is there. */
+  set(path: Path, value: AttributeValue | undefined): void {
+    if (value === undefined && valueAt(this.after, path) === undefined) {
+      this.#touched.push(path);
+      return;
+    }
+    const [name, ...steps] = path as [string, ...Path];
+    const attribute = withValue(this.after[name], steps, value);
+    if (attribute) this.after[name] = attribute;
+    else delete this.after[name];
+    this.#touched.push(this.#anchorOf(path));
+  }
+
+  /** The places to write, none within another. */
+  get touched(): Path[] {
+    return outermost(this.#touched);
+  }
+
+  /** DynamoDB makes no parents, so the first that is missing is written whole. So is a list that grows. */
+  #anchorOf(path: Path): Path {
+    for (let length = 1; length < path.length; length++) {
+      const parent = valueAt(this.before, path.slice(0, length));
+      const step = path[length];
+      if (!(typeof step === 'number' ? parent?.L?.[step] : parent?.M)) return path.slice(0, length);
+    }
+    return path;
+  }
+}
+
+function withValue(
+  parent: AttributeValue | undefined,
+  [step, ...rest]: Path,
+  value: AttributeValue | undefined,
+): AttributeValue | undefined {
+  if (step === undefined) return value;
+  const isAbsent = parent === undefined || parent.NULL;
+  if (typeof step === 'number') {
+    const list = isAbsent ? [] : parent.L?.slice();
+    if (!list || step > list.length) throw noPlace(`a list that reaches position ${step}`);
+    // Removing an element would move those after it into other columns.
+    list[step] = withValue(list[step], rest, value) ?? { NULL: true };
+    return { L: list };
+  }
+  const members = isAbsent ? {} : parent.M;
+  if (!members) throw noPlace('a map');
+  const member = withValue(attributeOf(members, step), rest, value);
+  const others = Object.entries(members).filter(([name]) => name !== step);
+  return { M: Object.fromEntries(member ? [...others, [step, member]] : others) };
+}
+
+function noPlace(parent: string): Unfit {
+  return new Unfit(`its path needs ${parent}, and the item has something else there`, 'Write the whole attribute.');
+}
+
+/** Drops each path that repeats another or lies within one. */
+export function outermost(paths: readonly Path[]): Path[] {
+  const distinct = new Map(paths.map((path) => [JSON.stringify(path), path]));
+  const liesWithin = (path: Path): boolean =>
+    path.some((_, length) => length > 0 && distinct.has(JSON.stringify(path.slice(0, length))));
+  return [...distinct.values()].filter((path) => !liesWithin(path));
+}

@@ -1,0 +1,110 @@
+// A column's contents as an attribute, of the type that the item, or else the table, has there.
+import { isUtf8 } from 'node:buffer';
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { PlacedColumn } from '../../../catalog/columns.js';
+import { canonicalDecimal } from '../../../catalog/decimal.js';
+import type { Value } from '../../../catalog/table.js';
+import { scalarConverter } from '../../../catalog/values/convert.js';
+import { epochOf, timestampFromIso } from '../../../catalog/values/time.js';
+import type { Contents } from '../../../catalog/writing.js';
+import { storedOf } from '../model/decode.js';
+import { attributeFrom, isStorable } from '../model/item.js';
+import { documentAttribute, elementsOf, isSet, numberAttribute, parseDocument, setOf } from './document.js';
+import { Unfit } from './unfit.js';
+
+/** `like` is a value whose stored type to keep, as far as the contents allow. */
+export function encode(
+  column: PlacedColumn,
+  contents: NonNullable<Contents>,
+  like: AttributeValue | undefined,
+): AttributeValue {
+  const likeElements = elementsOf(like);
+  if (typeof contents === 'string') {
+    if (column.type === 'jsonb' || !likeElements) return encodeValue(column, contents, like);
+    const elements = [encodeValue(column, contents, likeElements[0])];
+    return (isSet(like) && setOf(elements)) || { L: elements };
+  }
+
+  const elements = contents.map(
+    (element, at): AttributeValue =>
+      element === null
+        ? { NULL: true }
+        : encodeValue(column, element, likeElements?.[like?.L ? at : 0] ?? likeElements?.[0]),
+  );
+  // Discovery only makes an array column of sets.
+  if (like?.L || (column.declared && !isSet(like))) return { L: elements };
+  const set = setOf(elements) ?? (column.type === 'text' && !contents.includes(null) && stringSet(contents as Value[]));
+  if (set) return set;
+  throw new Unfit(
+    'it is stored as a set, which cannot be empty, or hold NULL or the same value twice',
+    'Write distinct values, or NULL for none.',
+  );
+}
+
+function stringSet(texts: readonly Value[]): AttributeValue | undefined {
+  return setOf(texts.map((S) => ({ S })));
+}
+
+/** Throws unless the attribute reads back as the value. */
+function encodeValue(column: PlacedColumn, value: Value, like: AttributeValue | undefined): AttributeValue {
+  const { type, format } = column;
+  if (type === 'text') return textAttribute(value, like);
+  if (type === 'jsonb') {
+    const attribute = documentAttribute(parseDocument(value), like, column.path.length);
+    if (!attribute.NULL) return attribute;
+    throw new Unfit("JSON's null would read back as SQL's NULL", 'Write NULL.');
+  }
+  const attribute = scalarAttribute(column, value, like);
+  const expected = type === 'bytea' ? value : scalarConverter(type)(value);
+  const stored = storedOf(attribute);
+  if (expected !== undefined && stored !== null && scalarConverter(type, format)(stored) === expected) return attribute;
+  throw new Unfit(`the ${type} ${value} would not read back as it is`, 'Write another value, or NULL.');
+}
+
+function textAttribute(text: Value, like: AttributeValue | undefined): AttributeValue {
+  if (like?.N !== undefined && canonicalDecimal(text) === text && isStorable(text, 'N')) return { N: text };
+  if (like?.BOOL !== undefined && (text === 'true' || text === 'false')) return attributeFrom(text, 'BOOL');
+  return { S: text };
+}
+
+function scalarAttribute(column: PlacedColumn, value: Value, like: AttributeValue | undefined): AttributeValue {
+  const { type, format = 'iso' } = column;
+  const asString = like?.S !== undefined;
+  const number = (text: string): AttributeValue => (asString ? { S: text } : numberAttribute(text));
+  switch (type) {
+    case 'uuid':
+      return { S: value };
+    case 'boolean':
+      return attributeFrom(value, asString ? 'S' : 'BOOL');
+    case 'bytea': {
+      const bytes = Buffer.from(value.slice(2), 'hex');
+      return asString && isUtf8(bytes) ? { S: bytes.toString() } : { B: bytes };
+    }
+    case 'timestamptz':
+    case 'date': {
+      const timestamp = timestampFromIso(value);
+      if (timestamp === undefined) {
+        throw new Unfit(`${value} is not in the years 1 to 9999`, 'Write a time within them, or NULL.');
+      }
+      if (format !== 'iso') return number(epochOf(timestamp, format) as string);
+      return { S: isoLike(timestamp, like?.S ?? (type === 'date' ? value : '2000-01-01T00:00:00.000Z')) };
+    }
+    default:
+      return number(type === 'real' ? shortestReal(Number(value)) : value);
+  }
+}
+
+/** In UTC, and as long as the example unless that loses something, since such strings are often sorted as text. */
+function isoLike(timestamp: Value, example: string): string {
+  if (example.length === 10 && timestamp.endsWith('T00:00:00.000000Z')) return timestamp.slice(0, 10);
+  const needed = timestamp.slice(20, 26).replace(/0+$/, '');
+  const usual = /[.,](\d+)/.exec(example)?.[1]?.length ?? 0;
+  const fraction = needed.padEnd(needed.length <= usual ? usual : Math.ceil(needed.length / 3) * 3, '0');
+  return `${timestamp.slice(0, 19)}${fraction && `.${fraction}`}Z`;
+}
+
+/** 0.1, rather than the 0.10000000149011612 that a real holds for it. */
+function shortestReal(number: number): string {
+  const roundings = Array.from({ length: 9 }, (_, at) => Number(number.toPrecision(at + 1)));
+  return String(roundings.find((rounded) => Math.fround(rounded) === Math.fround(number)) ?? number);
+}

@@ -1,0 +1,54 @@
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import { SqlState } from '../../../catalog/errors.js';
+import { type Item, textOf } from '../model/item.js';
+import { canBeKey, hasKey, type Key, type Layout } from '../model/layout.js';
+import { elementsOf } from './document.js';
+import type { Draft } from './draft.js';
+import { Unfit } from './unfit.js';
+
+const maxItemBytes = 400 * 1024;
+
+/** Throws if DynamoDB would refuse the item. Otherwise gives its size. */
+export function checkLimits(layout: Layout, keys: ReadonlyMap<string, Key>, { before, after }: Draft): number {
+  for (const key of keys.values()) {
+    const value = after[key.name];
+    const isPrimary = hasKey(layout.primary, key.name);
+    if (isPrimary && !value) {
+      throw new Unfit(`the key attribute "${key.name}" is NULL`, 'Give it a value.', SqlState.notNullViolation);
+    }
+    if (value && value !== before[key.name]) checkKey(layout, key, value);
+  }
+  const bytes = sizeOfItem(after);
+  if (bytes <= maxItemBytes) return bytes;
+  const problem = `the item would take ${Math.ceil(bytes / 1024)} KB, and DynamoDB holds at most 400 KB`;
+  throw new Unfit(problem, 'Write smaller values.', SqlState.programLimitExceeded);
+}
+
+function checkKey({ primary, secondary }: Layout, { name, type }: Key, value: AttributeValue): void {
+  const text = textOf(value, type);
+  if (text === undefined)
+    throw new Unfit(`the key attribute "${name}" must have the type ${type}`, 'Write such a value.');
+  // An attribute may be the partition key of one index and the sort key of another.
+  const roles = [primary, ...secondary].flatMap(({ keys }) => keys.filter((key) => key.name === name));
+  if (roles.every((key) => canBeKey(text, key))) return;
+  throw new Unfit(
+    `the key attribute "${name}" would be empty or too long`,
+    'A partition key takes 1 to 2,048 bytes, and a sort key 1 to 1,024.',
+  );
+}
+
+/** As AWS documents it. */
+export function sizeOfItem(item: Item): number {
+  let bytes = 0;
+  for (const name of Object.keys(item)) bytes += Buffer.byteLength(name) + sizeOf(item[name] as AttributeValue);
+  return bytes;
+}
+
+function sizeOf(value: AttributeValue): number {
+  if (value.S !== undefined) return Buffer.byteLength(value.S);
+  if (value.N !== undefined) return Math.ceil(value.N.replace(/\D/g, '').replace(/^0+|0+$/g, '').length / 2) + 1;
+  if (value.B) return value.B.length;
+  if (value.M) return 3 + Object.keys(value.M).length + sizeOfItem(value.M);
+  const overhead = value.L ? 3 + value.L.length : 0;
+  return elementsOf(value)?.reduce((sum, element) => sum + sizeOf(element), overhead) ?? 1;
+}

@@ -1,0 +1,114 @@
+// Works out the item that a change leaves, and makes sure that it reads back as it was written.
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { PlacedColumn } from '../../../catalog/columns.js';
+import { isObject } from '../../../catalog/values/stored.js';
+import type { Contents } from '../../../catalog/writing.js';
+import { extraNames, storedOf } from '../model/decode.js';
+import { partsOf } from '../model/entity.js';
+import { attributeFrom, attributeOf, type Item, type KeyType, textOf, valueAt } from '../model/item.js';
+import { columnOf, partOf, type TableModel } from '../model/table.js';
+import { documentAttribute, parseDocument, spell } from './document.js';
+import { Draft } from './draft.js';
+import { encode } from './encode.js';
+import { buildKeys, verifyParts } from './entity-keys.js';
+import type { Precedent } from './precedent.js';
+import { forColumn, Unfit } from './unfit.js';
+
+/** What a column, or a member of `_extra`, wants at a path. */
+interface Assignment {
+  readonly column: string;
+  readonly path: PlacedColumn['path'];
+  readonly value: AttributeValue | undefined;
+}
+
+/** `before` is empty for a new item. */
+export function revise(
+  model: TableModel,
+  precedent: Precedent,
+  before: Item,
+  contents: ReadonlyMap<string, Contents>,
+): Draft {
+  const assignments: Assignment[] = [];
+  const partChanges = new Map<string, string | undefined>();
+  for (const [name, given] of contents) {
+    const column = columnOf(model, name);
+    const { path } = column;
+    const part = partOf(model, column);
+    forColumn(name, () => {
+      if (path.length === 0) assignments.push(...extraAssignments(model, before, name, given));
+      else if (part !== undefined) {
+        const text = given === null ? undefined : partText(model, before, column, given);
+        if (partChanges.has(part) && partChanges.get(part) !== text) throw disagreement();
+        partChanges.set(part, text);
+      } else {
+        const value = given === null ? undefined : encode(column, given, likeOf(precedent, before, column));
+        assignments.push({ column: name, path, value });
+      }
+    });
+  }
+
+  const draft = new Draft(before);
+  assignments.sort((a, b) => a.path.length - b.path.length);
+  for (const { column, path, value } of assignments) forColumn(column, () => draft.set(path, value));
+  const { entity } = model;
+  if (entity) {
+    const parts = buildKeys(entity, draft, partChanges, (part) => precedent.copies(part));
+    // Writing a key attribute itself is a way to change its parts.
+    const setsKey = assignments.some(({ path }) => precedent.keys.has(String(path[0])));
+    verifyParts(entity, draft.after, setsKey ? partChanges : parts);
+  }
+  for (const { column, path, value } of assignments) {
+    if (!readsAlike(valueAt(draft.after, path), value)) throw Object.assign(disagreement(), { column });
+  }
+  return draft;
+}
+
+function disagreement(): Unfit {
+  return new Unfit('another column gives the same attribute a different value', 'Write only one of the two.');
+}
+
+function readsAlike(one: AttributeValue | undefined, other: AttributeValue | undefined): boolean {
+  return one === other || spell(one ? storedOf(one) : null) === spell(other ? storedOf(other) : null);
+}
+
+/** An index's key has its type whatever the item held. */
+function likeOf(precedent: Precedent, before: Item, column: PlacedColumn): AttributeValue | undefined {
+  const old = valueAt(before, column.path);
+  const like = old && !old.NULL ? old : precedent.exampleOf(column);
+  const key = column.path.length === 1 ? precedent.keys.get(String(column.path[0])) : undefined;
+  return key && like?.[key.type] === undefined ? attributeFrom('', key.type) : like;
+}
+
+function partText(model: TableModel, before: Item, column: PlacedColumn, given: NonNullable<Contents>): string {
+  const { entity, sample } = model;
+  const part = String(column.path[0]);
+  const type = entity?.parts.get(part) as KeyType;
+  const textIn = (item: Item): string | undefined => entity && partsOf(entity, item)?.get(part);
+  // Only times have a spelling to follow.
+  const example = column.type === 'timestamptz' ? (textIn(before) ?? textIn(sample.items.find(textIn) ?? {})) : '';
+  const like =
+    example === undefined && (column.format ?? 'iso') === 'iso' ? undefined : attributeFrom(example ?? '', type);
+  const text = textOf(encode(column, given, column.type === 'date' && !column.format ? undefined : like), type);
+  if (text !== undefined) return text;
+  throw new Unfit(`it is part of a key of type ${type}, which cannot hold this value`, 'Write another value.');
+}
+
+/** Only the attributes that differ. */
+function extraAssignments(model: TableModel, before: Item, column: string, given: Contents): Assignment[] {
+  const members = given === null ? {} : parseDocument(given as string);
+  if (!isObject(members) || (given !== null && Object.keys(members).length === 0)) {
+    throw new Unfit(
+      'it holds an object with a member for each attribute',
+      "For none, write NULL, as NULLIF(…, '{}') does.",
+    );
+  }
+  const shown = new Set(extraNames(model, before, (model.entity && partsOf(model.entity, before)) ?? new Map()));
+  const attributes = documentAttribute(members, { M: before }, 0).M as Item;
+  return [...new Set([...shown, ...Object.keys(attributes)])].flatMap((name) => {
+    if (!shown.has(name) && model.attributesWithColumns.has(name)) {
+      throw new Unfit(`the attribute "${name}" has a column of its own`, 'Write it through that column.');
+    }
+    const [old, value] = [attributeOf(before, name), attributeOf(attributes, name)];
+    return old && value && readsAlike(old, value) ? [] : [{ column, path: [name], value }];
+  });
+}

@@ -1,0 +1,69 @@
+import pLimit from 'p-limit';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
+import type { Client } from '../client.js';
+import type { TableModel } from '../model/table.js';
+import { maxParallelRequests } from '../plan/plan-read.js';
+import type { DynamoSource } from '../source.js';
+import { type Action, actionFor } from './action.js';
+import { deliver } from './delivery.js';
+import { Precedent } from './precedent.js';
+import { refusalOf } from './refusal.js';
+
+const maxTransactionBytes = 4 * 2 ** 20;
+
+/** BatchWriteItem takes no conditions, so every change outside a transaction is a request of its own. */
+export class DynamoWriter implements Writer {
+  readonly atomicChanges = 100;
+  readonly batchSize = 100;
+  readonly concurrency = 4;
+  readonly #precedents = new WeakMap<TableModel, Precedent>();
+
+  constructor(private readonly client: Client) {}
+
+  check(change: Change): void {
+    this.#actionFor(change);
+  }
+
+  async commit(changes: readonly Change[], { signal }: WriteContext): Promise<void> {
+    if (changes.length === 0) return;
+    const actions = changes.map((change) => this.#actionFor(change));
+    if (actions.reduce((sum, { bytes }) => sum + bytes, 0) > maxTransactionBytes) {
+      throw new SqlError(SqlState.programLimitExceeded, 'the items of one DynamoDB transaction may take at most 4 MB', {
+        hint: 'Change fewer rows in each transaction.',
+      });
+    }
+    await this.#pace(actions, signal);
+    const reasons = await deliver(this.client, actions, signal);
+    if (reasons.length > 0) throw refusalOf(changes, reasons);
+  }
+
+  async apply(changes: readonly Change[], context: WriteContext): Promise<readonly SqlError[]> {
+    const errors: SqlError[] = [];
+    await pLimit(maxParallelRequests).map(changes, (change) =>
+      this.commit([change], context).catch((error: unknown) => {
+        const code = context.signal.aborted ? SqlState.queryCanceled : SqlState.internalError;
+        errors.push(error instanceof SqlError ? error : new SqlError(code, `a write was not sent: ${error}`));
+      }),
+    );
+    return errors;
+  }
+
+  /** A consistent read sees a write at once, and nothing makes any other see it sooner. */
+  async publish(): Promise<void> {}
+
+  #actionFor(change: Change): Action {
+    const { model } = change.source as DynamoSource;
+    const precedent = this.#precedents.get(model) ?? new Precedent(model);
+    this.#precedents.set(model, precedent);
+    return actionFor(model, precedent, change);
+  }
+
+  /** A write costs a unit for each KB, and twice that in a transaction. */
+  async #pace(actions: readonly Action[], signal: AbortSignal): Promise<void> {
+    for (const { layout, bytes } of actions) {
+      const permit = await this.client.writePaceOf(layout).permit('keys', 1, signal);
+      permit.settle({ items: 1, units: Math.ceil(bytes / 1024) * Math.min(actions.length, 2) });
+    }
+  }
+}
