@@ -12,6 +12,7 @@ import { surveyOf } from './discover/survey.js';
 import { Layout } from './layout.js';
 import { sourceOf } from './source.js';
 import { Cluster, type Connection } from './transport/cluster.js';
+import { ClusterWriter } from './write/writer.js';
 
 const tablesPerSurvey = 25;
 const concurrentSurveys = 2;
@@ -23,6 +24,7 @@ export function createOpenSearchConnector(declaration: SchemaDeclaration, connec
 
 class OpenSearchConnector implements Connector {
   readonly schema: string;
+  private readonly writer: ClusterWriter;
   /** By table name. A table that cannot be described again keeps its last description. */
   private readonly known = new Map<string, Described>();
   private readonly everListed = new Set<string>();
@@ -32,6 +34,7 @@ class OpenSearchConnector implements Connector {
     private readonly cluster: Cluster,
   ) {
     this.schema = declaration.name;
+    this.writer = new ClusterWriter(cluster);
   }
 
   async discover(signal: AbortSignal): Promise<Discovery> {
@@ -76,7 +79,7 @@ class OpenSearchConnector implements Connector {
     return {
       sources: tables
         .flatMap(({ name }) => this.known.get(name) ?? [])
-        .map(({ index, table }) => sourceOf(index, table)),
+        .map(({ index, table }) => sourceOf(index, table, this.writer)),
       unreadable: [...errors].filter(([table]) => !this.known.has(table)).map(([table, error]) => ({ table, error })),
     };
   }

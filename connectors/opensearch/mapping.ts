@@ -80,8 +80,14 @@ export function fieldsOf(mapping: Mapping): Map<string, MappedField> {
   return new Map(found.map(([name, field]) => [name, { ...field, copiedTo: copyTargets.has(name) }]));
 }
 
-export function isInSource({ _source: { includes = [], excludes = [] } = {} }: Mapping, name: string): boolean {
+/** Unless it is known to be a leaf, a field counts if a member of it may be there. */
+export function isInSource(
+  { _source: { includes = [], excludes = [] } = {} }: Mapping,
+  name: string,
+  shape?: 'leaf',
+): boolean {
   const covers = (pattern: string): boolean => matchesPattern(pattern, name) || matchesPattern(`${pattern}.*`, name);
-  const reachesInto = (pattern: string): boolean => pattern.startsWith(`${name}.`) || pattern.startsWith('*');
+  const reachesInto = (pattern: string): boolean =>
+    !shape && (pattern.startsWith(`${name}.`) || pattern.startsWith('*'));
   return !excludes.some(covers) && (includes.length === 0 || includes.some(covers) || includes.some(reachesInto));
 }

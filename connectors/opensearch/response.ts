@@ -5,6 +5,8 @@ export interface Hit {
   readonly _index: string;
   readonly _id: string;
   readonly _routing?: string;
+  readonly _seq_no?: number;
+  readonly _primary_term?: number;
   readonly _source?: StoredObject;
   readonly fields?: Readonly<Record<string, readonly Stored[]>>;
   readonly sort: readonly Stored[];

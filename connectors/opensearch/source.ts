@@ -12,10 +12,12 @@ import { IndexReader } from './read/reader.js';
 import { Searcher } from './read/searcher.js';
 import { summaryPlanFor } from './summary/plan.js';
 import { summarize } from './summary/summarize.js';
+import type { ClusterWriter } from './write/writer.js';
 
 const concurrentFetches = 4;
 
-export function sourceOf(index: IndexTable, table: Table): Source {
+export function sourceOf(index: IndexTable, table: Table, writer: ClusterWriter): Source {
+  writer.register(table, index);
   // Plans come from the layout of this moment. Should it change, reads keep their promises by other means.
   const { layout } = index.watch;
   const pageSize = pageSizeOf(index, undefined);
@@ -35,6 +37,7 @@ export function sourceOf(index: IndexTable, table: Table): Source {
 
   return {
     table,
+    writer,
 
     planRead({ filter, order }) {
       const ordered = orderingFor(order, index, layout) !== undefined;

@@ -37,6 +37,10 @@ const metaReaders = new Map<string, ColumnReader['read']>([
   ['_routing', (hit) => hit._routing ?? ''],
 ]);
 
+export function isMeta(name: string): boolean {
+  return metaReaders.has(name);
+}
+
 /** The dotted name of the field that a path leads to, following an alias field. */
 export function fieldPath(layout: Layout, path: Path): string {
   const name = path.join('.');
@@ -84,7 +88,7 @@ export function columnReader(
   return { read, includes };
 }
 
-function splitAtDots(step: string | number): Path {
+export function splitAtDots(step: string | number): Path {
   return typeof step === 'string' ? step.split('.') : [step];
 }
 
@@ -155,10 +159,15 @@ function dateReader(
   return { read, dateField: name };
 }
 
-function extraReader(column: PlacedColumn, allColumns: readonly PlacedColumn[]): ColumnReader {
+/** Tells the members of a document that a column shows from those that belong in `_extra`. */
+export function placementOf(allColumns: readonly PlacedColumn[]): (name: string) => boolean {
   const placed = namesWithColumns(allColumns);
   const objects = namesWithColumns(allColumns.filter(({ type }) => type === 'jsonb'));
-  const isPlaced = (name: string): boolean => placed.has(name) || objects.has(name.split('.', 1).join());
+  return (name) => placed.has(name) || objects.has(name.split('.', 1).join());
+}
+
+function extraReader(column: PlacedColumn, allColumns: readonly PlacedColumn[]): ColumnReader {
+  const isPlaced = placementOf(allColumns);
   const convert = converterFor(column);
   const read = ({ _source: source = noSource }: Hit): Value | null => {
     const rest = Object.keys(source).filter((name) => !isPlaced(name));

@@ -4,7 +4,7 @@ import { ExactNumber, type Stored, spellingOf } from '../../../catalog/values/st
 import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/time.js';
 import type { Property } from '../mapping.js';
 
-const defaultFormat = 'strict_date_optional_time||epoch_millis';
+export const defaultFormat = 'strict_date_optional_time||epoch_millis';
 const plainFormat = /^(strict_date_optional_time(?:_nanos)?)?(?:(?:^|\|\|)epoch_(millis|second))?$/;
 
 /** Undefined for a value that only OpenSearch can read. */

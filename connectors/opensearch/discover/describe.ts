@@ -52,7 +52,7 @@ export function describeTable(
       schema,
       name,
       storeName: target,
-      columns,
+      columns: columns.map((column) => (isGenerated(column) ? { ...column, generated: true } : column)),
       primaryKey: columns.filter(isKey).map((column) => column.name),
       estimatedRows: survey.documents,
       comment: `OpenSearch ${kind} ${target}${kind === 'index' ? '' : ` (indexes: ${mappings.size})`}`,
@@ -66,6 +66,10 @@ function keyColumn(name: string, comment: string): FoundColumn {
 
 function isKey({ name, path }: PlacedColumn): boolean {
   return ['_id', '_index', '_routing'].includes(name) && path.join() === name;
+}
+
+function isGenerated(column: PlacedColumn): boolean {
+  return isKey(column) && column.name === '_id' && column.type === 'text';
 }
 
 /** The estimator of Haas and Stokes, which Postgres's ANALYZE uses too. */

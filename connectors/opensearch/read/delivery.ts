@@ -4,6 +4,7 @@ import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { type Recheck, recheckFor } from '../pushdown/filter.js';
 import { identityOf } from '../response.js';
+import { versionText } from '../write/version.js';
 import type { Document, Search } from './pager.js';
 
 const bestPageSize = 5000;
@@ -31,7 +32,11 @@ export class Delivery {
     return {
       ...parts,
       resultWindow: this.table.limits.resultWindow,
-      decoder: (careful) => decoderFor(this.table, this.recheck.columns, layout, careful),
+      decoder: (careful) => {
+        const decoder = decoderFor(this.table, this.recheck.columns, layout, careful);
+        if (!this.request.versioned) return decoder;
+        return { ...decoder, projection: { ...decoder.projection, _source: true, seq_no_primary_term: true } };
+      },
     };
   }
 
@@ -41,10 +46,13 @@ export class Delivery {
 
   /** Delivers those that pass the filter, and says how many. */
   deliver(documents: readonly Document[]): number {
-    const { columns, identify } = this.request;
+    const { columns, identify, versioned } = this.request;
     const passing = documents.filter(({ row }) => this.recheck.test(row));
     if (passing.length === 0) return 0;
-    const rows = passing.map(({ row }) => (row.length === columns.length ? row : row.slice(0, columns.length)));
+    const rows = passing.map(({ row, hit }) => {
+      const shown = row.length === columns.length ? row : row.slice(0, columns.length);
+      return versioned ? [...shown, versionText(hit)] : shown;
+    });
     this.sink(identify ? { rows, ids: passing.map(({ hit }) => identityOf(hit)) } : { rows });
     return rows.length;
   }

@@ -44,6 +44,7 @@ export class IndexLookup implements Lookup {
   private readonly delivered = new Set<string>();
   /** The first fetch also brings the documents that no key can find, so no other is complete before it. */
   private first: Promise<void> | undefined;
+  private refreshed: Promise<void> | undefined;
 
   constructor(
     private readonly table: IndexTable,
@@ -73,6 +74,8 @@ export class IndexLookup implements Lookup {
     const pageSize = pageSizeOf(this.table, this.context.pageSize);
     this.searchers.add(searcher);
     try {
+      if (this.request.versioned) this.refreshed ??= searcher.refresh();
+      await this.refreshed;
       const { pager, documents, mayRepeat } = await this.withLayout(async (layout) => {
         const query = this.queryFor(keys, isFirst, layout);
         const pager = new Pager(searcher, this.delivery.search(layout, { query, sort: [], tieBreaker: '_doc' }));

@@ -65,7 +65,8 @@ export class IndexReader implements Reader {
   private async read(rows: number): Promise<boolean> {
     let missing = rows;
     if (!this.start) {
-      const { filter, order } = this.request;
+      const { filter, order, versioned } = this.request;
+      if (versioned) await new Searcher(this.table, this.context).refresh();
       const withLayout = this.table.pin(this.context, filter, rows < Infinity ? order : []);
       this.start = await withLayout((layout) => this.begin(layout, rows));
       missing -= this.release(this.start, this.start.documents);

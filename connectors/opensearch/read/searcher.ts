@@ -5,6 +5,7 @@ import { type Mappings, type MappingsAnswer, mappingsCall, mappingsIn } from '..
 import type { SearchResponse } from '../response.js';
 import { type Call, pathOf } from '../transport/cluster.js';
 import { type Completeness, requireComplete } from '../transport/failure.js';
+import { refresh, refreshCall } from '../write/refresh.js';
 
 /** Renewed by every search, so this is how long a cursor may stand still. */
 const keepAlive = '5m';
@@ -47,6 +48,15 @@ export class Searcher {
     const response = await this.send<SearchResponse>(operation, call, ({ hits }) => hits.hits.length);
     requireComplete(cluster.name, response);
     return response;
+  }
+
+  /** From now on searches see every write that has been acknowledged. */
+  refresh(): Promise<void> {
+    const { cluster, target } = this.table;
+    return this.context.turn(async () => {
+      const { bytes } = await refresh(cluster, target, this.context.signal);
+      this.meter('Refresh', refreshCall(target), bytes, 0);
+    });
   }
 
   async mappings(): Promise<Mappings> {

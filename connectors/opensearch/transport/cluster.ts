@@ -21,6 +21,8 @@ export interface Call {
   readonly body?: StoredObject;
   /** The body of a multi-search. */
   readonly lines?: readonly StoredObject[];
+  /** The body of a bulk request. */
+  readonly encodedLines?: string;
 }
 
 export interface Answer<Body> {
@@ -35,9 +37,10 @@ const slowSearchFactor = 30;
 export class Cluster {
   /** For messages: it holds no credentials. */
   readonly name: string;
+  readonly isServerless: boolean;
+  readonly retrySeconds: number | undefined;
   private readonly address: URL;
   private readonly basePath: string;
-  private readonly retrySeconds: number | undefined;
   private readonly http: Http;
   private readonly login: Login;
   private readonly lifetime = new AbortController();
@@ -52,6 +55,7 @@ export class Cluster {
     this.address = address;
     this.basePath = address.pathname.replace(/\/$/, '');
     this.name = `OpenSearch at ${address.origin}${this.basePath}`;
+    this.isServerless = connection.aws?.service === 'aoss';
     this.retrySeconds = connection.retrySeconds;
     this.http = new Http(address, connection.caFile);
     this.login = loginFor(connection, address);
@@ -59,18 +63,16 @@ export class Cluster {
 
   /** Without a signal, only closing the cluster ends it early. */
   async send<Body>(call: Call, signal = this.lifetime.signal): Promise<Answer<Body>> {
-    const request = this.requestFor(call);
     const patience = patienceSeconds(this.retrySeconds);
     const trivial = trivialForm(call);
     const attemptSeconds = trivial ? patience * slowSearchFactor : patience;
     let hasHung = false;
     const attempt = async (attemptSignal: AbortSignal): Promise<Answer<Body>> => {
       try {
-        if (hasHung && trivial) await this.sendOnce(this.requestFor(trivial), patience, attemptSignal);
-        return await this.sendOnce<Body>(request, hasHung ? attemptSeconds : patience, attemptSignal);
+        if (hasHung && trivial) await this.sendOnce(trivial, patience, attemptSignal);
+        return await this.sendOnce<Body>(call, hasHung ? attemptSeconds : patience, attemptSignal);
       } catch (error) {
         hasHung ||= error instanceof Hang;
-        if (error instanceof Refusal && error.isExpiry) this.login.renew?.();
         throw error;
       }
     };
@@ -82,26 +84,31 @@ export class Cluster {
     }
   }
 
+  /** For a caller that must know the fate of each attempt. `silence` is in seconds. */
+  async sendOnce<Body>(call: Call, silence: number, signal: AbortSignal): Promise<Answer<Body>> {
+    const request = this.requestFor(call);
+    const headers = await this.login.headersFor(request);
+    const { status, body } = await this.http.exchange({ ...request, headers }, silence, signal);
+    if (status === 200) return { body: parseExactly(body.toString()) as Body, bytes: body.length };
+    const refusal = new Refusal(status, this.name, causeIn(body.toString(), headers));
+    if (refusal.isExpiry) this.login.renew?.();
+    throw refusal;
+  }
+
   async close(): Promise<void> {
     this.lifetime.abort();
     this.http.close();
   }
 
-  private requestFor({ method, path, parameters = {}, body, lines }: Call): HttpRequest {
+  private requestFor({ method, path, parameters = {}, body, lines, encodedLines }: Call): HttpRequest {
+    const ndjson = encodedLines ?? lines?.map((line) => `${jsonText(line, String)}\n`).join('');
     return {
       method,
       path: this.basePath + path,
       query: parameters,
-      headers: { host: this.address.host, 'content-type': lines ? 'application/x-ndjson' : 'application/json' },
-      body: lines?.map((line) => `${jsonText(line, String)}\n`).join('') ?? (body ? jsonText(body, String) : ''),
+      headers: { host: this.address.host, 'content-type': ndjson ? 'application/x-ndjson' : 'application/json' },
+      body: ndjson ?? (body ? jsonText(body, String) : ''),
     };
-  }
-
-  private async sendOnce<Body>(request: HttpRequest, silence: number, signal: AbortSignal): Promise<Answer<Body>> {
-    const headers = await this.login.headersFor(request);
-    const { status, body } = await this.http.exchange({ ...request, headers }, silence, signal);
-    if (status !== 200) throw new Refusal(status, this.name, causeIn(body.toString(), headers));
-    return { body: parseExactly(body.toString()) as Body, bytes: body.length };
   }
 }
 

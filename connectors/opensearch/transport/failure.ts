@@ -41,6 +41,7 @@ const meanings = {
 
 /** The cluster answered, and its answer was no. */
 export class Refusal extends SqlError {
+  readonly reason: string;
   readonly isExpiry: boolean;
   /** The same request may succeed in a moment. */
   readonly mayPass: boolean;
@@ -53,6 +54,7 @@ export class Refusal extends SqlError {
     const [reason, types] = [describe(cause), typesIn(cause).join()];
     const { code, hint } = meanings[kindOf(status, reason, types)];
     super(code, `${store} answered ${status}: ${reason}`, { hint });
+    this.reason = reason;
     this.isExpiry = code === meanings.login.code && /token.*expired/i.test(reason);
     // A search that is at fault itself gets 500 with its cause, or 503 for too many buckets.
     const isOutage = status === 500 ? /^$|node|connect|shard_not|unavailable/.test(types) : status > 501;

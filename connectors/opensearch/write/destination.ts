@@ -1,0 +1,161 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Table } from '../../../catalog/table.js';
+import type { Change } from '../../../catalog/writing.js';
+import type { IndexTable } from '../index-table.js';
+import { Layout } from '../layout.js';
+import { type Mapping, mappingsIn } from '../mapping.js';
+import type { Call } from '../transport/cluster.js';
+import { filtersSource } from './admission.js';
+import { DocumentBuilder } from './document.js';
+import { parseVersion } from './version.js';
+
+interface Alias {
+  readonly filter?: object;
+  readonly index_routing?: string;
+  readonly search_routing?: string;
+  readonly is_write_index?: boolean;
+}
+
+interface IndexFacts {
+  readonly aliases: Readonly<Record<string, Alias>>;
+  readonly mappings: Mapping;
+  readonly settings: Readonly<Record<string, string>>;
+  readonly data_stream?: string;
+}
+
+/** A change as `_bulk` takes it. */
+export interface Operation {
+  readonly change: Change;
+  /** What the action names, which for an insert may be an alias. */
+  readonly index: string;
+  /** The index behind that name. */
+  readonly concreteIndex: string;
+  readonly id: string;
+  readonly routing: string | undefined;
+  readonly lines: string;
+}
+
+const maxIdBytes = 512;
+const factsTrustedForMs = 1000;
+
+/** The writing side of one table: which index takes a change, in what form, and whether it may. */
+export class Destination {
+  private layout: Layout | undefined;
+  private builders = new Map<string, DocumentBuilder>();
+  /** So that a change is encoded once, though it is checked before it is sent. */
+  private encoded = new WeakMap<Change, Operation>();
+  private facts = new Map<string, IndexFacts>();
+  private trustedUntil = 0;
+
+  constructor(
+    readonly index: IndexTable,
+    private readonly table: Table,
+  ) {}
+
+  /** Learns the aliases, pipelines and mappings of this moment, unless it has just done so. */
+  async inspect(signal: AbortSignal): Promise<void> {
+    if (performance.now() < this.trustedUntil) return;
+    const { cluster, target, watch } = this.index;
+    const parameters = { flat_settings: 'true', expand_wildcards: 'open' };
+    const call: Call = { method: 'GET', path: `/${encodeURIComponent(target)}`, parameters };
+    const { body } = await cluster.send<Record<string, IndexFacts>>(call, signal);
+    this.facts = new Map(Object.entries(body));
+    this.trustedUntil = performance.now() + factsTrustedForMs;
+    watch.see(new Layout(target, mappingsIn(body), watch.layout.evidence));
+  }
+
+  /** Goes by the mappings last seen. */
+  encode(change: Change): Operation {
+    const { layout } = this.index.watch;
+    if (layout.mappings !== this.layout?.mappings) {
+      this.layout = layout;
+      this.builders = new Map();
+      this.encoded = new WeakMap();
+    }
+    const known = this.encoded.get(change);
+    if (known) return known;
+    const operation = change.kind === 'insert' ? this.insertion(change, layout) : this.alteration(change, layout);
+    this.encoded.set(change, operation);
+    return operation;
+  }
+
+  /** Throws if what `inspect` found would make the row differ from what was written. */
+  permit({ change: { kind }, concreteIndex }: Operation): void {
+    if (kind === 'delete') return;
+    const { target } = this.index;
+    const { aliases = {}, settings = {}, data_stream: stream } = this.facts.get(concreteIndex) ?? {};
+    const pipeline = [settings['index.default_pipeline'], settings['index.final_pipeline']].find(
+      (name) => name !== undefined && name !== '_none',
+    );
+    if (pipeline) {
+      throw this.refusal(
+        `the ingest pipeline "${pipeline}" of ${concreteIndex} may alter or drop a document`,
+        'Write with an OpenSearch client, or take the pipeline off the index.',
+      );
+    }
+    const alias = Object.hasOwn(aliases, target) ? aliases[target] : undefined;
+    const direct = `Write to the table of the index ${concreteIndex}.`;
+    if (alias?.filter) throw this.refusal("the alias's filter may hide the row", direct);
+    if (kind !== 'insert') return;
+    if (stream) throw this.refusal("a data stream chooses a row's _index itself", 'Append with an OpenSearch client.');
+    if (alias?.index_routing ?? alias?.search_routing) throw this.refusal('the alias has a routing of its own', direct);
+    if (alias?.is_write_index === false) throw this.refusal(`${concreteIndex} is not the alias's write index`, direct);
+  }
+
+  private insertion(change: Change, layout: Layout): Operation {
+    const keyPart = (name: string): string | undefined => change.key[this.table.primaryKey.indexOf(name)];
+    const [id = '', named, routing] = [keyPart('_id'), keyPart('_index'), keyPart('_routing') || undefined];
+    if (id === '' || Buffer.byteLength(id) > maxIdBytes) {
+      const hint = `An _id takes 1 to ${maxIdBytes} bytes.`;
+      throw this.refusal(
+        `the _id has ${Buffer.byteLength(id)} bytes`,
+        hint,
+        id === '' ? SqlState.dataException : '22001',
+      );
+    }
+    if (named === undefined && layout.mappings.size > 1) {
+      throw this.refusal('it has come to span several indexes', 'Run SELECT pgspan.refresh(), and give _index.');
+    }
+    const [concreteIndex = ''] = named === undefined ? layout.mappings.keys() : [named];
+    if (!layout.mappings.has(concreteIndex)) {
+      const hint = 'Give one of its indexes as _index. For a new one, run SELECT pgspan.refresh() first.';
+      throw this.refusal(`it has no index "${concreteIndex}"`, hint, SqlState.invalidParameterValue);
+    }
+    const index = named ?? this.index.target;
+    const action = JSON.stringify({ create: { _index: index, _id: id, routing } });
+    const lines = `${action}\n${this.builder(layout, concreteIndex).build(change, undefined)}\n`;
+    return { change, index, concreteIndex, id, routing, lines };
+  }
+
+  private alteration(change: Change, layout: Layout): Operation {
+    const { _index, _id, _routing: routing, _seq_no, _primary_term, _source } = parseVersion(change.version ?? '');
+    const address = { _index, _id, routing, if_seq_no: _seq_no, if_primary_term: _primary_term };
+    const operation = { change, index: _index, concreteIndex: _index, id: _id, routing };
+    if (change.kind === 'delete') return { ...operation, lines: `${JSON.stringify({ delete: address })}\n` };
+
+    const mapping = layout.mappings.get(_index);
+    if (!mapping) {
+      const hint = 'Run the statement again.';
+      throw this.refusal(`${_index} has just joined or left it`, hint, SqlState.serializationFailure);
+    }
+    if (change.kind === 'update' && filtersSource(mapping)) {
+      throw this.refusal(
+        `an update would erase the fields that ${_index} leaves out of _source`,
+        'Index the whole document again with an OpenSearch client.',
+      );
+    }
+    const document = this.builder(layout, _index).build(change, change.kind === 'update' ? _source : undefined);
+    return { ...operation, lines: `${JSON.stringify({ index: address })}\n${document}\n` };
+  }
+
+  private builder(layout: Layout, index: string): DocumentBuilder {
+    const builder = this.builders.get(index) ?? new DocumentBuilder(this.index, layout, index);
+    this.builders.set(index, builder);
+    return builder;
+  }
+
+  private refusal(reason: string, hint: string, code: string = SqlState.featureNotSupported): SqlError {
+    const { schema, name: table } = this.table;
+    return new SqlError(code, `Cannot write to ${schema}.${table}: ${reason}`, { hint, schema, table });
+  }
+}

@@ -1,0 +1,68 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { type Cluster, pathOf } from '../transport/cluster.js';
+import { Refusal, unreachable } from '../transport/failure.js';
+import type { Failure } from './bulk.js';
+import type { Operation } from './destination.js';
+
+/** What to tell the client of an operation that was not acknowledged. */
+export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: Failure): Promise<SqlError> {
+  const { schema, name: table, primaryKey } = operation.change.source.table;
+  const key = `(${primaryKey.join(', ')})=(${operation.change.key.join(', ')})`;
+  const cause = fault instanceof SqlError ? fault : unreachable(cluster.name, fault);
+
+  // Finding the document as it was to be written proves nothing: another client may have made the same change.
+  if (inDoubt) {
+    return new SqlError(
+      SqlState.completionUnknown,
+      `The write to ${schema}.${table} may or may not have been applied`,
+      {
+        detail: `An answer about key ${key} was lost. The last attempt ended with: ${cause.message}`,
+        hint: 'Read the row to see whether it was.',
+        schema,
+        table,
+      },
+    );
+  }
+  if (!(fault instanceof Refusal)) return cause;
+
+  if (fault.status === 409 && operation.change.kind === 'insert') {
+    if (primaryKey.includes('_routing') && (await isTakenByOtherRouting(cluster, operation))) {
+      return new SqlError(SqlState.featureNotSupported, `Cannot write to ${schema}.${table}: the _id is taken`, {
+        detail: `Key ${key} is new, but its shard holds the same _id under another routing.`,
+        hint: 'Choose another _id.',
+      });
+    }
+    const constraint = `${table}_pkey`;
+    return new SqlError(SqlState.uniqueViolation, `duplicate key value violates unique constraint "${constraint}"`, {
+      detail: `Key ${key} already exists.`,
+      schema,
+      table,
+      constraint,
+    });
+  }
+  if (fault.status === 409) {
+    return new SqlError(SqlState.serializationFailure, 'could not serialize access due to concurrent update', {
+      detail: `Key ${key} of ${schema}.${table} has changed since it was read.`,
+      hint: 'Run the transaction again.',
+    });
+  }
+  if (fault.status === 413) return new SqlError(SqlState.programLimitExceeded, fault.message, { hint: tooLarge });
+  if (fault.status !== 400 || fault.code !== SqlState.systemError) return fault;
+  return new SqlError(SqlState.dataException, `Cannot write to ${schema}.${table}: ${fault.reason}`, {
+    detail: `OpenSearch rejected the row with key ${key}.`,
+    hint: "Compare the value with the field's mapping.",
+    schema,
+    table,
+  });
+}
+
+const tooLarge = "The request exceeds the cluster's http.max_content_length.";
+
+async function isTakenByOtherRouting(cluster: Cluster, { index, id, routing }: Operation): Promise<boolean> {
+  const body = { docs: [{ _id: id, _source: false, ...(routing !== undefined && { routing }) }] };
+  const answer = await cluster
+    .send<{ docs: { found?: boolean; _routing?: string }[] }>({ method: 'POST', path: pathOf(index, '_mget'), body })
+    .catch(() => undefined);
+  const [holder] = answer?.body.docs ?? [];
+  return holder?.found === true && holder._routing !== routing;
+}
