@@ -3,7 +3,8 @@ import * as sdk from '@aws-sdk/client-dynamodb';
 import { patienceSeconds, withRetries } from '../../catalog/retry.js';
 import { AwsCredentials, type AwsIdentity } from '../aws-credentials.js';
 import { type Attempt, BrokenAnswer, isPassing, isThrottling, renewsSignature, storeError } from './errors.js';
-import { parseItemJson } from './model/item-json.js';
+import type { Item } from './model/item.js';
+import { itemJson, parseItemJson } from './model/item-json.js';
 import type { Layout } from './model/layout.js';
 import { Pace } from './pace.js';
 
@@ -65,17 +66,24 @@ export class Client {
         const { hostname, port } = args.request as { hostname: string; port?: number };
         this.#host = port === undefined ? hostname : `${hostname}:${port}`;
         const result = await next(args);
-        // The SDK has changed the buffer's prototype by now.
-        const { buffer, byteOffset, length } = (result.response as { body: Uint8Array }).body;
-        const body = Buffer.from(buffer, byteOffset, length);
+        const body = bufferOver((result.response as { body: Uint8Array }).body);
         // The SDK takes an empty answer for `{}`, which would say that there is no such item.
-        if (length === 0) throw new BrokenAnswer();
+        if (body.length === 0) throw new BrokenAnswer();
         // The SDK's parser loses the value of an attribute with this name.
         if (body.includes('"__proto__"')) Object.assign(result.output, parseItemJson(body.toString()));
         this.#sizes.set(result.output, body.length);
         return result;
       },
       { step: 'finalizeRequest' },
+    );
+    // The SDK's serializer loses that value too. Runs before the body is measured and signed.
+    this.#sdk.middlewareStack.add(
+      (next) => (args) => {
+        const request = args.request as { body: string | Uint8Array };
+        if (bufferOver(request.body as Uint8Array).includes('"__proto__"')) request.body = itemJson(args.input as Item);
+        return next(args);
+      },
+      { step: 'build', priority: 'high' },
     );
     // Runs before the SDK's parser, which would use up the stream.
     this.#sdk.middlewareStack.add(
@@ -138,4 +146,9 @@ export class Client {
 function providerFor(identity: AwsIdentity): AwsCredentials['provide'] {
   const credentials = new AwsCredentials(identity);
   return Object.assign(credentials.provide, { memoized: true, invalidate: () => credentials.forget() });
+}
+
+/** The SDK gives its bodies a prototype of its own. */
+function bufferOver({ buffer, byteOffset, length }: Uint8Array): Buffer {
+  return Buffer.from(buffer, byteOffset, length);
 }

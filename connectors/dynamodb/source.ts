@@ -1,6 +1,5 @@
 import type * as contract from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
-import type { Writer } from '../../catalog/writing.js';
 import type { Client } from './client.js';
 import { describeTable } from './discovery/describe.js';
 import { matcherFor } from './model/matcher.js';
@@ -15,6 +14,7 @@ import { startLookup } from './read/lookup.js';
 import { pageMaker } from './read/pages.js';
 import { CursorReader } from './read/reader.js';
 import { Requests } from './read/requests.js';
+import type { DynamoWriter } from './write/writer.js';
 
 /** Below this many items, one more scan segment costs more in requests than it saves in time. */
 const itemsPerSegment = 250;
@@ -25,9 +25,10 @@ export class DynamoSource implements contract.Source {
   constructor(
     readonly model: TableModel,
     private readonly client: Client,
-    readonly writer: Writer,
+    readonly writer: DynamoWriter,
   ) {
     this.table = describeTable(model);
+    writer.serve(this.table, model);
   }
 
   planRead(request: contract.ReadRequest, consistentRead: boolean): contract.ReadPlan {

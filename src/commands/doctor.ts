@@ -7,7 +7,7 @@ import { createConnector } from '../stores.js';
 import { UserError } from '../user-error.js';
 import { type Diagnosis, policiesFor } from './iam-policy.js';
 
-/** Checks each connection and permission, and prints the least IAM policy. It rejects if a check fails. */
+/** Checks each connection and permission to read, and prints the least IAM policy. It rejects if a check fails. */
 export async function doctor(config: Config): Promise<void> {
   const diagnoses = await Promise.all(config.schemas.map(examine));
   for (const { schema, findings } of diagnoses) {
@@ -18,7 +18,8 @@ export async function doctor(config: Config): Promise<void> {
       if (problem) process.stdout.write(describeProblem(problem).replace(/^(?=.)/gm, '        '));
     }
   }
-  for (const [identity, policy] of policiesFor(diagnoses)) {
+  const roles = [config.owner, ...config.accounts.map(({ user }) => user)].map(({ role }) => role);
+  for (const [identity, policy] of policiesFor(diagnoses, roles)) {
     process.stdout.write(`\nIAM policy for ${identity}:\n${JSON.stringify(policy, undefined, 2)}\n`);
   }
 

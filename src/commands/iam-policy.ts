@@ -1,3 +1,6 @@
+import type { Role } from '../../catalog/access.js';
+import { mayWrite } from '../../catalog/grants.js';
+import { tablesToShow } from '../../catalog/naming.js';
 import type { Finding } from '../../catalog/source.js';
 import type { AwsIdentity, OpenSearchConnection, SchemaConfig } from '../config/config.js';
 
@@ -8,8 +11,11 @@ export interface Diagnosis {
   readonly findings: readonly Finding[];
 }
 
+/** IAM judges a transaction by the actions within it. */
+const writeActions = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'].map((name) => `dynamodb:${name}`);
+
 /** The least policy of each IAM identity that the schemas use, by a phrase that names the identity. */
-export function policiesFor(diagnoses: readonly Diagnosis[]): Map<string, object> {
+export function policiesFor(diagnoses: readonly Diagnosis[], roles: readonly Role[] = []): Map<string, object> {
   const needs = new Map<string, Need[]>();
   const add = (identity: string, more: Need[]): void => {
     if (more.length > 0) needs.set(identity, [...(needs.get(identity) ?? []), ...more]);
@@ -18,15 +24,26 @@ export function policiesFor(diagnoses: readonly Diagnosis[]): Map<string, object
     const aws: AwsIdentity | undefined = schema.store === 'dynamodb' ? schema.connection : schema.connection.aws;
     if (!aws) continue;
     const own = aws.profile === undefined ? 'the identity that pgspan runs as' : `the profile ${aws.profile}`;
-    const reads =
-      schema.store === 'dynamodb' ? findings.flatMap(({ needs }) => needs ?? []) : searchNeeds(schema.connection);
+    const uses = schema.store === 'dynamodb' ? tableNeeds({ schema, findings }, roles) : searchNeeds(schema.connection);
     if (aws.roleArn !== undefined) add(own, [{ action: 'sts:AssumeRole', resource: aws.roleArn }]);
-    add(aws.roleArn === undefined ? own : `the role ${aws.roleArn}`, reads);
+    add(aws.roleArn === undefined ? own : `the role ${aws.roleArn}`, uses);
   }
   return new Map(Array.from(needs, ([identity, all]) => [identity, policyOf(all)]));
 }
 
-/** AWS's own host names give a domain's name or a collection's id. A custom one gives neither. */
+/** What reads were found to need, and the write actions on each DynamoDB table behind a table that a role may write. */
+function tableNeeds({ schema: { declaration }, findings }: Diagnosis, roles: readonly Role[]): Need[] {
+  const reads = findings.flatMap(({ needs }) => needs ?? []);
+  const described = reads.filter(({ action }) => action === 'dynamodb:DescribeTable');
+  const arns = new Map(described.map(({ resource }) => [resource.replace(/^.*?:table\//, ''), resource]));
+  const writes = tablesToShow(declaration, arns.keys())
+    .filter(({ name }) => roles.some((role) => mayWrite(role, { schema: declaration.name, name })))
+    .flatMap(({ source }) => arns.get(source) ?? [])
+    .flatMap((resource) => writeActions.map((action) => ({ action, resource })));
+  return [...reads, ...writes];
+}
+
+/** AWS's own host names give a domain's name or a collection's id. A custom one gives neither. Writes are POSTs too. */
 function searchNeeds({ url, aws }: OpenSearchConnection): Need[] {
   const { hostname } = new URL(url);
   const region = aws?.region ?? '*';

@@ -87,7 +87,7 @@ function scalarAttribute(column: PlacedColumn, value: Value, like: AttributeValu
         throw new Unfit(`${value} is not in the years 1 to 9999`, 'Write a time within them, or NULL.');
       }
       if (format !== 'iso') return number(epochOf(timestamp, format) as string);
-      return { S: isoLike(timestamp, like?.S ?? (type === 'date' ? value : '2000-01-01T00:00:00.000Z')) };
+      return { S: isoLike(timestamp, like?.S || (type === 'date' ? value : '2000-01-01T00:00:00.000Z')) };
     }
     default:
       return number(type === 'real' ? shortestReal(Number(value)) : value);

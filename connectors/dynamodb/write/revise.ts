@@ -85,10 +85,9 @@ function partText(model: TableModel, before: Item, column: PlacedColumn, given: 
   const type = entity?.parts.get(part) as KeyType;
   const textIn = (item: Item): string | undefined => entity && partsOf(entity, item)?.get(part);
   // Only times have a spelling to follow.
-  const example = column.type === 'timestamptz' ? (textIn(before) ?? textIn(sample.items.find(textIn) ?? {})) : '';
-  const like =
-    example === undefined && (column.format ?? 'iso') === 'iso' ? undefined : attributeFrom(example ?? '', type);
-  const text = textOf(encode(column, given, column.type === 'date' && !column.format ? undefined : like), type);
+  const isTime = column.type === 'timestamptz' || column.type === 'date';
+  const example = isTime ? (textIn(before) ?? textIn(sample.items.find(textIn) ?? {})) : undefined;
+  const text = textOf(encode(column, given, attributeFrom(example ?? '', type)), type);
   if (text !== undefined) return text;
   throw new Unfit(`it is part of a key of type ${type}, which cannot hold this value`, 'Write another value.');
 }

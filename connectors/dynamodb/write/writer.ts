@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { Table } from '../../../catalog/table.js';
 import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
 import type { Client } from '../client.js';
 import type { TableModel } from '../model/table.js';
 import { maxParallelRequests } from '../plan/plan-read.js';
-import type { DynamoSource } from '../source.js';
 import { type Action, actionFor } from './action.js';
 import { deliver } from './delivery.js';
 import { Precedent } from './precedent.js';
@@ -12,14 +12,20 @@ import { refusalOf } from './refusal.js';
 
 const maxTransactionBytes = 4 * 2 ** 20;
 
-/** BatchWriteItem takes no conditions, so every change outside a transaction is a request of its own. */
+/** BatchWriteItem takes no conditions, so every change that `apply` gets is a request of its own. */
 export class DynamoWriter implements Writer {
   readonly atomicChanges = 100;
   readonly batchSize = 100;
   readonly concurrency = 4;
+  readonly #models = new WeakMap<Table, TableModel>();
   readonly #precedents = new WeakMap<TableModel, Precedent>();
 
   constructor(private readonly client: Client) {}
+
+  /** A change's source may be wrapped, so it is known by its table. */
+  serve(table: Table, model: TableModel): void {
+    this.#models.set(table, model);
+  }
 
   check(change: Change): void {
     this.#actionFor(change);
@@ -53,7 +59,7 @@ export class DynamoWriter implements Writer {
   async publish(): Promise<void> {}
 
   #actionFor(change: Change): Action {
-    const { model } = change.source as DynamoSource;
+    const model = this.#models.get(change.source.table) as TableModel;
     const precedent = this.#precedents.get(model) ?? new Precedent(model);
     this.#precedents.set(model, precedent);
     return actionFor(model, precedent, change);
