@@ -56,7 +56,8 @@ async function settle(cluster: Cluster, group: Failure[], refresh: boolean, sign
   const attempt = async (attemptSignal: AbortSignal): Promise<void> => {
     if (signal.aborted) return;
     const sent = open;
-    const guards = [...new Set(sent.map(({ operation }) => operation.index))].map(guardAgainstCreating);
+    const indexing = sent.filter(({ operation }) => operation.change.kind !== 'delete');
+    const guards = [...new Set(indexing.map(({ operation }) => operation.index))].map(guardAgainstCreating);
     const call: Call = {
       method: 'POST',
       path: '/_bulk',

@@ -1,3 +1,4 @@
+import { SqlState } from '../../../catalog/errors.js';
 import type { Value } from '../../../catalog/table.js';
 import { type Stored, spellingOf } from '../../../catalog/values/stored.js';
 import { type EpochFormat, epochOf } from '../../../catalog/values/time.js';
@@ -58,7 +59,11 @@ export function dateWriter(property: Property): (timestamp: Value, previous: Sto
 
   return (timestamp, previous) => {
     if (type === 'date_nanos' && (timestamp < origin || timestamp > '2262-04-11T23:47:16.854775Z')) {
-      throw new Unfit(`a date_nanos field cannot hold ${timestamp}`, 'It runs from 1970 to April 2262.', '22008');
+      throw new Unfit(
+        `a date_nanos field cannot hold ${timestamp}`,
+        'It runs from 1970 to April 2262.',
+        SqlState.datetimeOverflow,
+      );
     }
     const wasEpoch = previous !== undefined && /^-?[\d.]{5,}$/.test(spellingOf(previous) ?? '');
     for (const format of wasEpoch ? epochsFirst : formats) {
@@ -72,7 +77,7 @@ export function dateWriter(property: Property): (timestamp: Value, previous: Sto
       formats.includes(unknown)
         ? 'pgspan writes ISO 8601, epoch numbers and numeric patterns. For others, declare the column as text.'
         : 'Round the value with date_trunc.',
-      '22008',
+      SqlState.datetimeOverflow,
     );
   };
 }

@@ -3,25 +3,12 @@ import type { Table } from '../../../catalog/table.js';
 import type { Change } from '../../../catalog/writing.js';
 import type { IndexTable } from '../index-table.js';
 import { Layout } from '../layout.js';
-import { type Mapping, mappingsIn } from '../mapping.js';
+import { mappingsIn } from '../mapping.js';
 import type { Call } from '../transport/cluster.js';
 import { filtersSource } from './admission.js';
 import { DocumentBuilder } from './document.js';
+import { type IndexFacts, obstacleTo } from './obstacles.js';
 import { parseVersion } from './version.js';
-
-interface Alias {
-  readonly filter?: object;
-  readonly index_routing?: string;
-  readonly search_routing?: string;
-  readonly is_write_index?: boolean;
-}
-
-interface IndexFacts {
-  readonly aliases: Readonly<Record<string, Alias>>;
-  readonly mappings: Mapping;
-  readonly settings: Readonly<Record<string, string>>;
-  readonly data_stream?: string;
-}
 
 /** A change as `_bulk` takes it. */
 export interface Operation {
@@ -81,25 +68,8 @@ export class Destination {
 
   /** Throws if what `inspect` found would make the row differ from what was written. */
   permit({ change: { kind }, concreteIndex }: Operation): void {
-    if (kind === 'delete') return;
-    const { target } = this.index;
-    const { aliases = {}, settings = {}, data_stream: stream } = this.facts.get(concreteIndex) ?? {};
-    const pipeline = [settings['index.default_pipeline'], settings['index.final_pipeline']].find(
-      (name) => name !== undefined && name !== '_none',
-    );
-    if (pipeline) {
-      throw this.refusal(
-        `the ingest pipeline "${pipeline}" of ${concreteIndex} may alter or drop a document`,
-        'Write with an OpenSearch client, or take the pipeline off the index.',
-      );
-    }
-    const alias = Object.hasOwn(aliases, target) ? aliases[target] : undefined;
-    const direct = `Write to the table of the index ${concreteIndex}.`;
-    if (alias?.filter) throw this.refusal("the alias's filter may hide the row", direct);
-    if (kind !== 'insert') return;
-    if (stream) throw this.refusal("a data stream chooses a row's _index itself", 'Append with an OpenSearch client.');
-    if (alias?.index_routing ?? alias?.search_routing) throw this.refusal('the alias has a routing of its own', direct);
-    if (alias?.is_write_index === false) throw this.refusal(`${concreteIndex} is not the alias's write index`, direct);
+    const obstacle = obstacleTo(kind, this.index.target, concreteIndex, this.facts.get(concreteIndex));
+    if (obstacle) throw this.refusal(obstacle.reason, obstacle.hint);
   }
 
   private insertion(change: Change, layout: Layout): Operation {
@@ -110,7 +80,7 @@ export class Destination {
       throw this.refusal(
         `the _id has ${Buffer.byteLength(id)} bytes`,
         hint,
-        id === '' ? SqlState.dataException : '22001',
+        id === '' ? SqlState.dataException : SqlState.stringTooLong,
       );
     }
     if (named === undefined && layout.mappings.size > 1) {

@@ -1,6 +1,7 @@
 import type { Path, PlacedColumn } from '../../../catalog/columns.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { jsonText } from '../../../catalog/values/json.js';
+import { Misfit } from '../../../catalog/values/misfit.js';
 import { isObject, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
 import type { Change, Contents } from '../../../catalog/writing.js';
 import { columnReader, fieldPath, isMeta, placementOf, splitAtDots } from '../decode/column-reader.js';
@@ -120,14 +121,24 @@ export class DocumentBuilder {
   /** A column that shows what another one wrote, as after `INSERT … SELECT *`, must agree with it. */
   private requireEcho(draft: Draft, slot: Slot, contents: Contents): void {
     const rewritten = draftOf(draft);
-    const { read } = columnReader(slot.column, this.table.columns, this.layout, 'careful');
-    const shownBy = (_source: StoredObject): string | null => read({ _index: this.index, _id: '', _source, sort: [] });
     if (!isMeta(slot.field)) {
       this.write(rewritten, slot, contents, draft);
-      if (jsonText(rewritten, String) === jsonText(draft, String) || shownBy(rewritten) === shownBy(draft)) return;
+      if (this.showsSame(slot.column, draft, rewritten)) return;
     }
     const [owner = slot.field] = this.coveringOf(slot);
     throw new Unfit(`it only shows what "${owner}" holds`, `Set "${owner}" alone.`, SqlState.featureNotSupported);
+  }
+
+  private showsSame(column: PlacedColumn, left: StoredObject, right: StoredObject): boolean {
+    if (jsonText(left, String) === jsonText(right, String)) return true;
+    const { read } = columnReader(column, this.table.columns, this.layout, 'careful');
+    const shownBy = (_source: StoredObject): string | null => read({ _index: this.index, _id: '', _source, sort: [] });
+    try {
+      return shownBy(left) === shownBy(right);
+    } catch (error) {
+      if (error instanceof Misfit) return false;
+      throw error;
+    }
   }
 
   private requireConstant(draft: Draft, { path, field }: Slot): void {

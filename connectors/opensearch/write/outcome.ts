@@ -4,6 +4,9 @@ import { Refusal, unreachable } from '../transport/failure.js';
 import type { Failure } from './bulk.js';
 import type { Operation } from './destination.js';
 
+/** Postgres cuts the table's name so that the constraint's fits 63 bytes. */
+const maxPrefixBytes = 58;
+
 /** What to tell the client of an operation that was not acknowledged. */
 export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: Failure): Promise<SqlError> {
   const { schema, name: table, primaryKey } = operation.change.source.table;
@@ -32,7 +35,7 @@ export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: 
         hint: 'Choose another _id.',
       });
     }
-    const constraint = `${table}_pkey`;
+    const constraint = `${table.slice(0, new TextEncoder().encodeInto(table, new Uint8Array(maxPrefixBytes)).read)}_pkey`;
     return new SqlError(SqlState.uniqueViolation, `duplicate key value violates unique constraint "${constraint}"`, {
       detail: `Key ${key} already exists.`,
       schema,
@@ -46,7 +49,14 @@ export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: 
       hint: 'Run the transaction again.',
     });
   }
-  if (fault.status === 413) return new SqlError(SqlState.programLimitExceeded, fault.message, { hint: tooLarge });
+  if (fault.status === 413) {
+    const hint = "The request exceeds the cluster's http.max_content_length.";
+    return new SqlError(SqlState.programLimitExceeded, fault.message, { hint });
+  }
+  if (fault.code === SqlState.insufficientPrivilege) {
+    const hint = 'Allow indices:data/write/* on the index, and check that it has no write block.';
+    return new SqlError(fault.code, fault.message, { hint });
+  }
   if (fault.status !== 400 || fault.code !== SqlState.systemError) return fault;
   return new SqlError(SqlState.dataException, `Cannot write to ${schema}.${table}: ${fault.reason}`, {
     detail: `OpenSearch rejected the row with key ${key}.`,
@@ -56,10 +66,8 @@ export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: 
   });
 }
 
-const tooLarge = "The request exceeds the cluster's http.max_content_length.";
-
 async function isTakenByOtherRouting(cluster: Cluster, { index, id, routing }: Operation): Promise<boolean> {
-  const body = { docs: [{ _id: id, _source: false, ...(routing !== undefined && { routing }) }] };
+  const body = { docs: [{ _id: id, stored_fields: ['_routing'], ...(routing !== undefined && { routing }) }] };
   const answer = await cluster
     .send<{ docs: { found?: boolean; _routing?: string }[] }>({ method: 'POST', path: pathOf(index, '_mget'), body })
     .catch(() => undefined);

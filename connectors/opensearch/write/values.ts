@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { PlacedColumn } from '../../../catalog/columns.js';
+import { SqlState } from '../../../catalog/errors.js';
 import type { Value } from '../../../catalog/table.js';
 import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
 import { timestampFromIso } from '../../../catalog/values/time.js';
@@ -65,16 +66,25 @@ function numberEncoder(property: Property | undefined): (value: Value) => Stored
     return /^-?\d+$/.test(value) && BigInt(value) >= least && BigInt(value) <= most;
   };
   return (value) => {
-    if (!/^-?\d/.test(value)) throw new Unfit(`JSON has no number ${value}`, 'Write NULL in its place.', '22003');
+    if (!/^-?\d/.test(value))
+      throw new Unfit(`JSON has no number ${value}`, 'Write NULL in its place.', SqlState.numericOutOfRange);
     if (isInRange(value, Number(value))) return new ExactNumber(value);
-    throw new Unfit(`${value} is out of range for a field of type ${type}`, 'Map the field as a wider type.', '22003');
+    throw new Unfit(
+      `${value} is out of range for a field of type ${type}`,
+      'Map the field as a wider type.',
+      SqlState.numericOutOfRange,
+    );
   };
 }
 
 function bytesText(bytes: Buffer, property: Property | undefined): string {
   if (property?.type === 'binary') return bytes.toString('base64');
   if (isUtf8(bytes)) return bytes.toString();
-  throw new Unfit('the bytes are not UTF-8', 'Only a field mapped as binary holds any bytes.', '22021');
+  throw new Unfit(
+    'the bytes are not UTF-8',
+    'Only a field mapped as binary holds any bytes.',
+    SqlState.characterNotInRepertoire,
+  );
 }
 
 function timeEncoder({ type, format }: PlacedColumn, property: Property | undefined): Encoder {
@@ -83,7 +93,7 @@ function timeEncoder({ type, format }: PlacedColumn, property: Property | undefi
   return (value, previous) => {
     const timestamp = timestampFromIso(value);
     if (timestamp === undefined) {
-      throw new Unfit(`${value} is out of range`, 'Dates run from the year 1 to 9999.', '22008');
+      throw new Unfit(`${value} is out of range`, 'Dates run from the year 1 to 9999.', SqlState.datetimeOverflow);
     }
     if (write) return write(timestamp, previous);
     if (format && format !== 'iso') return epochValue(timestamp, format) ?? null;

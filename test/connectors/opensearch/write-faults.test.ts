@@ -1,0 +1,93 @@
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { openSearchUrl } from '../../support/opensearch.js';
+import { type Relay, startRelay } from '../../support/relay.js';
+import { alteration, commit, insert, insertion, stored, writerOf } from './changes.js';
+import { call, idsWhere, never, readAll, useCluster } from './harness.js';
+
+const cluster = useCluster();
+let relay: Relay;
+beforeAll(async () => {
+  relay = await startRelay(openSearchUrl());
+});
+beforeEach(() => {
+  relay.intercept = undefined;
+  relay.reset();
+});
+afterAll(() => relay.close());
+
+const counter = (connection = {}) =>
+  cluster.table({ n: { type: 'long' }, blob: { type: 'binary' } }, [{ n: 1 }], { url: relay.url, connection });
+const bulks = () => relay.log.filter(({ operation }) => operation === 'bulk');
+
+function onFirstBulk(intercept: NonNullable<Relay['intercept']>) {
+  relay.intercept = (request, forward) =>
+    request.operation === 'bulk' && bulks().length === 1 ? intercept(request, forward) : undefined;
+}
+
+test.each(['insert', 'update', 'delete'] as const)('a lost reply to an applied %s is 40003', async (kind) => {
+  const source = await counter();
+  const change = kind === 'insert' ? insertion(source, { _id: '2' }) : await alteration(source, kind, '1', { n: '2' });
+  onFirstBulk(async (_, forward) => {
+    await forward();
+    throw new Error('lost');
+  });
+  await expect(commit(change)).rejects.toMatchObject({ code: '40003' });
+  expect(bulks()).toHaveLength(2);
+  const { indices } = await call('GET', `${source.table.storeName}/_stats?level=shards`);
+  expect(indices[source.table.storeName].shards[0][0].seq_no.max_seq_no).toBe(1);
+});
+
+test('a request that was lost on its way is sent again', async () => {
+  const source = await counter();
+  onFirstBulk(() => ({ status: 502, body: 'Bad gateway' }));
+  await insert(source, { _id: '2' });
+  expect(await idsWhere(source)).toEqual(['1', '2']);
+});
+
+test('a 429 leaves no doubt', async () => {
+  const source = await counter();
+  onFirstBulk(() => ({ status: 429, body: 'Slow down' }));
+  await expect(insert(source, { _id: '1' })).rejects.toMatchObject({ code: '23505' });
+});
+
+test('only the items that met a 429 are sent again', async () => {
+  const source = await counter();
+  onFirstBulk(() => ({ body: { items: [201, 429, 201, 404].map((status) => ({ create: { status } })) } }));
+  const changes = ['a', 'b', 'c'].map((_id) => insertion(source, { _id }));
+  expect(await writerOf(source).apply(changes, { signal: never })).toEqual([]);
+  await writerOf(source).publish([source, source]);
+  expect(await idsWhere(source)).toEqual(['1', 'b']);
+  expect(relay.counts().operations.refresh?.requests).toBe(1);
+});
+
+test('a store that stays silent leaves the write in doubt', async () => {
+  const source = await counter({ retrySeconds: 0.1 });
+  relay.intercept = ({ operation }) => (operation === 'bulk' ? { status: 504, body: '' } : undefined);
+  await expect(insert(source, { _id: '2' })).rejects.toMatchObject({ code: '40003' });
+});
+
+test('a cancel waits for the request in flight, and sends no other', async () => {
+  const source = await counter();
+  const cancel = new AbortController();
+  onFirstBulk(() => void cancel.abort());
+  await commit(insertion(source, { _id: '2', n: '2' }), cancel.signal);
+  expect(await stored(source, '2')).toEqual({ n: 2 });
+  await expect(commit(insertion(source, { _id: '3' }), cancel.signal)).rejects.toMatchObject({ code: '57014' });
+  expect(bulks()).toHaveLength(1);
+});
+
+test('large documents are spread over several requests', async () => {
+  const source = await counter();
+  const changes = ['a', 'b', 'c'].map((_id) => insertion(source, { _id, blob: `\\x${'00'.repeat(1_000_000)}` }));
+  expect(await writerOf(source).apply(changes, { signal: never })).toEqual([]);
+  expect(bulks()).toHaveLength(2);
+});
+
+test('a versioned read that may not refresh fails', async () => {
+  const source = await counter();
+  relay.intercept = ({ operation }) => (operation === 'refresh' ? { status: 403, body: 'no permissions' } : undefined);
+  await expect(readAll(source, { versioned: true })).rejects.toMatchObject({
+    code: '42501',
+    fields: { hint: expect.stringContaining('indices:admin/refresh') },
+  });
+});
