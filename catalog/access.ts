@@ -7,12 +7,26 @@ export interface Limits {
   readonly readUnits: number;
   readonly seconds: number;
   readonly diskMegabytes: number;
+  /** Rows changed, by a statement or by its transaction. */
+  readonly writes: number;
 }
 
 /** Enough to scan a table of 1 GB, however small its items, and far too little for one of 1 TB. */
-export const defaultLimits: Limits = { records: 25_000_000, readUnits: 500_000, seconds: 900, diskMegabytes: 8192 };
+export const defaultLimits: Limits = {
+  records: 25_000_000,
+  readUnits: 500_000,
+  seconds: 900,
+  diskMegabytes: 8192,
+  writes: 1_000_000,
+};
 
-export const noLimits: Limits = { records: Infinity, readUnits: Infinity, seconds: Infinity, diskMegabytes: Infinity };
+export const noLimits: Limits = {
+  records: Infinity,
+  readUnits: Infinity,
+  seconds: Infinity,
+  diskMegabytes: Infinity,
+  writes: Infinity,
+};
 
 export interface Grant {
   /** Names or `*` patterns. */

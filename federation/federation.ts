@@ -15,6 +15,7 @@ import type { Health, StatementReport } from './observer.js';
 import { HourlyUse } from './run/hourly-use.js';
 import type { Login, Output, Shared } from './session/context.js';
 import { Session } from './session/session.js';
+import { Committer } from './write/committer.js';
 
 export interface FederationOptions {
   readonly connectors: readonly Connector[];
@@ -55,6 +56,7 @@ export class Federation {
       catalog,
       builtins,
       scratch,
+      committer: new Committer(),
       activity: new Activity(options.onStatement),
       hours: new Map(options.users.map(({ role }) => [role.name, new HourlyUse()])),
     });

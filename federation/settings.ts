@@ -9,6 +9,7 @@ export type SettingValues = Readonly<Record<string, string>>;
 export interface Settings {
   readonly pushdown: boolean;
   readonly consistentRead: boolean;
+  readonly atomicWrites: boolean;
   readonly pageSize: number | undefined;
   readonly batchSize: number | undefined;
   readonly limits: Limits;
@@ -23,6 +24,7 @@ export const limitSettings = {
   readUnits: 'pgspan.max_read_units',
   seconds: 'pgspan.max_seconds',
   diskMegabytes: 'pgspan.max_disk_mb',
+  writes: 'pgspan.max_writes',
 } as const satisfies Record<keyof Limits, string>;
 
 const limitKinds = Object.keys(limitSettings) as (keyof Limits)[];
@@ -32,6 +34,7 @@ const unlimited = 'unlimited';
 export const defaultSettings: SettingValues = {
   'pgspan.pushdown': 'on',
   'pgspan.consistent_read': 'off',
+  'pgspan.atomic_writes': 'on',
   'pgspan.page_size': '0',
   'pgspan.batch_size': '0',
   ...Object.fromEntries(Object.values(limitSettings).map((name) => [name, ''])),
@@ -60,6 +63,7 @@ export const watchedSettings: readonly string[] = [
   ...reportedSettings,
   ...Object.keys(defaultSettings),
   'statement_timeout',
+  'transaction_isolation',
   'extra_float_digits',
   'bytea_output',
 ];
@@ -123,6 +127,7 @@ export function readSettings(values: SettingValues, role: Role): Settings {
   return {
     pushdown: flag('pgspan.pushdown'),
     consistentRead: flag('pgspan.consistent_read'),
+    atomicWrites: flag('pgspan.atomic_writes'),
     pageSize: size('pgspan.page_size'),
     batchSize: size('pgspan.batch_size'),
     limits: {
@@ -130,6 +135,7 @@ export function readSettings(values: SettingValues, role: Role): Settings {
       readUnits: limit('readUnits'),
       seconds: limit('seconds'),
       diskMegabytes: limit('diskMegabytes'),
+      writes: limit('writes'),
     },
     statementTimeoutMs: Number(text('statement_timeout')),
     timeZone: text('TimeZone'),

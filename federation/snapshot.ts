@@ -74,7 +74,7 @@ export class Snapshot {
       /^(permission denied for|must be owner of) (table|schema|view|database)/.test(message)
     ) {
       return hinting(
-        `pgspan is read-only but for temporary tables, and the role "${role.name}" reads only what its grants name.`,
+        `The role "${role.name}" may do only what its grants say. Writes need --allow-writes or a grant with "write: true", and only temporary objects can be created.`,
       );
     }
     if (message.startsWith('tablesample method ')) {

@@ -46,6 +46,8 @@ export class Engine {
   sessionState = '';
   /** The id that the first transaction to write anything will get. */
   firstTransaction = '';
+  /** How many rows rehearsed writes have left in its tables. */
+  deadRows = 0;
   private cancelFlags: readonly Int32Array[] = [];
   private failure: Error | undefined;
   private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;

@@ -45,6 +45,8 @@ export interface Exchange {
   readonly prelude?: Uint8Array | undefined;
   readonly clock?: number | undefined;
   readonly body: Uint8Array;
+  /** The body is pgspan's own, and runs as a superuser. */
+  readonly privileged?: boolean | undefined;
   readonly afterSuccess?: Uint8Array | undefined;
   readonly afterFailure?: Uint8Array | undefined;
   /** Names the feeds opened in this exchange, for as long as they stay open. */
@@ -62,7 +64,14 @@ export type PlannedStatement =
       readonly sql: string;
       readonly feeds: readonly FeedOffer[];
       readonly plan: string | undefined;
-    };
+      /** The store table that it may change, whose rows are staged. */
+      readonly writes?: number;
+    }
+  /** A COPY FROM STDIN, into any table. Without data it fails, once it has said what it expects. */
+  | { readonly kind: 'copy'; readonly hasData: boolean };
+
+/** Where the data of a COPY FROM STDIN is asked for. */
+export const copyDevice = -1;
 
 export interface FeedOffer {
   readonly device: number;
@@ -97,6 +106,9 @@ export interface Outcome {
   readonly memoryBytes: number;
   readonly inPrelude: boolean;
   readonly suspended: boolean;
+  /** For a COPY FROM STDIN: its CopyInResponse, and the store table that it fills, if any. */
+  readonly copyResponse: Uint8Array | undefined;
+  readonly copyTarget: number | undefined;
   readonly plan: string | undefined;
   /** A rollback to a savepoint has closed a feed under a cursor, which must not run or be closed any more. */
   readonly brokeCursor: boolean;

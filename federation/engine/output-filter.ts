@@ -3,6 +3,7 @@
 const code = (letter: string): number => letter.charCodeAt(0);
 const errorResponse = code('E');
 const portalSuspended = code('s');
+const copyInResponse = code('G');
 /** The completions of Parse, Bind and Close, ReadyForQuery, ParameterStatus, notifications and CopyInResponse. */
 const withheld = new Set([...'123ZSAG'].map(code));
 const headerBytes = 5;
@@ -10,6 +11,7 @@ const initialCapacity = 128 * 1024;
 
 export class OutputFilter {
   error: Uint8Array | undefined;
+  copyResponse: Uint8Array | undefined;
   suspended = false;
   private buffer = Buffer.allocUnsafeSlow(initialCapacity);
   /** The buffer holds whole messages to pass on up to `kept`, and then the start of a message up to `filled`. */
@@ -21,7 +23,7 @@ export class OutputFilter {
   }
 
   reset(): void {
-    this.error = undefined;
+    this.error = this.copyResponse = undefined;
     this.suspended = false;
     this.kept = this.filled = 0;
     if (this.buffer.length > initialCapacity) this.buffer = Buffer.allocUnsafeSlow(initialCapacity);
@@ -41,6 +43,7 @@ export class OutputFilter {
       const end = this.kept + 1 + buffer.readUInt32BE(this.kept + 1);
       if (end > this.filled) return;
       if (type === portalSuspended) this.suspended = true;
+      if (type === copyInResponse) this.copyResponse = new Uint8Array(buffer.subarray(this.kept, end));
       if (type === errorResponse) this.error ??= new Uint8Array(buffer.subarray(this.kept, end));
       if (type === errorResponse || withheld.has(type)) this.remove(this.kept, end);
       else this.kept = end;

@@ -3,6 +3,7 @@ import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { serialize } from 'pg-protocol';
 import { quoteName } from '../../catalog/ddl.js';
+import { insertPermission, wholeRowMember, writePermissions } from '../plan/permissions.js';
 import type { BootOptions } from './messages.js';
 import { shareMemoryInThisThread } from './shared-memory.js';
 import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
@@ -70,7 +71,7 @@ export interface Device {
 export interface Hooks {
   /** Called for each query to plan. Returns a plan in Postgres's text form to run instead of the planner's. */
   beforePlanning(sql: string): string | undefined;
-  /** `plan` may be called until the statement ends. */
+  /** `plan` may be called only during the call. */
   afterPlanning(sql: string, plan: () => string): void;
   /** Called before any executor or COPY opens its relations. */
   beforeExecution(accesses: readonly RelationAccess[]): void;
@@ -81,6 +82,9 @@ export interface Hooks {
 export interface RelationAccess {
   readonly oid: number;
   readonly withChildren: boolean;
+  readonly inserts: boolean;
+  /** It changes or locks rows. */
+  readonly writes: boolean;
   readonly readsSystemColumn: boolean;
 }
 
@@ -92,20 +96,18 @@ const subtransactionAbort = 2;
 const ioErrno = 29;
 /** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
 const localUserIdChange = 1;
-/** Sets of columns count from here, so that system columns, which are negative, fit. */
-const wholeRowMember = 7;
-const permissionPattern = /:relid (\d+) :inh (true|false) .*?:selectedCols \(b ?(\d*)/g;
-/** Postgres would die of an end of input in COPY FROM STDIN, the only time that it asks for more than it was given. */
-const noMoreInput = serialize.copyFail('pgspan does not take COPY FROM STDIN');
+const permissionPattern = /:relid (\d+) :inh (true|false) :requiredPerms (\d+) .*?:selectedCols \(b ?(\d*)/g;
+const noMoreInput = (): Uint8Array => serialize.copyFail('it has no data here');
 
 export class Postgres {
   private input: Uint8Array = new Uint8Array();
+  private moreInput = noMoreInput;
   private onOutput: (bytes: Uint8Array) => void = () => {};
   private lockedRole: number | undefined;
 
   private constructor(private readonly wasm: Internals) {
     const read = (address: Pointer, capacity: number): number => {
-      if (this.input.length === 0) this.input = noMoreInput;
+      if (this.input.length === 0) this.input = this.moreInput();
       const part = this.input.subarray(0, capacity);
       wasm.HEAPU8.set(part, address);
       this.input = this.input.subarray(part.length);
@@ -132,9 +134,13 @@ export class Postgres {
     return new Postgres(pglite.Module as unknown as Internals);
   }
 
-  /** Answers frontend messages. If this throws, Postgres is in an unknown state and must not be used again. */
-  run(messages: Uint8Array, onOutput: (bytes: Uint8Array) => void): void {
+  /**
+   * Answers frontend messages. If this throws, Postgres is in an unknown state and must not be used again. Only COPY FROM
+   * STDIN asks for `moreInput`, and would die of getting none.
+   */
+  run(messages: Uint8Array, onOutput: (bytes: Uint8Array) => void, moreInput = noMoreInput): void {
     const { wasm } = this;
+    this.moreInput = moreInput;
     this.input = messages;
     this.onOutput = onOutput;
     while (this.input.length > 0 || wasm._pq_buffer_remaining_data() > 0) {
@@ -176,6 +182,13 @@ export class Postgres {
     quietly(`SET SESSION AUTHORIZATION ${quoteName(role.name)}`);
     this.lockedRole = role.oid;
     if (this.setting('session_authorization') !== role.name) throw new Error('the role could not be changed');
+  }
+
+  asSuperuser(action: () => void): void {
+    const { lockedRole } = this;
+    this.lockedRole = superuserOid;
+    action();
+    this.lockedRole = lockedRole;
   }
 
   /** Sets what RESET goes back to as well, with a superuser's rights. The value must be valid. */
@@ -247,11 +260,16 @@ export class Postgres {
     };
     const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
       hooks.beforeExecution(
-        Array.from(nodeText(permissions).matchAll(permissionPattern), ([, oid, inherits, firstColumn]) => ({
-          oid: Number(oid),
-          withChildren: inherits === 'true',
-          readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
-        })),
+        Array.from(
+          nodeText(permissions).matchAll(permissionPattern),
+          ([, oid, inherits, permissions, firstColumn]) => ({
+            oid: Number(oid),
+            withChildren: inherits === 'true',
+            inserts: (Number(permissions) & insertPermission) !== 0,
+            writes: (Number(permissions) & writePermissions) !== 0,
+            readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
+          }),
+        ),
       );
       return 1;
     };

@@ -9,9 +9,12 @@ import type { Hooks, Postgres, RelationAccess } from './postgres.js';
  */
 export class StatementHooks implements Hooks {
   capturedPlan: string | undefined;
+  copyTarget: number | undefined;
   brokeCursor = false;
+  private privileged = false;
+  private staged: number | undefined;
   private statement: PlannedStatement | undefined;
-  private planText: (() => string) | undefined;
+  private planText: string | undefined;
 
   constructor(
     private readonly postgres: Postgres,
@@ -19,9 +22,11 @@ export class StatementHooks implements Hooks {
     private readonly storeTables: ReadonlySet<number>,
   ) {}
 
-  expect(statement: PlannedStatement | undefined): void {
+  expect(statement: PlannedStatement | undefined, privileged = false): void {
     this.statement = statement;
-    this.planText = this.capturedPlan = undefined;
+    this.privileged = privileged;
+    this.staged = statement?.kind === 'feed' ? statement.writes : undefined;
+    this.planText = this.capturedPlan = this.copyTarget = undefined;
   }
 
   beforePlanning(sql: string): string | undefined {
@@ -29,23 +34,45 @@ export class StatementHooks implements Hooks {
   }
 
   afterPlanning(sql: string, plan: () => string): void {
-    if (this.statement?.sql === sql) this.planText = plan;
+    const { statement } = this;
+    if (statement?.kind === 'copy' || statement?.sql !== sql) return;
+    // A write starts only at Execute, by when the planner's memory is gone.
+    this.planText = statement.kind === 'capture' ? plan() : '';
   }
 
   beforeExecution(accesses: readonly RelationAccess[]): void {
-    const reads = accesses.filter((access) => this.storeTables.has(access.oid));
-    for (const read of reads) this.refuseBypass(read);
+    const stored = accesses.filter((access) => this.storeTables.has(access.oid));
     const { statement, planText } = this;
-    this.feeds.beginExecutor(planText !== undefined);
-    if (planText === undefined) return;
-    this.expect(undefined);
-    if (statement?.kind !== 'capture' || reads.length === 0) return;
-    this.capturedPlan = planText();
+    const isStatement = planText !== undefined || statement?.kind === 'copy';
+    for (const access of this.privileged ? [] : stored) {
+      // INSERT names its table without children, and so does ON CONFLICT's EXCLUDED.
+      if (!stored.some(({ oid, inserts }) => inserts && oid === access.oid) || access.readsSystemColumn)
+        this.refuseBypass(access);
+      if (!isStatement) this.refuseHiddenWrite(access);
+    }
+    this.feeds.beginExecutor(isStatement);
+    if (!isStatement) return;
+    this.statement = this.planText = undefined;
+    if (statement?.kind === 'copy') this.copyTarget = stored[0]?.oid;
+    if (statement?.kind !== 'capture' || stored.length === 0) return;
+    this.capturedPlan = planText;
     this.postgres.raise(SqlState.internalError, 'stopped to plan its reads', '');
   }
 
   beforeAbort(subtransaction: number): void {
     this.brokeCursor ||= this.feeds.wouldLoseScan(subtransaction);
+  }
+
+  /** Such a write would stay in this worker, and such a read would see only the staged rows. */
+  private refuseHiddenWrite({ oid, writes }: RelationAccess): void {
+    if (!writes && oid !== this.staged) return;
+    this.postgres.raise(
+      SqlState.featureNotSupported,
+      writes
+        ? 'a store table cannot be changed or locked from within a function'
+        : 'a function cannot read the store table that its statement changes',
+      'Send that statement by itself.',
+    );
   }
 
   /** These forms would read the empty parent table, or describe the feed rather than the record. */

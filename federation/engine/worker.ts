@@ -5,6 +5,7 @@ import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,
   type Client,
+  copyDevice,
   type Exchange,
   type FeedReply,
   type FeedRequest,
@@ -56,6 +57,17 @@ function fetchFeed(request: FeedRequest): FeedReply {
   return receiveMessageOnPort(options.feedReplies)?.message as FeedReply;
 }
 
+/** Gives the messages of a COPY FROM STDIN, one at each call. */
+function copyData(scope: number): () => Uint8Array {
+  let position = 0;
+  return () => {
+    const reply = fetchFeed({ kind: 'feed', scope, device: copyDevice, planned: true, position });
+    if (reply === 'failed') return serialize.copyFail('its data could not be read');
+    position += reply.bytes.length;
+    return reply.bytes.length > 0 ? serialize.copyData(Buffer.from(reply.bytes)) : serialize.copyDone();
+  };
+}
+
 function runUnheard(messages: Uint8Array | undefined): Uint8Array | undefined {
   if (messages === undefined) return undefined;
   unheard.reset();
@@ -84,11 +96,15 @@ function exchange(request: Exchange): Outcome {
   hooks.brokeCursor = false;
   const inPrelude = output.error !== undefined;
   if (!inPrelude) {
-    hooks.expect(statement);
-    postgres.run(request.body, (bytes) => {
+    hooks.expect(statement, request.privileged);
+    const take = (bytes: Uint8Array): void => {
       output.write(bytes);
       if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
-    });
+    };
+    const input = statement?.kind === 'copy' && statement.hasData ? copyData(request.scope) : undefined;
+    const run = (): void => postgres.run(request.body, take, input);
+    if (request.privileged) postgres.asSuperuser(run);
+    else run();
   }
   const lateError = runUnheard(output.error === undefined ? request.afterSuccess : request.afterFailure);
   return {
@@ -98,6 +114,8 @@ function exchange(request: Exchange): Outcome {
     inPrelude,
     memoryBytes: postgres.memoryBytes,
     suspended: output.suspended,
+    copyResponse: output.copyResponse,
+    copyTarget: hooks.copyTarget,
     plan: hooks.capturedPlan,
     brokeCursor: hooks.brokeCursor,
     openScopes: feeds.openScopes(),

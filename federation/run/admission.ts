@@ -1,12 +1,16 @@
 import type { Option } from '../plan/options.js';
 import type { Run } from './run.js';
 
+/** A larger LIMIT is a scan by another name. */
+const mostPreviewRows = 10_000;
+
 /** The cost of a request that returns no records. */
 export const noRecords = { records: 0, readUnits: 0 } as const;
 
 /** It reads no more than it shows. */
 function isPreview(option: Option): boolean {
-  return option.kind === 'beginning' && option.certain && option.request.filter.length === 0;
+  if (option.kind !== 'beginning' || !option.certain) return false;
+  return option.request.filter.length === 0 && option.stop.rows <= mostPreviewRows;
 }
 
 async function objectionTo(option: Option, mayStop: boolean, run: Run): Promise<Error | undefined> {

@@ -8,8 +8,9 @@ import { typeIdOf } from '../plan/expressions.js';
 import { keyRoutes } from '../plan/key-routes.js';
 import { type Node, replaceNodes, withFields, writeNode } from '../plan/nodes.js';
 import type { Option } from '../plan/options.js';
+import { dependsOnRowOrder } from '../plan/origins.js';
 import { projection, selectOf, withRows } from '../plan/plan-nodes.js';
-import type { PlanTree, Scan } from '../plan/plan-tree.js';
+import type { PlanTree, Scan, StoreTable } from '../plan/plan-tree.js';
 import { type ReadPlan, spellOut } from '../plan/read-plan.js';
 import { filterOf, type Reference, referencesOf, wholeTables } from '../plan/references.js';
 import { summaries } from '../plan/summaries.js';
@@ -62,7 +63,13 @@ async function countMatches(references: readonly Reference[], run: Run): Promise
   return new Map((await Promise.all(counted)).flat());
 }
 
-async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Promise<Option[]> {
+/** The table that a statement changes is staged with all its columns, and is never cut short. */
+function staged(reference: Reference, target: StoreTable | undefined): Reference {
+  if (reference.table !== target) return reference;
+  return { ...reference, columns: target.source.table.columns.map(({ name }) => name), shared: true };
+}
+
+async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, target?: StoreTable): Promise<Option[]> {
   const { printsCanonically, timeZone, pushdown, consistentRead } = run.host.settings;
   if (!pushdown) {
     const readable = (reference: Reference): Reference => ({
@@ -72,8 +79,11 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean): Prom
     const whole = wholeTables(tree).map((references) => references.map(readable));
     return chooseReads(whole, [], { tree, consistentRead, stops: [], summaries: [], counts: new Map() });
   }
-  const references = await evaluatedReferences(tree, run);
-  const everyRoute = keyRoutes(tree);
+  const references = (await evaluatedReferences(tree, run)).map((group) =>
+    group.map((reference) => staged(reference, target)),
+  );
+  // Postgres plans a write anew once its rows are staged, and may then break ties another way.
+  const everyRoute = keyRoutes(tree).filter(({ supply }) => !target || !supply.some(dependsOnRowOrder));
   // Keys that Postgres works out come back as text, which such settings can round.
   const routes = everyRoute.filter(
     ({ types }) => printsCanonically || types.every(({ type }) => /text|numeric|int|uuid/.test(type)),
@@ -140,10 +150,10 @@ export async function prepareFeeds(
   statement: Node,
   buildTree: TreeBuilder,
   run: Run,
-  fetchSize: number | undefined,
+  { fetchSize, target }: { readonly fetchSize?: number | undefined; readonly target?: StoreTable } = {},
 ): Promise<Prepared> {
   let tree = buildTree(statement, new Set());
-  let options = await chooseOptions(tree, run, true);
+  let options = await chooseOptions(tree, run, !target, target);
 
   // Whether a summary is exact shows only in the store's answer, so the rest is planned once that is known.
   const tried = options

@@ -44,7 +44,7 @@ export class Run {
   readonly budget: Budget;
   private readonly planned = new Map<number, Feed>();
   private readonly whole = new Map<number, Promise<Feed>>();
-  private readonly feeds: Feed[] = [];
+  private readonly spools: Spool[] = [];
   private readonly open: Pick<Reader, 'close'>[] = [];
   private readonly stopping = new AbortController();
 
@@ -63,7 +63,7 @@ export class Run {
 
   async close(): Promise<void> {
     if (this.open.length > 0 && !this.signal.aborted) this.fail('closed');
-    for (const feed of this.feeds.splice(0)) feed.clear();
+    for (const spool of this.spools.splice(0)) spool.clear();
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
@@ -111,9 +111,13 @@ export class Run {
   }
 
   newFeed(table: StoreTable, columns: readonly string[]): Feed {
-    const feed = new Feed(table, columns, new Spool(this.host.scratch, (bytes) => this.budget.chargeDisk(bytes)));
-    this.feeds.push(feed);
-    return feed;
+    return new Feed(table, columns, this.newSpool());
+  }
+
+  newSpool(): Spool {
+    const spool = new Spool(this.host.scratch, (bytes) => this.budget.chargeDisk(bytes));
+    this.spools.push(spool);
+    return spool;
   }
 
   offers(): FeedOffer[] {

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import { SqlError } from '../../catalog/errors.js';
 import type { Engine } from '../engine/engine.js';
-import type { FeedChunk, FeedRequest, PlannedStatement } from '../engine/messages.js';
+import { copyDevice, type FeedChunk, type FeedRequest, type PlannedStatement } from '../engine/messages.js';
 import { reportNames } from '../engine/reports.js';
 import type { Result } from '../engine/running-exchange.js';
 import { queries } from '../engine/wire.js';
 import type { Run } from '../run/run.js';
+import type { Spool } from '../run/spool.js';
 import { watchedSettings } from '../settings.js';
 import type { Snapshot } from '../snapshot.js';
 import type { Identity, Shared } from './context.js';
@@ -19,6 +20,9 @@ export interface Visit {
   readonly signal: AbortSignal;
   readonly run?: Run;
   readonly statement?: PlannedStatement | undefined;
+  /** The data of a COPY FROM STDIN. */
+  readonly data?: Spool;
+  readonly privileged?: boolean;
   /** A failure must leave the transaction as it was. */
   readonly tentative?: boolean;
   /** It runs outside any transaction. */
@@ -33,6 +37,7 @@ export interface Visit {
 }
 
 const unknownState = '?';
+const copyChunkBytes = 256 * 1024;
 /** WebAssembly never gives memory back, so a worker that has grown this large is replaced. */
 const mostMemoryBytes = 512 * 1024 * 1024;
 const savepoint = '"pgspan attempt"';
@@ -177,6 +182,7 @@ export class Backend {
         prelude: prelude.length > 0 ? queries(prelude) : undefined,
         clock: this.startedAt,
         body: visit.body,
+        privileged: visit.privileged,
         afterSuccess: guarded ? release : undefined,
         afterFailure: guarded ? undo : undefined,
         scope: visit.run?.id ?? 0,
@@ -186,7 +192,7 @@ export class Backend {
       {
         signal: visit.signal,
         output: visit.output ?? (async (bytes) => void early.push(bytes)),
-        feed: (request) => this.serve(request, visit.run),
+        feed: (request) => this.serve(request, visit),
       },
     );
     return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
@@ -199,7 +205,9 @@ export class Backend {
     return ['ROLLBACK', 'RESET ALL; DEALLOCATE ALL', ...this.state.statements];
   }
 
-  private async serve(request: FeedRequest, current: Run | undefined): Promise<FeedChunk> {
+  private async serve(request: FeedRequest, { run: current, data }: Visit): Promise<FeedChunk> {
+    if (request.device === copyDevice && data)
+      return { bytes: data.read(request.position, copyChunkBytes), next: 'ready' };
     const report = reportNames[request.device];
     if (report) return reportFeed(report, this.identity.user, this.shared);
     const run = request.scope === current?.id ? current : this.cursors.get(request.scope);

@@ -4,6 +4,7 @@ import type { Activity } from '../activity.js';
 import type { LiveCatalog } from '../live-catalog.js';
 import type { Builtins } from '../plan/builtins.js';
 import type { HourlyUse } from '../run/hourly-use.js';
+import type { Committer } from '../write/committer.js';
 
 /** What all sessions have in common. */
 export interface Shared {
@@ -11,6 +12,7 @@ export interface Shared {
   readonly activity: Activity;
   /** By the name of the role. */
   readonly hours: ReadonlyMap<string, HourlyUse>;
+  readonly committer: Committer;
   readonly builtins: Builtins;
   /** A private folder for temporary files. */
   readonly scratch: string;
@@ -33,4 +35,6 @@ export interface Output {
   write(messages: Uint8Array): Promise<void>;
   notice(notice: { readonly code: string; readonly message: string; readonly fields: ErrorFields }): void;
   parameterStatus(name: string, value: string): void;
+  /** Sends the CopyInResponse, and gives the client's data. */
+  copyIn(response: Uint8Array): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }

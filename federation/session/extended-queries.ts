@@ -40,7 +40,7 @@ interface Prepared {
 interface Portal {
   readonly binding: Binding;
   readonly prepared: Prepared;
-  /** A list is rows that pgspan made itself and has yet to send. */
+  /** A list is rows that pgspan holds and has yet to send. */
   state: 'ready' | 'suspended' | 'done' | Buffer[];
 }
 
@@ -162,10 +162,11 @@ export class ExtendedQueries {
   }
 
   private sendOwnRows(portal: Portal, unsent: Buffer[], maxRows: number): Promise<void> {
-    const rows = unsent.splice(0, maxRows || unsent.length);
+    // The last message is the CommandComplete.
+    const messages = unsent.splice(0, maxRows > 0 && maxRows < unsent.length - 1 ? maxRows : unsent.length);
     const isDone = unsent.length === 0;
     portal.state = isDone ? 'done' : unsent;
-    return this.output.write(Buffer.concat([...rows, isDone ? commandComplete('EXPLAIN') : portalSuspended]));
+    return this.output.write(Buffer.concat(isDone ? messages : [...messages, portalSuspended]));
   }
 
   private statementNamed(name: string): Prepared {

@@ -35,7 +35,9 @@ export class Session {
     private readonly initialValues: SettingValues,
   ) {
     this.initialState = backend.state;
-    this.transaction = new Transaction(backend, output, initialValues, () => this.extended.dropPortals());
+    this.transaction = new Transaction(backend, shared.committer, output, initialValues, () =>
+      this.extended.dropPortals(),
+    );
     this.analyser = new Analyser(backend, this.transaction);
     this.executor = new Executor(shared, backend, this.transaction, this.analyser, output);
     this.recorder = new Recorder(shared.activity, backend.identity, this.transaction, this.executor);
@@ -87,8 +89,10 @@ export class Session {
       for (const statement of statements) {
         this.backend.enter();
         this.restartDeadline();
-        const rows = await this.recorder.record(statement, () => this.dispatch(statement, undefined, signal));
-        if (Array.isArray(rows)) await this.output.write(Buffer.concat([...rows, commandComplete('EXPLAIN')]));
+        const rows = await this.recorder.record(statement, () =>
+          this.dispatch(statement, undefined, statement === statements.at(-1), signal),
+        );
+        if (Array.isArray(rows)) await this.output.write(Buffer.concat(rows));
       }
       await this.transaction.sync(signal);
     });
@@ -106,9 +110,11 @@ export class Session {
     return this.guarded((signal) => this.extended.describe(kind, name, signal));
   }
 
-  execute(portal: string, maxRows: number): Promise<void> {
+  execute(portal: string, maxRows: number, syncFollows = false): Promise<void> {
     return this.guarded((signal) =>
-      this.extended.execute(portal, maxRows, signal, (statement, call) => this.dispatch(statement, call, signal)),
+      this.extended.execute(portal, maxRows, signal, (statement, call) =>
+        this.dispatch(statement, call, syncFollows, signal),
+      ),
     );
   }
 
@@ -181,16 +187,17 @@ export class Session {
     return running;
   }
 
-  /** Resolves to whether the portal is suspended, or to rows that pgspan made itself and that are yet to be sent. */
+  /** Resolves to whether the portal is suspended, or to rows and their CommandComplete that are yet to be sent. */
   private async dispatch(
     statement: Statement,
     call: Call | undefined,
+    isLast: boolean,
     signal: AbortSignal,
   ): Promise<boolean | Buffer[]> {
     const { transaction } = this;
     if (!['commit', 'rollback', 'rollback to'].includes(statement.kind)) transaction.requireHealthy();
     this.backend.startClock();
-    if (statement.kind === 'query') return this.executor.execute(statement, call, signal);
+    if (statement.kind === 'query') return this.executor.execute(statement, call, signal, isLast);
     if (statement.kind === 'explain') return (await this.executor.explain(statement, call, signal)) ?? false;
     const answer = await this.command(statement, signal);
     if (answer) await this.output.write(answer);
@@ -227,6 +234,7 @@ export class Session {
       case 'commit':
       case 'rollback':
       case 'savepoint':
+      case 'release':
       case 'rollback to':
         return transaction.control(statement, signal);
     }

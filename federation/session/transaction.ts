@@ -4,10 +4,14 @@ import { commandComplete, findMessage, queries } from '../engine/wire.js';
 import { readSettings, reportedSettings, type Settings, type SettingValues } from '../settings.js';
 import type { Control, Setting } from '../sql/statements.js';
 import { type SqlText, withSourcePosition } from '../sql/text.js';
+import type { Committer } from '../write/committer.js';
+import { PendingWrites } from '../write/pending.js';
 import type { Backend } from './backend.js';
 import type { Output } from './context.js';
 import { uncancelled } from './deadline.js';
 import { Prober } from './prober.js';
+
+type Ending = 'COMMIT' | 'ROLLBACK';
 
 /** Past this, replaying a transaction for each statement costs more than keeping its worker. */
 const longestJournal = 50;
@@ -24,12 +28,14 @@ export class Transaction {
   /** The suspended portals, which live in the worker. */
   readonly portals = new Set<string>();
   readonly prober: Prober;
+  readonly writes = new PendingWrites();
   private values: SettingValues = {};
   /** What the transaction has done that a commit makes last: nothing, replayable settings, or anything at all. */
   private changes: 'none' | 'settings' | 'any' = 'none';
 
   constructor(
     private readonly backend: Backend,
+    private readonly committer: Committer,
     private readonly output: Output,
     private committedValues: SettingValues,
     /** Told whenever a transaction ends. */
@@ -92,7 +98,7 @@ export class Transaction {
   }
 
   /** Returns the CommandComplete. */
-  async control({ kind, text, chain }: Control, signal: AbortSignal): Promise<Uint8Array> {
+  async control({ kind, text, chain, savepoint }: Control, signal: AbortSignal): Promise<Uint8Array> {
     if (kind === 'commit' || kind === 'rollback') {
       const command = kind === 'commit' && this.status !== 'E' ? 'COMMIT' : 'ROLLBACK';
       if (chain) await this.chain(command, signal);
@@ -102,9 +108,12 @@ export class Transaction {
       }
       return commandComplete(command);
     }
-    if (kind !== 'begin') this.requireBlock(kind === 'savepoint' ? 'SAVEPOINT' : 'ROLLBACK TO SAVEPOINT');
+    if (kind !== 'begin') this.requireBlock(kind === 'savepoint' ? 'SAVEPOINT' : `${kind.toUpperCase()} SAVEPOINT`);
     else if (this.status === 'T') this.warn(SqlState.activeTransaction, 'there is already a transaction in progress');
     const completion = await this.replayable(text, signal);
+    if (kind === 'savepoint') this.writes.savepoint(savepoint);
+    if (kind === 'release') this.writes.release(savepoint);
+    if (kind === 'rollback to') this.writes.rollBackTo(savepoint);
     this.status = 'T';
     return completion;
   }
@@ -152,8 +161,9 @@ export class Transaction {
     return findMessage(result.output, 'C') as Uint8Array;
   }
 
-  private async chain(command: string, signal: AbortSignal): Promise<void> {
+  private async chain(command: Ending, signal: AbortSignal): Promise<void> {
     this.requireBlock(`${command} AND CHAIN`);
+    await this.settleWrites(command, signal);
     const result = await this.backend.visit({
       body: queries([`${command} AND CHAIN`]),
       signal,
@@ -168,7 +178,22 @@ export class Transaction {
     this.noteChange(result);
   }
 
-  private async end(command: 'COMMIT' | 'ROLLBACK', signal: AbortSignal): Promise<void> {
+  /** The stores commit first, as they may refuse. Then all else is rolled back too. */
+  private async settleWrites(command: Ending, signal: AbortSignal): Promise<void> {
+    const changes = command === 'COMMIT' ? this.writes.changes() : [];
+    this.writes.clear();
+    try {
+      await this.committer.commit(changes, this.settings.atomicWrites, signal);
+    } catch (error) {
+      await this.end('ROLLBACK', uncancelled);
+      throw error;
+    }
+  }
+
+  private async end(command: Ending, cancelling: AbortSignal): Promise<void> {
+    // Once the stores have committed, a cancellation must not make it look as if they had not.
+    const signal = this.writes.size > 0 ? uncancelled : cancelling;
+    await this.settleWrites(command, cancelling);
     const { backend, changes } = this;
     await backend.idle();
     const commitsSettings = changes === 'settings' && command === 'COMMIT';

@@ -3,6 +3,7 @@ import {
   type ExecuteStmt,
   type ExplainStmt,
   type FuncCall,
+  type LockStmt,
   type Node,
   parseSync,
   type RangeVar,
@@ -24,6 +25,8 @@ export interface Query {
   readonly seeds: boolean;
   /** False for syntax that only Postgres itself knows, or nobody. */
   readonly parsed: boolean;
+  /** It is a COPY FROM. */
+  readonly copiesIn?: boolean;
   readonly cursor?: 'plain' | 'with hold' | undefined;
   /** For EXECUTE, the prepared statement. */
   readonly executes?: string | undefined;
@@ -38,8 +41,9 @@ export interface Explain {
 }
 
 export interface Control {
-  readonly kind: 'begin' | 'commit' | 'rollback' | 'savepoint' | 'rollback to';
+  readonly kind: 'begin' | 'commit' | 'rollback' | 'savepoint' | 'release' | 'rollback to';
   readonly text: SqlText;
+  readonly savepoint: string;
   readonly chain: boolean;
 }
 
@@ -69,7 +73,7 @@ const controls: Readonly<Record<string, Control['kind']>> = {
   TRANS_STMT_COMMIT: 'commit',
   TRANS_STMT_ROLLBACK: 'rollback',
   TRANS_STMT_SAVEPOINT: 'savepoint',
-  TRANS_STMT_RELEASE: 'savepoint',
+  TRANS_STMT_RELEASE: 'release',
   TRANS_STMT_ROLLBACK_TO: 'rollback to',
 };
 
@@ -91,6 +95,7 @@ const unshareable =
   /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
 /** It is matched against the text, so that a DO block counts too. */
 const seeding = /\b(setseed\b|set_config\s*\(\s*'+seed'|set\s+((local|session)\s+)?seed\b)/i;
+const accessShareMode = 1;
 const holdOption = 0x20;
 /** Text is parsed on the thread that serves every connection. */
 const mostTextBytes = 4 * 1024 * 1024;
@@ -142,14 +147,24 @@ function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
   return { kind: 'explain', whole, analyze: isOn('analyze'), verbose: isOn('verbose'), format };
 }
 
+/** The weakest mode is what a SELECT takes, and keeps nobody out who matters here. */
+function locksStore({ mode = 0, relations = [] }: LockStmt, isStoreTable: (name: string) => boolean): boolean {
+  return (
+    mode > accessShareMode && relations.some((node) => 'RangeVar' in node && isStoreTable(node.RangeVar.relname ?? ''))
+  );
+}
+
 function cursorOf(tree: Node): Query['cursor'] {
   if (!('DeclareCursorStmt' in tree)) return undefined;
   return (tree.DeclareCursorStmt.options ?? 0) & holdOption ? 'with hold' : 'plain';
 }
 
-function controlOf({ kind = 'TRANS_STMT_BEGIN', chain = false }: TransactionStmt, text: SqlText): Statement {
+function controlOf(
+  { kind = 'TRANS_STMT_BEGIN', chain = false, savepoint_name: savepoint = '' }: TransactionStmt,
+  text: SqlText,
+): Statement {
   const control = controls[kind];
-  return control ? { kind: control, text, chain } : refused('two-phase commit', 'Use COMMIT.');
+  return control ? { kind: control, text, chain, savepoint } : refused('two-phase commit', 'Use COMMIT.');
 }
 
 function settingOf({ kind, name, is_local: local = false }: VariableSetStmt, text: SqlText): Statement {
@@ -169,8 +184,12 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
   if ('TransactionStmt' in tree) return controlOf(tree.TransactionStmt, source);
   if ('VariableSetStmt' in tree) return settingOf(tree.VariableSetStmt, source);
   if ('DiscardStmt' in tree && tree.DiscardStmt.target === 'DISCARD_ALL') return { kind: 'discard all' };
-  if ('CopyStmt' in tree && tree.CopyStmt.is_from)
-    return refused('COPY FROM', 'Store tables are read-only. Fill a temporary table with INSERT.');
+  if ('CopyStmt' in tree && tree.CopyStmt.is_from) {
+    return { kind: 'query', text: source, leavesState: true, seeds: false, parsed: true, copiesIn: true };
+  }
+  if ('LockStmt' in tree && locksStore(tree.LockStmt, isStoreTable)) {
+    return refused('locking a store table', 'An UPDATE is conditional on what it read, so it loses no other update.');
+  }
   if (unshareable.test(tag)) {
     const words = tokensOf(source.sql).slice(0, /Listen|Notify/.test(tag) ? 1 : 2);
     return refused(words.map(({ text }) => text.toUpperCase()).join(' '), 'Connections share nothing but the stores.');

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { qualifiedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
@@ -12,6 +13,8 @@ export interface Changes extends Iterable<Change> {
 
 /** DynamoDB's replicas usually agree within a second. */
 const replicationMs = 3000;
+/** Other connections get the thread between so many. */
+const checksPerTurn = 1000;
 
 function count(number: number): string {
   return number.toLocaleString('en-US');
@@ -102,12 +105,14 @@ export class Committer {
   async commit(changes: Changes, atomic: boolean, signal: AbortSignal): Promise<void> {
     if (changes.length === 0) return;
     if (atomic) requireAtomic(changes);
-    signal.throwIfAborted();
     const tables = new Set<Table>();
+    let checked = 0;
     for (const change of changes) {
       writerOf(change.source).check(change);
       tables.add(change.source.table);
+      if (++checked % checksPerTurn === 0) await setImmediate();
     }
+    signal.throwIfAborted();
     try {
       await (atomicWriter(changes)?.commit([...changes], { signal }) ?? applyOneByOne(changes, signal));
     } finally {

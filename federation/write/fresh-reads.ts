@@ -8,7 +8,7 @@ function consistent(context: ReadContext): ReadContext {
 
 /** For finding the rows that a statement changes. Each comes with its version. */
 export function versioned(source: Source): Source {
-  const withVersions = <T extends ReadRequest>(request: T): T => ({ ...request, versioned: true });
+  const withVersions = <T extends ReadRequest>(request: T): T => ({ ...request, versioned: true, identify: true });
   return {
     table: source.table,
     writer: source.writer,

@@ -13,7 +13,7 @@ export const beginSql = `SAVEPOINT ${savepoint}`;
 export const undoSql = `ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`;
 
 /** For a superuser. Without `withRows` the table stays empty and keeps its feed, which is all that a plain INSERT needs. */
-export function stageSql({ source: { table }, device, oid }: StoreTable, withRows: boolean): string {
+export function stageSql({ source: { table }, device, oid }: StoreTable, withRows: boolean): string[] {
   const name = qualifiedName(table);
   const columns = table.columns.map((column) => quoteName(column.name)).join(', ');
   // Declared relations are not enforced: neither their foreign keys, which are triggers, nor their unique indexes.
@@ -25,7 +25,7 @@ export function stageSql({ source: { table }, device, oid }: StoreTable, withRow
     `ALTER TABLE ${feedRelation(device)} NO INHERIT ${name}`,
     `INSERT INTO ${name} SELECT ${columns} FROM ${feedRelation(device)}`,
   ];
-  return [...statements, ...(withRows ? rows : [])].join(';\n');
+  return [...statements, ...(withRows ? rows : [])];
 }
 
 /** Makes values print in the forms that `printedValues` reads, whatever the connection has set. */

@@ -1,5 +1,6 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { findTagged, type Node, nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
+import { findTagged, type Node, nodesOf, numberOf, numbersOf, replaceNodes, withFields } from '../plan/nodes.js';
+import { wholeRowMember, writePermissions } from '../plan/permissions.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 
 /** What a statement's plan says about the store table that it changes. */
@@ -11,10 +12,6 @@ export interface Target {
 }
 
 const commands: Readonly<Record<number, Target['command']>> = { 2: 'update', 3: 'insert', 4: 'delete' };
-/** INSERT, UPDATE and DELETE, as bits of `requiredPerms`. */
-export const writePermissions = 1 | 4 | 8;
-/** Sets of columns count from here, so that system columns, which are negative, fit. */
-export const wholeRowMember = 7;
 
 export function unsupported(message: string, hint: string): SqlError {
   return new SqlError(SqlState.featureNotSupported, message, { hint });
@@ -65,4 +62,24 @@ export function targetOf(statement: Node, tableByOid: (oid: number) => StoreTabl
       permissions.filter((entry) => numberOf(entry, 'relid') === table.oid),
     ),
   };
+}
+
+/**
+ * Every scan of a write depends on a parameter that would make it start over for a row changed concurrently. No row ever
+ * is here, and with the parameter no part of the plan could run alone to give keys.
+ */
+export function withoutRechecks(statement: Node): Node {
+  const rechecks = findTagged(statement, 'MODIFYTABLE').map((modify) => numberOf(modify, 'epqParam'));
+  const strip = (node: Node): Node | undefined => {
+    if (!('extParam' in node.fields)) return undefined;
+    const fields = Object.entries(node.fields).map(([name, item]) => [name, replaceNodes(item, strip)]);
+    const extParam = [
+      'b',
+      ...numbersOf(node, 'extParam')
+        .filter((id) => !rechecks.includes(id))
+        .map(String),
+    ];
+    return withFields({ tag: node.tag, fields: Object.fromEntries(fields) }, { extParam });
+  };
+  return replaceNodes(statement, strip);
 }

@@ -17,6 +17,7 @@ const limits = mayBeEmpty(
     max_read_units: limit(),
     max_seconds: limit(longestSeconds),
     max_disk_mb: limit(),
+    max_writes: limit().describe('Rows that one statement or transaction changes.'),
   }),
 ).prefault({});
 

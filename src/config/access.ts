@@ -51,6 +51,7 @@ function toLimits(settings: LimitSettings, defaults: Limits): Limits {
     readUnits: settings.max_read_units ?? defaults.readUnits,
     seconds: settings.max_seconds ?? defaults.seconds,
     diskMegabytes: settings.max_disk_mb ?? defaults.diskMegabytes,
+    writes: settings.max_writes ?? defaults.writes,
   };
 }
 
@@ -60,5 +61,6 @@ function lesserLimits(a: Limits, b: Limits): Limits {
     readUnits: Math.min(a.readUnits, b.readUnits),
     seconds: Math.min(a.seconds, b.seconds),
     diskMegabytes: Math.min(a.diskMegabytes, b.diskMegabytes),
+    writes: Math.min(a.writes, b.writes),
   };
 }

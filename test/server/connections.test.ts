@@ -166,7 +166,7 @@ describe('on one worker', () => {
     ['TABLE information_schema.pgspan_feed1', '42501'],
     ["ALTER ROLE pgspan SET work_mem = '1MB'", '0A000'],
     ['LISTEN news', '0A000'],
-    ['COPY orders FROM STDIN', '0A000'],
+    ['COPY orders FROM STDIN', '42501'],
     ["SET client_encoding = 'LATIN1'", '22023'],
     ["SET pgspan.pushdown = 'maybe'", '22023'],
     ['SET pgspan.pushdwon = off', '42704'],

@@ -1,0 +1,96 @@
+import { nextTransactionSql } from '../engine/engine.js';
+import { parseRows, queries, splitMessages } from '../engine/wire.js';
+import type { Feed } from '../run/feed.js';
+import { MessageSpool } from '../run/message-spool.js';
+import type { Run } from '../run/run.js';
+import { type SqlText, withSourcePosition } from '../sql/text.js';
+import type { Changes } from '../write/committer.js';
+import { type Difference, differenceOf } from '../write/differences.js';
+import { beginSql, canonicalOutputSql, differenceSql, stageSql, undoSql } from '../write/staging.js';
+import type { Target } from '../write/target.js';
+import type { Backend, Visit } from './backend.js';
+import { uncancelled } from './deadline.js';
+
+/** What a write would do, and what the client is to be told once it is done. */
+export interface Rehearsed {
+  readonly answer: MessageSpool;
+  readonly changes: Changes;
+  differences(): Iterable<Difference>;
+}
+
+export interface Write {
+  readonly target: Target;
+  readonly text: SqlText;
+  /** The rows that it could touch. */
+  readonly feed: Feed;
+  /** The statement itself, with the feeds as they then are. */
+  visit(): Visit;
+}
+
+/** Rolled-back rows stay in a worker's tables and slow every scan, so past this many the worker is replaced. */
+const mostDeadRows = 2000;
+
+/** Has Postgres run a write on copies of the rows, and then takes it back. */
+export async function rehearse(
+  { target, text, feed, visit }: Write,
+  backend: Backend,
+  run: Run,
+  signal: AbortSignal,
+): Promise<Rehearsed> {
+  const spooled = async (step: Visit, onMessages?: (messages: Uint8Array) => void): Promise<MessageSpool> => {
+    const spool = new MessageSpool(run.newSpool());
+    const output = async (messages: Uint8Array): Promise<void> => {
+      onMessages?.(messages);
+      spool.append(messages);
+    };
+    const result = await backend.visit({
+      ...step,
+      keeps: () => true,
+      output: (messages) => output(messages).catch(run.fail),
+    });
+    run.signal.throwIfAborted();
+    if (result.error) throw step.privileged ? result.error : withSourcePosition(result.error, text);
+    await output(result.output);
+    return spool;
+  };
+  const privileged = (statements: readonly string[]): Visit => ({
+    body: queries(statements),
+    statement: { kind: 'feed', sql: statements.at(-1) as string, feeds: [feed.offer()], plan: undefined },
+    privileged: true,
+    run,
+    signal,
+  });
+
+  const wasKept = backend.keptEngine !== undefined;
+  let length = 0;
+  try {
+    const needsRows = feed.rows > 0 || target.command === 'update' || target.command === 'delete';
+    await spooled({ ...privileged(stageSql(target.table, needsRows)), before: beginSql });
+    const answer = await spooled(visit());
+    const rows = await spooled(privileged([canonicalOutputSql, differenceSql(target.table)]), (messages) => {
+      length += splitMessages(messages).filter((message) => message.toString('latin1', 0, 1) === 'D').length;
+    });
+    const differences = function* (): Iterable<Difference> {
+      for (const messages of rows) for (const row of parseRows(messages)) yield differenceOf(row, target);
+    };
+    const changes: Changes = {
+      length,
+      *[Symbol.iterator]() {
+        for (const { change } of differences()) yield change;
+      },
+    };
+    return { answer, changes, differences };
+  } finally {
+    const engine = backend.keptEngine;
+    if (engine) {
+      const { output, error } = await backend.visit({
+        body: queries([undoSql, `SELECT ${nextTransactionSql}`]),
+        signal: uncancelled,
+      });
+      engine.deadRows += feed.rows + length + 1;
+      // Nothing was written that lasts, so the worker is still a true copy.
+      if (!backend.irreplaceable && !error) engine.firstTransaction = parseRows(output)[0]?.[0] ?? '';
+      if (!wasKept) backend.letGo(error !== undefined || engine.deadRows > mostDeadRows);
+    }
+  }
+}

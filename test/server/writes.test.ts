@@ -1,0 +1,192 @@
+import { PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { serialize } from 'pg-protocol';
+import { beforeEach, expect, test } from 'vitest';
+import { dynamoClient } from '../support/dynalite.js';
+import { transactions } from '../support/transactions.js';
+import { failure, lines, useServer, value } from './rig.js';
+import { as, usersOf } from './users.js';
+
+const fixture = {
+  dynamodb: { accounts: { key: { id: 'S' }, items: [{ id: 'seed', balance: 1, ownerName: 'x' }] } },
+  opensearch: { people: { fields: { name: 'keyword', age: 'integer' }, documents: [{ name: 'x', age: 1 }] } },
+};
+
+const rig = useServer(
+  (config) => ({
+    ...config,
+    server: { workers: 2, allow_writes: true },
+    relations: [{ from: 'dynamodb.accounts(ownerName)', to: 'opensearch.people(name)' }],
+    ...usersOf({
+      reader: { grants: ['dynamodb'] },
+      teller: { grants: ['opensearch', { table: 'dynamodb.accounts', write: true }] },
+    }),
+  }),
+  fixture,
+);
+
+const balances = 'SELECT id, balance FROM accounts ORDER BY 1';
+const operations = () => rig.dynamodb.log.map(({ operation }) => operation);
+let client: Awaited<ReturnType<typeof rig.connect>>;
+
+beforeEach(async () => {
+  rig.dynamodb.intercept = transactions(rig.stores.dynamodb);
+  client = await rig.connect();
+  await client.query(`SET pgspan.atomic_writes = off; DELETE FROM accounts; DELETE FROM people`);
+  await client.query("RESET ALL; INSERT INTO accounts (id, balance) VALUES ('a', 10), ('b', 20)");
+  rig.dynamodb.reset();
+});
+
+test('one row is one conditional write, and a duplicate overwrites nothing', async () => {
+  expect(
+    await value(client, 'INSERT INTO accounts (id, balance) VALUES ($1, $2) RETURNING balance + 1', ['c', 5]),
+  ).toBe('6');
+  expect((await failure(client, "INSERT INTO accounts (id, balance) VALUES ('a', 0)")).code).toBe('23505');
+  expect(await client.query("UPDATE accounts SET balance = balance + 1 WHERE id = 'a'")).toMatchObject({
+    command: 'UPDATE',
+    rowCount: 1,
+  });
+  expect(await value(client, "DELETE FROM accounts WHERE id = 'b' RETURNING balance")).toBe('20');
+  expect(operations()).toEqual(['PutItem', 'PutItem', 'GetItem', 'UpdateItem', 'GetItem', 'DeleteItem']);
+  expect(await lines(client, balances)).toEqual(['a|11', 'c|5']);
+});
+
+test('ON CONFLICT and UPDATE FROM find their rows by key', async () => {
+  const upsert = `INSERT INTO accounts (id, balance) VALUES ('a', 1), ('c', 3)
+    ON CONFLICT (id) DO UPDATE SET balance = accounts.balance + excluded.balance RETURNING id, old.balance, new.balance`;
+  expect(await lines(client, upsert)).toEqual(['a|10|11', 'c|NULL|3']);
+  await client.query(
+    "UPDATE accounts SET balance = v.n FROM (VALUES ('b', 7), ('z', 8)) v(id, n) WHERE v.id = accounts.id",
+  );
+  expect(operations()).not.toContain('Scan');
+  expect(await lines(client, balances)).toEqual(['a|11', 'b|7', 'c|3']);
+});
+
+test('a transaction sees its own writes, nobody else does, and savepoints take them back', async () => {
+  const other = await rig.connect();
+  await client.query(
+    "BEGIN; UPDATE accounts SET balance = 0 WHERE id = 'a'; SAVEPOINT s; DELETE FROM accounts WHERE id = 'b'",
+  );
+  await client.query("INSERT INTO accounts (id, balance) VALUES ('c', 1)");
+  expect(await lines(client, 'SELECT id FROM accounts WHERE balance < 5 ORDER BY 1')).toEqual(['a', 'c']);
+  expect(await value(client, 'SELECT count(*), sum(balance) FROM accounts')).toBe('2|1');
+  expect((await failure(client, "INSERT INTO accounts (id) VALUES ('a')")).code).toBe('23505');
+  await client.query("ROLLBACK TO s; UPDATE accounts SET balance = balance + 10 WHERE id = 'b'");
+  expect(await lines(other, balances)).toEqual(['a|10', 'b|20']);
+  await client.query('COMMIT');
+  expect(await lines(other, balances)).toEqual(['a|0', 'b|30']);
+  expect(operations().filter((name) => /Write|Put|Update|Delete/.test(name))).toEqual(['TransactWriteItems']);
+});
+
+test('writes vanish on a rollback, an error or a disconnect', async () => {
+  await client.query('BEGIN; DELETE FROM accounts; ROLLBACK');
+  await failure(client, 'DELETE FROM accounts; SELECT 1 / 0');
+  const leaving = await rig.connect();
+  await leaving.query('BEGIN; DELETE FROM accounts');
+  await leaving.end();
+  expect(await lines(client, balances)).toEqual(['a|10', 'b|20']);
+});
+
+test('a conflict is 40001 in a transaction, and is retried outside one', async () => {
+  const other = await rig.connect();
+  await client.query('BEGIN; UPDATE accounts SET balance = balance + 1');
+  await other.query("UPDATE accounts SET balance = 100 WHERE id = 'a'");
+  expect((await failure(client, 'COMMIT')).code).toBe('40001');
+
+  const emulate = rig.dynamodb.intercept;
+  rig.dynamodb.intercept = async (request, forward) => {
+    if (request.operation !== 'UpdateItem') return emulate(request, forward);
+    rig.dynamodb.intercept = emulate;
+    const Item = { id: { S: 'b' }, balance: { N: '50' } };
+    await dynamoClient(rig.stores.dynamodb).send(new PutItemCommand({ TableName: 'accounts', Item }));
+  };
+  expect(await value(client, 'UPDATE accounts SET balance = balance + 1 WHERE id = $1 RETURNING balance', ['b'])).toBe(
+    '51',
+  );
+  expect(await lines(client, balances)).toEqual(['a|100', 'b|51']);
+});
+
+test('what cannot be atomic is refused first, and with the setting a failure says how much was applied', async () => {
+  const many = "INSERT INTO accounts (id) SELECT 'n' || n FROM generate_series(1, 101) n";
+  for (const sql of [
+    many,
+    "INSERT INTO people (name) VALUES ('p'), ('q')",
+    "DELETE FROM accounts; INSERT INTO people (name) VALUES ('p')",
+  ]) {
+    expect(await failure(client, sql)).toMatchObject({
+      code: '0A000',
+      message: expect.stringContaining('SET pgspan.atomic_writes = off'),
+    });
+  }
+  expect(await lines(client, balances)).toEqual(['a|10', 'b|20']);
+  await client.query("SET pgspan.atomic_writes = off; INSERT INTO accounts (id) VALUES ('n50')");
+  const { code, message } = await failure(client, many);
+  const applied = Number(/(\d+) of 101 changes were applied/.exec(message)?.[1]);
+  expect([code, await value(client, 'SELECT count(*) FROM accounts')]).toEqual(['23505', String(3 + applied)]);
+  await client.query('SET pgspan.max_writes = 2');
+  expect((await failure(client, 'DELETE FROM accounts')).code).toBe('53400');
+});
+
+test('rows are copied across the stores, are visible at once, and no declared relation is enforced', async () => {
+  await client.query(
+    "SET pgspan.atomic_writes = off; INSERT INTO people (name, age) SELECT 'same', balance FROM accounts",
+  );
+  await client.query("UPDATE accounts SET ownerName = 'nobody'");
+  await client.query("UPDATE people SET age = age + 1 WHERE name = 'same'");
+  expect(await value(client, 'SELECT count(DISTINCT _id), sum(age) FROM people')).toBe('2|32');
+});
+
+test.each([
+  ['accounts (id, balance)', 'SELECT count(*), sum(balance) FROM accounts', '4|33'],
+  ['scratch', 'SELECT count(*), sum(n) FROM scratch', '2|3'],
+])('COPY %s FROM STDIN', async (table, check, expected) => {
+  await client.query('CREATE TEMP TABLE scratch (id text, n int)');
+  const copy = (...messages) =>
+    new Promise((resolve) => {
+      client.query({
+        submit: (connection) => connection.query(`COPY ${table} FROM STDIN (FORMAT csv)`),
+        handleCopyInResponse: (connection) => connection.stream.write(Buffer.concat(messages)),
+        handleCommandComplete: ({ text }) => resolve(text),
+        handleError: ({ code }) => resolve(code),
+        handleReadyForQuery() {},
+      });
+    });
+  const data = (text) => serialize.copyData(Buffer.from(text));
+  expect(await copy(data('x,1\n'), serialize.copyFail('never mind'))).toBe('57014');
+  expect(await copy(data('x,1\ny,two\n'), data('z,3\n'), serialize.copyDone())).toBe('22P02');
+  expect(await copy(data('x,1\ny'), data(',2\n'), serialize.copyDone())).toBe('COPY 2');
+  expect(await value(client, check)).toBe(expected);
+});
+
+test.each([
+  ["UPDATE accounts SET id = 'z' WHERE id = 'a'", '0A000'],
+  ['SELECT 1 FROM accounts FOR UPDATE', '0A000'],
+  ['BEGIN; LOCK accounts', '0A000'],
+  ['BEGIN ISOLATION LEVEL SERIALIZABLE; DELETE FROM accounts', '0A000'],
+  ['DO $$ BEGIN DELETE FROM accounts; END $$', '0A000'],
+  ["DO $$ BEGIN INSERT INTO accounts (id) VALUES ('z'); END $$", '0A000'],
+  ["UPDATE accounts SET ownerName = query_to_xml('TABLE accounts', true, true, '')", '0A000'],
+  ['WITH gone AS (DELETE FROM people) DELETE FROM accounts', '0A000'],
+  ['MERGE INTO accounts USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE', '0A000'],
+  ['EXPLAIN ANALYZE DELETE FROM accounts', '0A000'],
+  ['BEGIN READ ONLY; DELETE FROM accounts', '25006'],
+  ['TRUNCATE accounts', '42501'],
+  ['ALTER TABLE accounts ADD note text', '42501'],
+  ['INSERT INTO accounts (balance) VALUES (1)', '23502'],
+  ["UPDATE accounts SET balance = 'NaN'", '22'],
+  ['UPDATE accounts SET balance = repeat(balance::text, 30)::numeric + 1', '22'],
+])('%s changes nothing', async (sql, code) => {
+  expect((await failure(client, sql)).code.slice(0, code.length)).toBe(code);
+  expect(await lines(await rig.connect(), balances)).toEqual(['a|10', 'b|20']);
+});
+
+test('a role writes only where its grant says so', async () => {
+  const teller = await rig.connect(as('teller'));
+  expect((await failure(await rig.connect(as('reader')), 'DELETE FROM accounts')).code).toBe('42501');
+  expect((await failure(teller, 'DELETE FROM people')).code).toBe('42501');
+  expect(
+    await value(
+      teller,
+      "WITH gone AS (DELETE FROM accounts WHERE id = 'a' RETURNING balance) SELECT current_user, * FROM gone",
+    ),
+  ).toBe('teller|10');
+});
