@@ -6,6 +6,7 @@ import { loadStores } from '../support/load-stores.js';
 import { openSearchUrl } from '../support/opensearch.js';
 import { configFor, type RunningPgspan, startPgspan } from '../support/pgspan.js';
 import { startRelay, type Tally, tally } from '../support/relay.js';
+import { transactions } from '../support/transactions.js';
 
 export * from './programs.js';
 
@@ -35,14 +36,17 @@ export interface Shop {
 }
 
 /** A pgspan on the shop data, with counting relays between it and the stores. */
-export async function startShop(cleanup: Cleanup): Promise<Shop> {
+export async function startShop(cleanup: Cleanup, { allowWrites = false } = {}): Promise<Shop> {
   const { prefix, dynamodb } = await loadStores(shopData, openSearchUrl(), cleanup);
-  const dynamoRelay = cleanup.use(await startRelay(dynamodb));
+  const dynamoRelay = cleanup.use(
+    await startRelay(dynamodb, { intercept: allowWrites ? transactions(dynamodb) : undefined }),
+  );
   const searchRelay = cleanup.use(await startRelay(openSearchUrl()));
   const relays = [dynamoRelay, searchRelay];
   const config = configFor(shopData, { dynamodb: dynamoRelay.url, opensearch: searchRelay.url, prefix });
+  const server = { workers: 2, allow_writes: allowWrites };
   // A refresh samples the tables, which would count as some client's scan.
-  const pgspan = cleanup.use(await startPgspan({ ...config, refresh_seconds: 0, relations }));
+  const pgspan = cleanup.use(await startPgspan({ ...config, server, refresh_seconds: 0, relations }));
   const { hostname, port, username, password, pathname } = new URL(pgspan.url);
   const idle = (): Promise<unknown> => Promise.all(relays.map((relay) => relay.idle()));
   return {
@@ -60,11 +64,11 @@ export async function startShop(cleanup: Cleanup): Promise<Shop> {
 }
 
 /** Starts a shop before the tests of a file and ends it after them. It is empty until then. */
-export function useShop(): Shop {
+export function useShop(options: { allowWrites?: boolean } = {}): Shop {
   const cleanup = new Cleanup();
   const started = {} as Shop;
   beforeAll(async () => {
-    Object.assign(started, await startShop(cleanup));
+    Object.assign(started, await startShop(cleanup, options));
   });
   afterAll(() => cleanup.run());
   return started;

@@ -7,6 +7,7 @@ import { load, nodeClients } from '../node/packages.js';
 import { useProject } from '../node/project.js';
 
 const shop = useShop();
+const writableShop = useShop({ allowWrites: true });
 const project = useProject({
   'schema.prisma': `
     generator client {
@@ -22,6 +23,7 @@ const project = useProject({
 });
 const schemaFile = join(project, 'schema.prisma');
 let prisma: ReturnType<typeof load>;
+let writer: ReturnType<typeof load>;
 
 function cli(name: 'prisma' | 'prisma-6', ...args: string[]): Promise<string> {
   return run(process.execPath, [join(nodeClients, 'node_modules', name, 'build/index.js'), ...args], {
@@ -45,9 +47,11 @@ beforeAll(async () => {
   await cli('prisma', 'generate', '--no-hints');
   const { PrismaClient } = load(join(project, 'client'));
   const { PrismaPg } = load('@prisma/adapter-pg');
-  prisma = new PrismaClient({ adapter: new PrismaPg({ connectionString: shop.url }) });
+  [prisma, writer] = [shop, writableShop].map(
+    ({ url }) => new PrismaClient({ adapter: new PrismaPg({ connectionString: url }) }),
+  );
 });
-afterAll(() => prisma?.$disconnect());
+afterAll(() => Promise.all([prisma?.$disconnect(), writer?.$disconnect()]));
 
 test('db pull finds the models, their keys and their relations', () => {
   const schema = readFileSync(schemaFile, 'utf8');
@@ -125,4 +129,49 @@ test('reads a whole table', async () => {
 test('goes on after a refused write', async () => {
   await expect(prisma.orders.delete({ where: { orderId: someOrder.orderId } })).rejects.toThrow(/permission denied/);
   expect(await prisma.$transaction([prisma.customers.count()])).toEqual([1000]);
+});
+
+test.each([
+  ['orders', { orderId: 'new' }, { status: 'placed', shipping: { days: 2 } }, { status: 'shipped' }],
+  ['customers', { id: 'new' }, { name: 'New', points: 5n, joinedAt: new Date('2031-02-03') }, { name: 'Renamed' }],
+])('writes: creates, reads, updates and deletes one of the %s by key', async (name, where, fields, change) => {
+  const model = writer[name];
+  const data = { ...where, ...fields };
+  const { reads } = await writableShop.measure(async () => {
+    expect(await model.create({ data })).toMatchObject(data);
+    await expect(model.create({ data })).rejects.toMatchObject({ code: 'P2002' });
+    expect(await model.findUnique({ where })).toMatchObject(data);
+    expect(await model.update({ where, data: change })).toMatchObject({ ...data, ...change });
+    expect(await model.findUnique({ where })).toMatchObject({ ...data, ...change });
+    expect(await model.upsert({ where, create: where, update: fields })).toMatchObject(data);
+    expect(await model.delete({ where })).toMatchObject(data);
+    expect(await model.findUnique({ where })).toBeNull();
+    await expect(model.delete({ where })).rejects.toMatchObject({ code: 'P2025' });
+  });
+  expectLookups(reads, 20);
+});
+
+test('writes: commits an order and its lines in one transaction', async () => {
+  const data = { orderId: 'whole', order_lines: { create: [{ line: 1 }, { line: 2 }] } };
+  const { reads } = await writableShop.measure(() => writer.orders.create({ data }));
+  expect(reads.operations.TransactWriteItems?.requests).toBe(1);
+  expect(await writer.order_lines.count({ where: { orderId: 'whole' } })).toBe(2);
+});
+
+test.each([
+  ['orders', { orderId: someOrder.orderId }, 'status'],
+  ['customers', { id: someOrder.customerId }, 'tier'],
+])('writes: a transaction on %s sees its own changes, and others do once it commits', async (name, where, field) => {
+  const seenBy = async (client) => (await client[name].findUnique({ where }))[field];
+  const before = await seenBy(writer);
+  const change = async (transaction) => {
+    await transaction[name].update({ where, data: { [field]: 'changed' } });
+    expect([await seenBy(transaction), await seenBy(writer)]).toEqual(['changed', before]);
+  };
+  const patience = { maxWait: 60_000, timeout: 60_000 };
+  const abandon = (transaction) => change(transaction).then(() => Promise.reject(new Error('abandoned')));
+  await expect(writer.$transaction(abandon, patience)).rejects.toThrow('abandoned');
+  expect(await seenBy(writer)).toBe(before);
+  await writer.$transaction(change, patience);
+  expect(await seenBy(writer)).toBe('changed');
 });

@@ -1,0 +1,38 @@
+import { expect, test } from 'vitest';
+import { times } from '../../support/random.js';
+import { attempt, useShop } from '../harness.js';
+import { psqlProgram } from '../postgres-programs.js';
+
+const shop = useShop({ allowWrites: true });
+
+function psql(commands: string[], input = '') {
+  const options = ['--no-psqlrc', '--csv', '--tuples-only', '--set=ON_ERROR_STOP=1', '--set=VERBOSITY=verbose'];
+  return attempt(psqlProgram, [...options, ...commands.map((sql) => `--command=${sql}`)], { env: shop.env, input });
+}
+
+const csv = (prefix: string, rows: number): string =>
+  times(rows, (at) => `${prefix}${1000 + at},"a ""quoted"", é",${at % 2 ? at : ''}\n`).join('');
+
+const tables = [
+  { table: 'dynamodb.orders', key: '"orderId"', columns: '"orderId", status, amount' },
+  { table: 'opensearch.customers', key: '_id', columns: '_id, name, points' },
+];
+
+for (const { table, key, columns } of tables) {
+  const copy = `\\copy ${table} (${columns}) FROM pstdin (FORMAT csv)`;
+  const copied = async (prefix: string): Promise<string> =>
+    (await psql([`SELECT ${columns} FROM ${table} WHERE ${key} LIKE '${prefix}%' ORDER BY 1`])).stdout;
+
+  test(`\\copy FROM loads ${table} once atomic_writes is off`, async () => {
+    const rows = csv('many', 300);
+    expect((await psql([copy], rows)).stderr).toMatch(/0A000[\s\S]*pgspan\.atomic_writes/);
+    expect(await copied('many')).toBe('');
+    expect(await psql(['SET pgspan.atomic_writes = off', copy], rows)).toMatchObject({ stdout: 'SET\nCOPY 300\n' });
+    expect(await copied('many')).toBe(rows);
+  });
+
+  test(`\\copy FROM with a bad line leaves ${table} as it was`, async () => {
+    expect((await psql([copy], `${csv('bad', 1)}bad,x,not a number\n`)).stderr).toContain('22P02');
+    expect(await copied('bad')).toBe('');
+  });
+}
