@@ -80,7 +80,7 @@ class OpenSearchConnector implements Connector {
       sources: tables
         .flatMap(({ name }) => this.known.get(name) ?? [])
         .map(({ index, table }) => sourceOf(index, table, this.writer)),
-      unreadable: [...errors].filter(([table]) => !this.known.has(table)).map(([table, error]) => ({ table, error })),
+      unreadable: Array.from(errors, ([table, error]) => ({ table, error })),
     };
   }
 

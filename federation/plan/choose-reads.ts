@@ -144,7 +144,7 @@ function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[]
   return orders.length === 0 ? [] : cheapest(orders, totalCost);
 }
 
-/** The references to one table become one read wherever that is no dearer. */
+/** The references to one table become one read, or a summary each, wherever that is no dearer. */
 export function chooseReads(
   byTable: readonly (readonly Reference[])[],
   routes: readonly KeyRoute[],
@@ -154,9 +154,20 @@ export function chooseReads(
   let groups = byTable;
   let chosen = bestOrder(groups.flat(), routes, prices);
   for (const group of byTable.filter(({ length }) => length > 1)) {
-    const withMerge = groups.map((other) => (other === group ? [merged(group)] : other));
-    const candidate = bestOrder(withMerge.flat(), routes, prices);
-    if (totalCost(candidate) <= totalCost(chosen)) [groups, chosen] = [withMerge, candidate];
+    const tryInstead = (references: readonly Reference[], isAllowed = (_: Option): boolean => true): void => {
+      const others = groups.map((other) => (other[0]?.table === group[0]?.table ? references : other));
+      const candidate = bestOrder(others.flat(), routes, prices);
+      const allowed = candidate.every((option) => !references.includes(option.reference) || isAllowed(option));
+      if (allowed && totalCost(candidate) <= totalCost(chosen)) [groups, chosen] = [others, candidate];
+    };
+    tryInstead([merged(group)]);
+    // Summaries can share a feed with each other, as each finds its own rows there, but not with records.
+    if (group.every(({ scans }) => facts.summaries.some(({ scan }) => scans.includes(scan)))) {
+      tryInstead(
+        group.map((reference) => ({ ...reference, shared: false })),
+        ({ kind }) => kind === 'summary',
+      );
+    }
   }
   return chosen;
 }

@@ -7,6 +7,7 @@ import {
   outerInput,
   standsAlone,
   targetEntry,
+  textConstant,
   variable,
 } from './expressions.js';
 import { columnOf, columnsIn, fieldOf, truncationOf } from './fields.js';
@@ -23,7 +24,7 @@ import {
   withFields,
 } from './nodes.js';
 import { isScan, outputVariable, type PlanTree, qualsOf, type Scan, type Step, throughOutputs } from './plan-tree.js';
-import { isInteger, typeIds } from './types.js';
+import { defaultCollation, isInteger, typeIds } from './types.js';
 
 /**
  * Lets a store do the bulk of an aggregate. The feed then has one row for each of the store's groups, with the group's
@@ -42,6 +43,7 @@ export interface Summary {
 }
 
 const jsonElementTextId = 3216;
+const textEqualsId = 67;
 const unsplit = '0';
 
 /** The steps from the aggregate's input down to the scan, if all of them just pass rows on. */
@@ -67,6 +69,10 @@ function keysFor(expression: Node, scan: Scan, tree: PlanTree, timeZone: string)
   return columnsIn(expression, scan).map((part) => ({ column: part.name }));
 }
 
+function fillerOf({ node, table }: Scan): Node {
+  return variable(numberOf(node, 'scanrelid'), table.source.table.columns.length + 1, typeIds.text);
+}
+
 /** The chain without the scan's conditions and the parent table, and with the measures as one more output. */
 function overSummary([step, ...rest]: readonly Step[], measured: boolean): Node {
   const { node } = step as Step;
@@ -74,9 +80,8 @@ function overSummary([step, ...rest]: readonly Step[], measured: boolean): Node 
   const withOutput = (measures: Node): Item =>
     measured ? [...outputs, targetEntry(measures, outputs.length + 1)] : outputs;
   if (step && isScan(step)) {
-    const filler = variable(numberOf(node, 'scanrelid'), step.table.source.table.columns.length + 1, typeIds.text);
     return withFields(node, {
-      targetlist: withOutput(castThroughText(filler, typeIds.jsonb)),
+      targetlist: withOutput(castThroughText(fillerOf(step), typeIds.jsonb)),
       qual: null,
       fdw_private: null,
     });
@@ -172,6 +177,14 @@ function summaryOf(step: Step, tree: PlanTree, timeZone: string): Summary | unde
     keptAtScan.every((key) => columnOf(key, scan)) &&
     groups.length === numberOf(node, 'numCols');
   return { scan, groups, measures, onePerGroup, original: node, replacement };
+}
+
+/** The replacement, reading only the rows whose list of measures ends with this tag. */
+export function readingTag({ scan, replacement }: Summary, tag: string): Node {
+  const measures = castThroughText(fillerOf(scan), typeIds.jsonb);
+  const last = call(jsonElementTextId, typeIds.text, [measures, integerConstant('integer', -1)]);
+  const qual = [call(textEqualsId, typeIds.boolean, [last, textConstant(tag)], defaultCollation)];
+  return replaceNodes(replacement, (node) => (node.tag === 'FOREIGNSCAN' ? withFields(node, { qual }) : undefined));
 }
 
 export function summaries(tree: PlanTree, timeZone: string): Summary[] {

@@ -1,4 +1,3 @@
-import { isDenial } from '../../catalog/errors.js';
 import { readableColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
@@ -9,20 +8,19 @@ import { keyRoutes } from '../plan/key-routes.js';
 import { type Node, replaceNodes, withFields, writeNode } from '../plan/nodes.js';
 import type { Option } from '../plan/options.js';
 import { dependsOnRowOrder } from '../plan/origins.js';
-import { projection, selectOf, withRows } from '../plan/plan-nodes.js';
+import { projection, selectOf } from '../plan/plan-nodes.js';
 import type { PlanTree, Scan, StoreTable } from '../plan/plan-tree.js';
 import { type ReadPlan, spellOut } from '../plan/read-plan.js';
 import { filterOf, type Reference, referencesOf, wholeTables } from '../plan/references.js';
 import { summaries } from '../plan/summaries.js';
 import { valueType } from '../plan/types.js';
 import { admit, noRecords } from './admission.js';
+import { fillSummaries } from './fill-summaries.js';
 import { Reading, type ReadReport } from './reading.js';
 import type { Run } from './run.js';
 import { Tally } from './tally.js';
 
 /** From Postgres's plan to feeds that it can run on. These are the steps of planning that need Postgres or a store. */
-
-type SummaryOption = Option & { readonly kind: 'summary' };
 
 /** Builds the tree of a plan, taking the feeds of these devices for given. */
 export type TreeBuilder = (statement: Node, filled: ReadonlySet<number>) => PlanTree;
@@ -101,30 +99,6 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, targe
   return counts.size === 0 ? options : chooseReads(references, routes, { ...facts, counts });
 }
 
-/** Resolves to false if the store cannot answer exactly. */
-async function fillSummary(
-  { reference: { table }, request, access }: SummaryOption,
-  run: Run,
-  report: { tally: Tally; rows: number },
-): Promise<boolean> {
-  const { groups, measures } = request;
-  const feed = run.newFeed(
-    table,
-    groups.map(({ column }) => column),
-  );
-  const rowCount = groups.length + measures.findIndex(({ kind }) => kind === 'rows');
-  const sink = run.sink(({ rows }) => {
-    const inhabited = groups.length > 0 ? rows : rows.filter((row) => row[rowCount] !== '0');
-    feed.add({
-      rows: inhabited.map((row) => [...row.slice(0, groups.length), JSON.stringify(row.slice(groups.length))]),
-    });
-  });
-  const summarized = table.source.summarize(request, run.context(access, report.tally), sink);
-  if (!(await summarized.catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error))))) return false;
-  report.rows = run.usePlanned(feed).rows;
-  return true;
-}
-
 async function startReads(plan: ReadPlan, run: Run, fetchSize: number | undefined): Promise<Reading[]> {
   const readings = new Map<Option, Reading>();
   const readingOf = (option: Option): Reading => readings.get(option) as Reading;
@@ -156,16 +130,13 @@ export async function prepareFeeds(
   let options = await chooseOptions(tree, run, !target, target);
 
   // Whether a summary is exact shows only in the store's answer, so the rest is planned once that is known.
-  const tried = options
-    .filter((option) => option.kind === 'summary')
-    .map((option) => ({ option, keysFrom: [], tally: new Tally(), rows: 0 }));
-  await Promise.all(tried.map(({ option }) => admit(option, false, run)));
-  const exact = await Promise.all(tried.map((report) => fillSummary(report.option, run, report)));
-  const made = tried.filter((_, index) => exact[index]);
+  const tried = await fillSummaries(
+    options.filter((option) => option.kind === 'summary'),
+    run,
+  );
+  const made = tried.filter(({ replacement }) => replacement);
   if (tried.length > 0) {
-    const replacements = new Map(
-      made.map(({ option: { summary }, rows }) => [summary.original, withRows(summary.replacement, rows)]),
-    );
+    const replacements = new Map(made.map(({ option, replacement }) => [option.summary.original, replacement]));
     const edited = replaceNodes(statement, (node) => replacements.get(node));
     tree = buildTree(edited, new Set(made.map(({ option }) => option.reference.table.device)));
     options = await chooseOptions(tree, run, false);
@@ -179,9 +150,5 @@ export async function prepareFeeds(
   for (const { reference } of options) run.plannedFeed(reference.table, reference.columns);
   // A table that the plan scans but no row can match gets an empty feed.
   for (const { table } of tree.scans) run.plannedFeed(table, []);
-  const summaryReports = tried.map((report, index) => ({
-    ...report,
-    remark: exact[index] ? undefined : 'not exact for this data, so rows were read',
-  }));
-  return { plan: plan.plan, reports: [...summaryReports, ...(await startReads(plan, run, fetchSize))] };
+  return { plan: plan.plan, reports: [...tried, ...(await startReads(plan, run, fetchSize))] };
 }

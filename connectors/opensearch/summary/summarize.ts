@@ -3,6 +3,7 @@ import type { Row, Value } from '../../../catalog/table.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import { type Check, probesFor } from '../pushdown/checks.js';
+import type { Query } from '../query.js';
 import { pageSizeOf } from '../read/delivery.js';
 import { Searcher } from '../read/searcher.js';
 import type { Aggregate } from '../response.js';
@@ -71,15 +72,16 @@ class Summary {
     const composite = { sources, size: this.size, ...(after && { after }) };
     const wanted = groupings.length > 0 ? { '#groups': { composite, aggs: measured } } : measured;
 
+    // A composite aggregation beneath a filter can let other documents in, so the narrower query is a request of its own.
+    const due = after ? [] : checks;
     const isNarrower = matching !== candidates;
-    const results = await this.aggregate(
-      after ? [] : checks,
-      isNarrower ? { '#matching': { filter: matching, aggs: wanted } } : wanted,
-    );
-    if (!results) return undefined;
-    const result = isNarrower ? results['#matching'] : results;
-    const groups = result?.['#groups'];
-    const buckets = groupings.length > 0 ? (groups?.buckets ?? []) : [result ?? {}];
+    const [passed, result] = await Promise.all([
+      !isNarrower || due.length === 0 || this.aggregate(candidates, due, {}),
+      this.aggregate(matching, isNarrower ? [] : due, wanted),
+    ]);
+    if (!passed || !result) return undefined;
+    const groups = result['#groups'];
+    const buckets = groupings.length > 0 ? (groups?.buckets ?? []) : [result];
 
     const rows = buckets.map((bucket) => this.rowOf(bucket));
     if (!rows.every((row) => row !== undefined)) return undefined;
@@ -87,15 +89,19 @@ class Summary {
       const values = new Set(rows.flatMap((row) => row[groupings.length + at] ?? []));
       return values.size > 0 ? (metric.checksAfter?.([...values]) ?? []) : [];
     });
-    if (later.length > 0 && !(await this.aggregate(later, {}))) return undefined;
+    if (later.length > 0 && !(await this.aggregate(candidates, later, {}))) return undefined;
     return { rows, after: buckets.length < this.size ? undefined : groups?.after_key };
   }
 
   /** Undefined if a check fails. */
-  private async aggregate(checks: readonly Check[], wanted: StoredObject): Promise<Aggregate | undefined> {
+  private async aggregate(
+    query: Query,
+    checks: readonly Check[],
+    wanted: StoredObject,
+  ): Promise<Aggregate | undefined> {
     const probes = probesFor(checks);
     const aggs = { ...probes.aggregations, ...wanted };
-    const body = { query: this.plan.candidates, size: 0, track_total_hits: false, aggs };
+    const body = { query, size: 0, track_total_hits: false, aggs };
     const { aggregations = {} } = await this.searcher.search(body);
     return probes.passed(aggregations) ? aggregations : undefined;
   }

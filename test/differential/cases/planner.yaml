@@ -8,6 +8,9 @@ dynamodb:
     items: [{ number: 7, label: "7" }, { number: 8, label: "007" }, { number: 9, label: nine }, { number: -1, label: "-1" }]
 
 opensearch:
+  moments:
+    fields: { t: { type: date, format: epoch_millis } }
+    documents: [{ t: -1000 }, { t: 1924991999999 }, { t: 1924992000000 }, { t: 1924992000500 }, { t: 1925035200000 }, {}]
   spelled:
     settings: { number_of_shards: 2 }
     fields: { n: integer }
@@ -235,3 +238,13 @@ cases:
     reads: { records: 0, sends: '"size":5' }
   - name: but for all of them where several make one row
     sql: SELECT DISTINCT left(customerId, 5) FROM customers LIMIT 5
+  - name: a later page of groups keeps the negated condition
+    setup: [SET pgspan.page_size = 2]
+    sql: SELECT DISTINCT t FROM moments WHERE t <> '2031-01-01T00:00:00Z'
+  - name: several aggregates over one index each run in the store
+    sql: >-
+      SELECT (SELECT count(*) FROM customers), (SELECT sum(points) FROM customers WHERE tier = 'gold'),
+      (SELECT count(*) FROM customers WHERE tier = 'none'), country, count(*) FROM customers GROUP BY country
+    reads: { records: 0 }
+  - name: none does if one of them needs rows
+    sql: SELECT country, count(*), (SELECT sum(sqrt(number))::int FROM customers) FROM customers GROUP BY 1
