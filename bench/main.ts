@@ -15,6 +15,7 @@ import { configFor, startPgspan } from '../test/support/pgspan.js';
 import { runScript } from '../test/support/script.js';
 import type { Query } from './baselines.js';
 import { type ContenderName, contenders } from './contenders.js';
+import { raceToCopy } from './copy.js';
 import { measure } from './measure.js';
 import { heading, row } from './report.js';
 import { shopQueries } from './shop-queries.js';
@@ -29,7 +30,9 @@ const atLeast =
     program.error(`error: "${text}" is not a whole number of at least ${min}`);
 
 const options = program
-  .addOption(new Option('--only <data set>', 'one data set').choices(['shop', 'wholesale']))
+  .addOption(
+    new Option('--only <part>', 'one data set, or the copy between the stores').choices(['shop', 'wholesale', 'copy']),
+  )
   .option('--queries <text...>', 'only the queries whose names hold one of these')
   .addOption(
     new Option('--contenders <name...>', 'who runs them')
@@ -39,6 +42,7 @@ const options = program
   .option('--orders <count>', "the shop's orders", atLeast(1000), 50_000)
   .option('--customers <count>', "the shop's customers", atLeast(10), 20_000)
   .option('--wholesale-orders <count>', "the wholesaler's orders", atLeast(100), 5000)
+  .option('--copy-rows <count>', 'the rows to copy', atLeast(1000), 100_000)
   .option('--delay <ms>', 'added to each request', atLeast(0), 20)
   .option('--runs <count>', 'timed runs, after one to warm up', atLeast(1), 3)
   .parse()
@@ -49,6 +53,7 @@ const options = program
     orders: number;
     customers: number;
     wholesaleOrders: number;
+    copyRows: number;
     delay: number;
     runs: number;
   }>();
@@ -62,7 +67,8 @@ const dataSets = [
     generate: () => wholesale({ orders: options.wholesaleOrders }),
   },
 ].filter(({ name, queries }) => queries.length > 0 && name === (options.only ?? name));
-if (dataSets.length === 0) program.error('error: no query has such a name');
+const copies = options.only ? options.only === 'copy' : !options.queries;
+if (dataSets.length === 0 && !copies) program.error('error: no query has such a name');
 
 async function race(fixture: Fixture, queries: readonly Query[], url: string, cleanup: Cleanup): Promise<void> {
   const stores = await startStores(fixture, url, options.delay, cleanup);
@@ -100,4 +106,7 @@ await runScript(async (cleanup) => {
     await race(generate(), queries, url, ofDataSet);
     await ofDataSet.run();
   }
+  if (!copies) return;
+  console.log('\n### copy\n');
+  await raceToCopy(options, url, cleanup);
 });

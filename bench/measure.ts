@@ -20,15 +20,18 @@ export async function measure(trial: Trial, query: Query, expected: Expectation)
   for (const name of trial.names) await warmUpAndCheck(trial.arena, name, query, expected);
   const samples = new Map(trial.names.map((name) => [name, [] as Sample[]]));
   for (let run = 0; run < trial.runs; run++) {
-    for (const [name, taken] of samples) {
-      await trial.stores.takeCounts();
-      const start = performance.now();
-      await contenders[name](trial.arena, query);
-      const milliseconds = performance.now() - start;
-      taken.push({ milliseconds, ...(await trial.stores.takeCounts()) });
-    }
+    for (const [name, taken] of samples)
+      taken.push(await timed(trial.stores, () => contenders[name](trial.arena, query)));
   }
   return new Map([...samples].map(([name, taken]) => [name, median(taken)]));
+}
+
+export async function timed(stores: Stores, work: () => Promise<unknown>): Promise<Sample> {
+  await stores.takeCounts();
+  const start = performance.now();
+  await work();
+  const milliseconds = performance.now() - start;
+  return { milliseconds, ...(await stores.takeCounts()) };
 }
 
 async function warmUpAndCheck(arena: Arena, name: ContenderName, query: Query, expected: Expectation): Promise<void> {
@@ -40,6 +43,6 @@ async function warmUpAndCheck(arena: Arena, name: ContenderName, query: Query, e
   }
 }
 
-function median(samples: readonly Sample[]): Sample {
+export function median(samples: readonly Sample[]): Sample {
   return samples.toSorted((a, b) => a.milliseconds - b.milliseconds)[Math.floor(samples.length / 2)] as Sample;
 }

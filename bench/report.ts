@@ -11,7 +11,7 @@ const titles: Record<ContenderName, string> = {
   hand: 'Hand-written',
 };
 
-const count = (value: number): string => Math.round(value).toLocaleString('en-US');
+export const count = (value: number): string => Math.round(value).toLocaleString('en-US');
 const line = (cells: readonly string[]): string => `| ${cells.join(' | ')} |`;
 
 /** The head of a Markdown table. */
