@@ -3,6 +3,9 @@ import type { FeedDevices } from './feed-devices.js';
 import type { PlannedStatement } from './messages.js';
 import type { Hooks, Postgres, RelationAccess } from './postgres.js';
 
+/** Stands for a part of a statement's plan that runs by itself. It lists all that the statement does, but only reads. */
+export const partSql = 'SELECT /* part of a plan */';
+
 /**
  * Tells the client's statement from the queries that functions run inside it. Only the statement itself is planned
  * for; every other executor is fed whole tables.
@@ -49,7 +52,9 @@ export class StatementHooks implements Hooks {
       if (!stored.some(({ oid, inserts }) => inserts && oid === access.oid) || access.readsSystemColumn)
         this.refuseBypass(access);
       if (!isStatement) this.refuseHiddenWrite(access);
+      else if (statement?.kind === 'feed' && statement.sql !== partSql) this.refuseUnstagedWrite(access);
     }
+    if (!isStatement && this.staged !== undefined && accesses.some(({ writes }) => writes)) this.refuseSideWrite();
     this.feeds.beginExecutor(isStatement);
     if (!isStatement) return;
     this.statement = this.planText = undefined;
@@ -72,6 +77,25 @@ export class StatementHooks implements Hooks {
         ? 'a store table cannot be changed or locked from within a function'
         : 'a function cannot read the store table that its statement changes',
       'Send that statement by itself.',
+    );
+  }
+
+  /** A rule makes several plans of one statement, and only one of them is captured. */
+  private refuseUnstagedWrite({ oid, writes }: RelationAccess): void {
+    if (!writes || oid === this.staged) return;
+    this.postgres.raise(
+      SqlState.featureNotSupported,
+      'a store table cannot be changed by a rule',
+      'Send that statement by itself.',
+    );
+  }
+
+  /** It would be taken back along with the staged rows. */
+  private refuseSideWrite(): void {
+    this.postgres.raise(
+      SqlState.featureNotSupported,
+      'a statement that changes a store table can change no other table',
+      'Use one statement for each, in a transaction.',
     );
   }
 

@@ -35,7 +35,7 @@ export class StatementTables {
 
   private current(table: StoreTable): StoreTable {
     const stored = this.committer.isJustWritten(table.source.table) ? justWritten(table.source) : table.source;
-    const own = this.pending.of(table.device);
+    const own = this.pending.of(table.source.table);
     return { ...table, source: own ? withOwnWrites(stored, own) : stored };
   }
 }

@@ -32,6 +32,8 @@ export class Transaction {
   private values: SettingValues = {};
   /** What the transaction has done that a commit makes last: nothing, replayable settings, or anything at all. */
   private changes: 'none' | 'settings' | 'any' = 'none';
+  /** Once the stores have committed, a cancellation must not make it look as if they had not. */
+  private storesHaveCommitted = false;
 
   constructor(
     private readonly backend: Backend,
@@ -83,6 +85,10 @@ export class Transaction {
     this.show(settings);
   }
 
+  noteStoreCommit(): void {
+    this.storesHaveCommitted = true;
+  }
+
   /** Lets the worker go if the last portal was all that it was kept for. */
   dropPortal(name: string): void {
     this.portals.delete(name);
@@ -129,6 +135,9 @@ export class Transaction {
 
   /** Ends the transaction and all else that the connection has in a worker. */
   async discard(): Promise<void> {
+    // The client has been told of these writes, and has asked for no rollback.
+    if (this.status === 'I' && this.writes.size > 0)
+      throw new SqlError(SqlState.activeTransaction, 'DISCARD ALL cannot run inside a transaction block');
     await this.end('ROLLBACK', uncancelled);
     this.backend.letGo(true);
   }
@@ -161,9 +170,9 @@ export class Transaction {
     return findMessage(result.output, 'C') as Uint8Array;
   }
 
-  private async chain(command: Ending, signal: AbortSignal): Promise<void> {
+  private async chain(command: Ending, cancelling: AbortSignal): Promise<void> {
     this.requireBlock(`${command} AND CHAIN`);
-    await this.settleWrites(command, signal);
+    const signal = await this.settleWrites(command, cancelling);
     const result = await this.backend.visit({
       body: queries([`${command} AND CHAIN`]),
       signal,
@@ -178,9 +187,11 @@ export class Transaction {
     this.noteChange(result);
   }
 
-  /** The stores commit first, as they may refuse. Then all else is rolled back too. */
-  private async settleWrites(command: Ending, signal: AbortSignal): Promise<void> {
+  /** The stores commit first, as they may refuse. Then all else is rolled back too. Resolves to the signal for the rest. */
+  private async settleWrites(command: Ending, signal: AbortSignal): Promise<AbortSignal> {
     const changes = command === 'COMMIT' ? this.writes.changes() : [];
+    const isFinal = this.storesHaveCommitted || changes.length > 0;
+    this.storesHaveCommitted = false;
     this.writes.clear();
     try {
       await this.committer.commit(changes, this.settings.atomicWrites, signal);
@@ -188,12 +199,11 @@ export class Transaction {
       await this.end('ROLLBACK', uncancelled);
       throw error;
     }
+    return isFinal ? uncancelled : signal;
   }
 
   private async end(command: Ending, cancelling: AbortSignal): Promise<void> {
-    // Once the stores have committed, a cancellation must not make it look as if they had not.
-    const signal = this.writes.size > 0 ? uncancelled : cancelling;
-    await this.settleWrites(command, cancelling);
+    const signal = await this.settleWrites(command, cancelling);
     const { backend, changes } = this;
     await backend.idle();
     const commitsSettings = changes === 'settings' && command === 'COMMIT';

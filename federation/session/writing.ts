@@ -76,6 +76,7 @@ export class Writing {
     ];
     try {
       await this.committer.commit(changes, this.transaction.settings.atomicWrites, signal);
+      this.transaction.noteStoreCommit();
     } catch (error) {
       if (!(error instanceof SqlError) || error instanceof PartlyApplied || !conflicts.includes(error.code))
         throw error;
@@ -95,8 +96,8 @@ export class Writing {
       );
     }
     for (const difference of differences()) {
-      writerOf(target.table.source).check(difference.change);
-      writes.add(target.table.device, difference);
+      const change = writes.add(difference);
+      if (change) writerOf(target.table.source).check(change);
     }
     if (settings.atomicWrites) requireAtomic(writes.changes());
   }

@@ -50,6 +50,11 @@ export function requireAtomic(changes: Changes): void {
 /** A failure after which the changes must not simply be tried again. */
 export class PartlyApplied extends SqlError {}
 
+/** Whether the error says that something was, or may have been, written. No other may take its place. */
+export function reportsWrites(error: unknown): boolean {
+  return error instanceof PartlyApplied || (error instanceof SqlError && error.code === SqlState.completionUnknown);
+}
+
 function* batchesOf(changes: Changes): Iterable<{ writer: Writer; batch: Change[] }> {
   const open = new Map<Writer, Change[]>();
   for (const change of changes) {

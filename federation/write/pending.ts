@@ -1,3 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
+import { qualifiedName } from '../../catalog/ddl.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Table } from '../../catalog/table.js';
 import type { Change } from '../../catalog/writing.js';
 import type { Difference } from './differences.js';
 
@@ -14,9 +18,13 @@ function combined(earlier: Change, { change: later, after }: Difference): Change
   return { ...later, kind: version === undefined ? 'insert' : 'replace', version, dependsOn, contents: after };
 }
 
-/** The writes of an open transaction: one net change for each record, by the device of its table. */
+function shapeOf({ columns, primaryKey }: Table): unknown {
+  return [primaryKey, columns.map(({ name, type, array }) => [name, type, array])];
+}
+
+/** The writes of an open transaction: one net change for each record, by the name of its table, which outlasts a refresh. */
 export class PendingWrites {
-  private readonly state = new Map<number, Map<string, Difference>>();
+  private readonly state = new Map<string, Map<string, Difference>>();
   /** Each with what it takes to undo all that has happened since. */
   private readonly savepoints: { readonly name: string; readonly undo: (() => void)[] }[] = [];
 
@@ -24,9 +32,17 @@ export class PendingWrites {
     return Array.from(this.state.values()).reduce((sum, { size }) => sum + size, 0);
   }
 
-  of(device: number): TableDifferences | undefined {
-    const differences = this.state.get(device);
-    return differences?.size ? differences : undefined;
+  /** Rows that were worked out for other columns can be neither read nor changed further. */
+  of(table: Table): TableDifferences | undefined {
+    const differences = this.state.get(qualifiedName(table));
+    const [first] = differences?.values() ?? [];
+    if (!first) return undefined;
+    if (isDeepStrictEqual(shapeOf(first.change.source.table), shapeOf(table))) return differences;
+    throw new SqlError(
+      SqlState.serializationFailure,
+      `the columns of ${table.schema}.${table.name} have changed since this transaction wrote to it`,
+      { hint: 'Run the transaction again.' },
+    );
   }
 
   changes(): Change[] {
@@ -35,9 +51,11 @@ export class PendingWrites {
     ).flat();
   }
 
-  add(device: number, difference: Difference): void {
-    const differences = this.state.get(device) ?? new Map<string, Difference>();
-    this.state.set(device, differences);
+  /** Returns what the transaction now does to that record, if anything. */
+  add(difference: Difference): Change | undefined {
+    const name = qualifiedName(difference.change.source.table);
+    const differences = this.state.get(name) ?? new Map<string, Difference>();
+    this.state.set(name, differences);
     const key = JSON.stringify(difference.change.key);
     const put = (entry: Difference | undefined): void =>
       void (entry ? differences.set(key, entry) : differences.delete(key));
@@ -45,6 +63,7 @@ export class PendingWrites {
     const change = earlier ? combined(earlier.change, difference) : difference.change;
     put(change && { change, after: difference.after });
     this.savepoints.at(-1)?.undo.push(() => put(earlier));
+    return change;
   }
 
   savepoint(name: string): void {

@@ -2,6 +2,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import { findTagged, type Node, nodesOf, numberOf, numbersOf, replaceNodes, withFields } from '../plan/nodes.js';
 import { wholeRowMember, writePermissions } from '../plan/permissions.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import { tokensOf } from '../sql/text.js';
 
 /** What a statement's plan says about the store table that it changes. */
 export interface Target {
@@ -62,6 +63,17 @@ export function targetOf(statement: Node, tableByOid: (oid: number) => StoreTabl
       permissions.filter((entry) => numberOf(entry, 'relid') === table.oid),
     ),
   };
+}
+
+/** The table that CREATE TABLE AS or SELECT INTO makes is in no plan, and would be taken back with the staged rows. */
+export function requireNoNewTable(statement: Node, sql: string): void {
+  if (numberOf(statement, 'commandType') in commands) return;
+  const words = tokensOf(sql).map(({ text }) => text.toLowerCase());
+  if (!words.some((word, at) => word === 'create' || (word === 'into' && words[at - 1] !== 'insert'))) return;
+  throw unsupported(
+    'a statement that changes a store table cannot create a table',
+    'Use one statement for each, in a transaction.',
+  );
 }
 
 /**

@@ -1,9 +1,11 @@
-import { PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { CreateTableCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { serialize } from 'pg-protocol';
 import { beforeEach, expect, test } from 'vitest';
 import { dynamoClient } from '../support/dynalite.js';
 import { transactions } from '../support/transactions.js';
-import { failure, lines, useServer, value } from './rig.js';
+import { failure, lines, stall, until, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 
 const fixture = {
@@ -75,6 +77,44 @@ test('a transaction sees its own writes, nobody else does, and savepoints take t
   await client.query('COMMIT');
   expect(await lines(other, balances)).toEqual(['a|0', 'b|30']);
   expect(operations().filter((name) => /Write|Put|Update|Delete/.test(name))).toEqual(['TransactWriteItems']);
+});
+
+test('a transaction updates rows that it has inserted', async () => {
+  await client.query("INSERT INTO accounts (id, balance) VALUES ('c', 1); UPDATE accounts SET balance = balance + 1");
+  await client.query("INSERT INTO people (name, age) VALUES ('p', 1); UPDATE people SET age = age + 1");
+  expect(await lines(client, balances)).toEqual(['a|11', 'b|21', 'c|2']);
+  expect(await value(client, 'SELECT name, age FROM people')).toBe('p|2');
+});
+
+test('a cancelled bulk write says how much was applied', async () => {
+  await client.query('SET pgspan.atomic_writes = off');
+  const resume = stall(rig.dynamodb);
+  const failing = failure(client, "INSERT INTO accounts (id) SELECT 'n' || n FROM generate_series(1, 1000) n");
+  await until(() => operations().includes('PutItem'));
+  const socket = connect(client.port, client.host);
+  socket.write(serialize.cancel(client.processID, client.secretKey));
+  await once(socket.resume(), 'close');
+  resume();
+  const { code, message } = await failing;
+  const applied = Number(/(\d+) of 1,000 changes were applied/.exec(message)?.[1]);
+  expect([code, await value(client, 'SELECT count(*) FROM accounts')]).toEqual(['57014', String(2 + applied)]);
+});
+
+test('a refresh that adds a table leaves pending writes with their own', async () => {
+  await client.query("BEGIN; INSERT INTO people (name) VALUES ('p')");
+  await dynamoClient(rig.stores.dynamodb).send(
+    new CreateTableCommand({
+      TableName: 'added',
+      KeySchema: [{ AttributeName: 'id', KeyType: 'HASH' }],
+      AttributeDefinitions: [{ AttributeName: 'id', AttributeType: 'S' }],
+      BillingMode: 'PAY_PER_REQUEST',
+    }),
+  );
+  await (await rig.connect()).query('SELECT pgspan.refresh()');
+  expect(await value(client, 'SELECT count(*) FROM added')).toBe('0');
+  expect(await value(client, 'SELECT name FROM people')).toBe('p');
+  await client.query('COMMIT');
+  expect(await value(client, 'SELECT name FROM people')).toBe('p');
 });
 
 test('writes vanish on a rollback, an error or a disconnect', async () => {
@@ -167,6 +207,21 @@ test.each([
   ["UPDATE accounts SET ownerName = query_to_xml('TABLE accounts', true, true, '')", '0A000'],
   ['WITH gone AS (DELETE FROM people) DELETE FROM accounts', '0A000'],
   ['MERGE INTO accounts USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE', '0A000'],
+  ['CREATE TEMP TABLE kept AS WITH gone AS (DELETE FROM accounts RETURNING id) TABLE gone', '0A000'],
+  ['WITH gone AS (DELETE FROM accounts RETURNING id) SELECT * INTO TEMP kept FROM gone', '0A000'],
+  [
+    `CREATE TEMP TABLE kept (id text);
+    CREATE FUNCTION pg_temp.keep(text) RETURNS text LANGUAGE sql AS 'INSERT INTO kept VALUES ($1) RETURNING id';
+    DELETE FROM accounts RETURNING pg_temp.keep(id)`,
+    '0A000',
+  ],
+  [
+    `CREATE TEMP TABLE kept AS SELECT 'a' AS id;
+    CREATE RULE also AS ON DELETE TO kept DO ALSO INSERT INTO accounts (id) VALUES ('z');
+    DELETE FROM kept`,
+    '0A000',
+  ],
+  ['DELETE FROM accounts; DISCARD ALL', '25001'],
   ['EXPLAIN ANALYZE DELETE FROM accounts', '0A000'],
   ['BEGIN READ ONLY; DELETE FROM accounts', '25006'],
   ['TRUNCATE accounts', '42501'],

@@ -10,6 +10,8 @@ export type Reason = sdk.CancellationReason;
 
 /** A token is good for ten minutes, and an attempt may take two. */
 const tokenMs = 7 * 60_000;
+/** An unanswered attempt may yet arrive, so no number of refusals after it settles the outcome. */
+const mostRefusalsInDoubt = 3;
 const throttled = new Set(['ThrottlingError', 'ProvisionedThroughputExceeded']);
 const reasonOfError = new Map([
   ['ConditionalCheckFailedException', 'ConditionalCheckFailed'],
@@ -26,6 +28,7 @@ export async function deliver(client: Client, actions: readonly Action[], signal
   /** Attempts whose outcome is not known, and those of them that may still be on their way. */
   let doubtful = 0;
   let unanswered = 0;
+  let refusalsInDoubt = 0;
   let fault: unknown;
 
   const attempt: Request<Reason[]> = async (api, options) => {
@@ -47,8 +50,9 @@ export async function deliver(client: Client, actions: readonly Action[], signal
       if (!reasons) throw error;
       // Had an earlier attempt been applied, its token would have made this one succeed.
       doubtful = unanswered;
-      if (doubtful > 0 || reasons.every(({ Code = '' }) => Code === 'None' || throttled.has(Code)))
-        throw new NoProgress();
+      if (reasons.every(({ Code = '' }) => Code === 'None' || throttled.has(Code))) throw new NoProgress();
+      if (doubtful > 0)
+        throw ++refusalsInDoubt < mostRefusalsInDoubt ? new NoProgress() : new Error('no more attempts');
       return reasons.map((reason) => (throttled.has(reason.Code ?? '') ? {} : reason));
     }
   };

@@ -1,9 +1,9 @@
 // jsonb values as attributes. JSON has neither sets nor binary, so what was stored before says where those belong.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { canonicalDecimal } from '../../../catalog/decimal.js';
+import { parseExactly } from '../../../catalog/values/exact-json.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import { isList, isObject, type Stored, spellingOf } from '../../../catalog/values/stored.js';
-import { parseExactly } from '../../opensearch/transport/exact-json.js';
 import { storedOf } from '../model/decode.js';
 import { attributeOf, isStorable, textOf } from '../model/item.js';
 import { Unfit } from './unfit.js';

@@ -1,5 +1,5 @@
-import { quoteName } from '../../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { concurrentUpdate, duplicateKey } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
 import type { Reason } from './delivery.js';
 
@@ -11,26 +11,9 @@ export function refusalOf(changes: readonly Change[], reasons: readonly Reason[]
 
 function errorFor(change: Change, { Code = 'None', Message }: Reason): SqlError | undefined {
   if (Code === 'None') return undefined;
-  const { schema, name: table, primaryKey } = change.source.table;
-  const names = primaryKey.map((name) => (/^[a-z_][a-z_\d]*$/.test(name) ? name : quoteName(name)));
-  const key = `Key (${names.join(', ')})=(${change.key.join(', ')})`;
-  if (Code === 'ConditionalCheckFailed' && change.kind === 'insert') {
-    const constraint = `${table.slice(0, new TextEncoder().encodeInto(table, new Uint8Array(58)).read)}_pkey`;
-    return new SqlError(SqlState.uniqueViolation, `duplicate key value violates unique constraint "${constraint}"`, {
-      detail: `${key} already exists.`,
-      schema,
-      table,
-      constraint,
-    });
-  }
-  if (Code === 'ConditionalCheckFailed' || Code === 'TransactionConflict') {
-    return new SqlError(SqlState.serializationFailure, 'could not serialize access due to concurrent update', {
-      detail: `Another writer got to a row of ${schema}.${table} first.`,
-      hint: 'Run the transaction again.',
-      schema,
-      table,
-    });
-  }
+  if (Code === 'ConditionalCheckFailed' && change.kind === 'insert') return duplicateKey(change);
+  if (Code === 'ConditionalCheckFailed' || Code === 'TransactionConflict') return concurrentUpdate(change);
+  const { schema, name: table } = change.source.table;
   return new SqlError(SqlState.dataException, `DynamoDB refused a write to ${schema}.${table}: ${Message ?? Code}`, {
     hint: 'If the table or its indexes have changed, run SELECT pgspan.refresh().',
     schema,

@@ -1,16 +1,14 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { concurrentUpdate, duplicateKey, keyText } from '../../../catalog/write-errors.js';
 import { type Cluster, pathOf } from '../transport/cluster.js';
 import { Refusal, unreachable } from '../transport/failure.js';
 import type { Failure } from './bulk.js';
 import type { Operation } from './destination.js';
 
-/** Postgres cuts the table's name so that the constraint's fits 63 bytes. */
-const maxPrefixBytes = 58;
-
 /** What to tell the client of an operation that was not acknowledged. */
 export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: Failure): Promise<SqlError> {
   const { schema, name: table, primaryKey } = operation.change.source.table;
-  const key = `(${primaryKey.join(', ')})=(${operation.change.key.join(', ')})`;
+  const key = keyText(operation.change);
   const cause = fault instanceof SqlError ? fault : unreachable(cluster.name, fault);
 
   // Finding the document as it was to be written proves nothing: another client may have made the same change.
@@ -35,20 +33,9 @@ export async function errorFor(cluster: Cluster, { operation, fault, inDoubt }: 
         hint: 'Choose another _id.',
       });
     }
-    const constraint = `${table.slice(0, new TextEncoder().encodeInto(table, new Uint8Array(maxPrefixBytes)).read)}_pkey`;
-    return new SqlError(SqlState.uniqueViolation, `duplicate key value violates unique constraint "${constraint}"`, {
-      detail: `Key ${key} already exists.`,
-      schema,
-      table,
-      constraint,
-    });
+    return duplicateKey(operation.change);
   }
-  if (fault.status === 409) {
-    return new SqlError(SqlState.serializationFailure, 'could not serialize access due to concurrent update', {
-      detail: `Key ${key} of ${schema}.${table} has changed since it was read.`,
-      hint: 'Run the transaction again.',
-    });
-  }
+  if (fault.status === 409) return concurrentUpdate(operation.change);
   if (fault.status === 413) {
     const hint = "The request exceeds the cluster's http.max_content_length.";
     return new SqlError(SqlState.programLimitExceeded, fault.message, { hint });

@@ -2,10 +2,10 @@ import { isUtf8 } from 'node:buffer';
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import { SqlState } from '../../../catalog/errors.js';
 import type { Value } from '../../../catalog/table.js';
+import { parseExactly } from '../../../catalog/values/exact-json.js';
 import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
 import { timestampFromIso } from '../../../catalog/values/time.js';
 import type { Property } from '../mapping.js';
-import { parseExactly } from '../transport/exact-json.js';
 import { dateWriter, epochValue, isoText } from './date-formats.js';
 import { Unfit } from './unfit.js';
 

@@ -1,6 +1,6 @@
+import { parseExactly } from '../../../catalog/values/exact-json.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Hit } from '../response.js';
-import { parseExactly } from '../transport/exact-json.js';
 
 /**
  * A document as a versioned read found it. An update indexes it again whole, because the update API merges objects and

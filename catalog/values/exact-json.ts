@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { ExactNumber } from '../../../catalog/values/stored.js';
+import { ExactNumber } from './stored.js';
 
 // Numbers that `String(Number(text))` gives back unchanged: at most 15 digits, no exponent, no spare zero.
 const plainNumber = String.raw`(?:0|-?(?![\d.]{16}|0\.0{6})(?:[1-9]\d*|\d+\.\d*[1-9]))(?![\d.eE])`;

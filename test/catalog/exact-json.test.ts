@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { jsonText } from '../../../catalog/values/json.js';
-import type { Stored } from '../../../catalog/values/stored.js';
-import { parseExactly } from '../../../connectors/opensearch/transport/exact-json.js';
+import { parseExactly } from '../../catalog/values/exact-json.js';
+import { jsonText } from '../../catalog/values/json.js';
+import type { Stored } from '../../catalog/values/stored.js';
 
 const again = (text: string) => jsonText(parseExactly(text) as Stored, String);
 

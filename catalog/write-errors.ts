@@ -1,0 +1,33 @@
+import { quoteName } from './ddl.js';
+import { SqlError, SqlState } from './errors.js';
+import type { Change } from './writing.js';
+
+/** Postgres cuts the table's name so that the constraint's fits 63 bytes. */
+const maxPrefixBytes = 58;
+
+/** As Postgres prints it in an error's detail. */
+export function keyText({ source, key }: Change): string {
+  const names = source.table.primaryKey.map((name) => (/^[a-z_][a-z_\d]*$/.test(name) ? name : quoteName(name)));
+  return `(${names.join(', ')})=(${key.join(', ')})`;
+}
+
+export function duplicateKey(change: Change): SqlError {
+  const { schema, name: table } = change.source.table;
+  const constraint = `${table.slice(0, new TextEncoder().encodeInto(table, new Uint8Array(maxPrefixBytes)).read)}_pkey`;
+  return new SqlError(SqlState.uniqueViolation, `duplicate key value violates unique constraint "${constraint}"`, {
+    detail: `Key ${keyText(change)} already exists.`,
+    schema,
+    table,
+    constraint,
+  });
+}
+
+export function concurrentUpdate({ source }: Change): SqlError {
+  const { schema, name: table } = source.table;
+  return new SqlError(SqlState.serializationFailure, 'could not serialize access due to concurrent update', {
+    detail: `Another writer got to a row of ${schema}.${table} first.`,
+    hint: 'Run the transaction again.',
+    schema,
+    table,
+  });
+}

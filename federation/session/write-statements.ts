@@ -1,0 +1,112 @@
+import { splitMessages } from '../engine/wire.js';
+import type { Node } from '../plan/nodes.js';
+import type { Feed } from '../run/feed.js';
+import { prepareFeeds } from '../run/prepare-feeds.js';
+import type { Run } from '../run/run.js';
+import type { Query } from '../sql/statements.js';
+import { requireNoNewTable, type Target, unsupported, withoutRechecks } from '../write/target.js';
+import type { Analyser } from './analyser.js';
+import type { Backend, Visit } from './backend.js';
+import type { Call } from './call.js';
+import type { Output } from './context.js';
+import type { StatementTables } from './statement-tables.js';
+import type { Steps } from './steps.js';
+import type { Writing } from './writing.js';
+
+interface PlannedWrite {
+  readonly query: Query;
+  readonly call: Call | undefined;
+  /** Its plan. */
+  readonly statement: Node;
+  readonly target: Target;
+  readonly isolation: string | undefined;
+}
+
+/** Prepares INSERT, UPDATE, DELETE and COPY FROM for their rehearsal, and answers them. */
+export class WriteStatements {
+  constructor(
+    private readonly steps: Steps,
+    private readonly writing: Writing,
+    private readonly backend: Backend,
+    private readonly analyser: Analyser,
+    private readonly output: Output,
+  ) {}
+
+  async change(
+    { query, call, statement, target, isolation }: PlannedWrite,
+    isLast: boolean,
+    run: Run,
+    tables: StatementTables,
+    signal: AbortSignal,
+  ): Promise<boolean | Buffer[]> {
+    if (query.executes)
+      throw unsupported(
+        'EXECUTE cannot change a store table',
+        'Send the statement itself, or have the driver prepare it.',
+      );
+    requireNoNewTable(statement, query.text.sql);
+    this.writing.requireReadCommitted(isolation);
+    const feed = this.targetFeed(target, run, tables);
+    await prepareFeeds(withoutRechecks(statement), this.steps.treeBuilder(tables), run, { target: feed.table });
+    const whole = call && { ...call, portal: '', maxRows: 0 };
+    const visit = (): Visit =>
+      this.steps.visitFor(query, whole, run, signal, {
+        kind: 'feed',
+        sql: query.text.sql,
+        feeds: run.offers(),
+        plan: undefined,
+        writes: target.table.oid,
+      });
+    const answer = await this.writing.apply({ target, text: query.text, feed, visit }, isLast, run, signal);
+    if (call?.maxRows) return [...answer].flatMap(splitMessages);
+    return this.send(answer);
+  }
+
+  /** The data is taken whole before Postgres sees it, so that a slow client holds no worker. */
+  async copyIn(
+    written: Query,
+    isLast: boolean,
+    run: Run,
+    tables: StatementTables,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const visitFor = (query: Query, hasData: boolean): Visit =>
+      this.steps.visitFor(query, undefined, run, signal, { kind: 'copy', hasData });
+    const { text, result } = await this.analyser.spelled(written.text, [], signal, (candidate) =>
+      this.backend.visit({ ...visitFor({ ...written, text: candidate }, false), tentative: true }),
+    );
+    const query = { ...written, text };
+    if (!result.copyResponse) return this.steps.conclude(query, result);
+    const table = result.copyTarget === undefined ? undefined : this.backend.snapshot.tableByOid(result.copyTarget);
+    if (table) this.writing.requireReadCommitted(result.settings.transaction_isolation);
+
+    const data = run.newSpool();
+    for await (const bytes of this.output.copyIn(result.copyResponse)) {
+      signal.throwIfAborted();
+      data.append(Buffer.from(bytes));
+    }
+    const visit = (): Visit => ({ ...visitFor(query, true), data });
+    if (!table) return this.steps.conclude(query, await this.backend.visit(visit()));
+    const target: Target = { table, command: 'insert', dependsOn: [] };
+    return this.send(
+      await this.writing.apply(
+        { target, text, feed: this.targetFeed(target, run, tables), visit },
+        isLast,
+        run,
+        signal,
+      ),
+    );
+  }
+
+  private targetFeed({ table }: Target, run: Run, tables: StatementTables): Feed {
+    return run.plannedFeed(
+      tables.toChange(table.device),
+      table.source.table.columns.map(({ name }) => name),
+    );
+  }
+
+  private async send(answer: Iterable<Uint8Array>): Promise<boolean> {
+    for (const messages of answer) await this.steps.write(messages);
+    return false;
+  }
+}
