@@ -5,6 +5,7 @@ import { run, useShop } from '../harness.js';
 import { pytest, pythonFolder, virtualEnvironment } from './pytest.js';
 
 const shop = useShop();
+const writableShop = useShop({ allowWrites: true });
 let bin: string;
 
 beforeAll(async () => {
@@ -18,5 +19,5 @@ test.each(['check', 'format --check'])('ruff %s finds nothing in the Python of a
 });
 
 test.each(readdirSync(pythonFolder).filter((file) => file.startsWith('test_')))('%s', (file) =>
-  pytest(bin, file, shop),
+  pytest(bin, file, file.endsWith('_writes.py') ? writableShop : shop),
 );

@@ -1,31 +1,11 @@
 import pytest
-from sqlalchemy import create_engine, exc, func, inspect, select, text
-from sqlalchemy.ext.automap import automap_base
-from sqlalchemy.orm import Session, joinedload, lazyload, selectinload, subqueryload
+from sqlalchemy import exc, func, inspect, select, text
+from sqlalchemy.orm import joinedload, lazyload, selectinload, subqueryload
 
 import shop
 from shop import BUYER, ORDER, ORDERS, reads_at_most
 
-
-@pytest.fixture(scope="module")
-def engine():
-    created = create_engine(shop.SQLALCHEMY_URL, pool_pre_ping=True)
-    yield created
-    created.dispose()
-
-
-@pytest.fixture(scope="module")
-def models(engine):
-    base = automap_base()
-    with reads_at_most(0):
-        base.prepare(autoload_with=engine)
-    return base.classes
-
-
-@pytest.fixture
-def session(engine):
-    with Session(engine) as opened:
-        yield opened
+pytest_plugins = ["sqlalchemy_fixtures"]
 
 
 def test_inspects(engine):

@@ -23,9 +23,10 @@ export async function startServer(
   ready: string,
   cleanup: Cleanup,
   env: Record<string, string> = {},
+  user = asServerUser,
 ): Promise<void> {
   const server = spawn(command, args, {
-    ...asServerUser,
+    ...user,
     cwd: tmpdir(),
     env: { ...process.env, ...env },
     stdio: ['ignore', 'ignore', 'pipe'],
