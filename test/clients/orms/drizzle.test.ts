@@ -7,6 +7,7 @@ import { type load, nodeClients } from '../node/packages.js';
 import { useProject } from '../node/project.js';
 
 const shop = useShop();
+const writableShop = useShop({ allowWrites: true });
 const project = useProject({
   'drizzle.config.ts': `
     export default {
@@ -18,12 +19,13 @@ const project = useProject({
     import { drizzle } from 'drizzle-orm/node-postgres';
     import * as relations from './drizzle/relations';
     import * as tables from './drizzle/schema';
-    export { eq } from 'drizzle-orm';
+    export { eq, inArray } from 'drizzle-orm';
     export { tables };
     export const connect = (url: string) => drizzle(url, { schema: { ...tables, ...relations } });`,
 });
 let app: ReturnType<typeof load>;
 let db: ReturnType<typeof load>;
+let writer: ReturnType<typeof load>;
 
 beforeAll(async () => {
   const kit = join(nodeClients, 'node_modules/drizzle-kit/bin.cjs');
@@ -33,8 +35,9 @@ beforeAll(async () => {
   expectNoReads(reads);
   app = await import(join(project, 'app.ts'));
   db = app.connect(shop.url);
+  writer = app.connect(writableShop.url);
 });
-afterAll(() => db?.$client.end());
+afterAll(() => Promise.all([db?.$client.end(), writer?.$client.end()]));
 
 test('pull finds the tables, their keys and their relations', () => {
   const schema = readFileSync(join(project, 'drizzle/schema.ts'), 'utf8');
@@ -88,4 +91,46 @@ test('previews orders with their customers without reading all of either', async
 test('reads a whole table after a refused write', async () => {
   await expect(db.delete(app.tables.ordersInDynamodb)).rejects.toMatchObject({ cause: { code: '42501' } });
   expect(await db.select().from(app.tables.ordersInDynamodb)).toHaveLength(orders.length);
+});
+
+test.each([
+  ['ordersInDynamodb', 'orderId', { amount: '12.5', shipping: { days: 2 } }, { amount: '13' }],
+  ['customersInOpensearch', 'id', { name: 'New', points: 5, address: { zip: '1' } }, { name: 'Renamed' }],
+])('writes: creates, reads, updates and deletes one of the %s by key', async (name, key, fields, change) => {
+  const table = app.tables[name];
+  const row = { [key]: 'new', ...fields };
+  const byKey = app.eq(table[key], 'new');
+  const find = () => writer.select().from(table).where(byKey);
+  const { reads } = await writableShop.measure(async () => {
+    expect(await writer.insert(table).values(row).returning()).toMatchObject([row]);
+    await expect(writer.insert(table).values(row)).rejects.toMatchObject({ cause: { code: '23505' } });
+    expect(await find()).toMatchObject([row]);
+    expect(await writer.update(table).set(change).where(byKey)).toMatchObject({ rowCount: 1 });
+    expect(await find()).toMatchObject([{ ...row, ...change }]);
+    await writer.insert(table).values(row).onConflictDoUpdate({ target: table[key], set: fields });
+    expect(await writer.delete(table).where(byKey).returning()).toMatchObject([row]);
+    expect(await find()).toEqual([]);
+  });
+  expectLookups(reads, 20);
+});
+
+test.each([
+  ['ordersInDynamodb', 'orderId', ['t1', 't2']],
+  ['customersInOpensearch', 'id', ['t1']],
+])('writes: a transaction on %s commits all but what a nested one rolled back', async (name, key, ids) => {
+  const table = app.tables[name];
+  const wanted = app.inArray(table[key], ids);
+  const seenBy = async (client) =>
+    (await client.select().from(table).where(wanted).orderBy(table[key])).map((row) => row[key]);
+  await writer.transaction(async (transaction) => {
+    await transaction.insert(table).values(ids.map((id) => ({ [key]: id })));
+    const nested = transaction.transaction(async (inner) => {
+      await inner.delete(table).where(wanted);
+      expect(await seenBy(inner)).toEqual([]);
+      inner.rollback();
+    });
+    await expect(nested).rejects.toThrow('Rollback');
+    expect([await seenBy(transaction), await seenBy(writer)]).toEqual([ids, []]);
+  });
+  expect(await seenBy(writer)).toEqual(ids);
 });
