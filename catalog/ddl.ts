@@ -27,8 +27,11 @@ export function schemaDdl(schema: string): string {
   return `CREATE SCHEMA ${quoteName(schema)}; GRANT USAGE ON SCHEMA ${quoteName(schema)} TO PUBLIC`;
 }
 
+/** The empty string makes Postgres print it in parentheses, by which drizzle-kit tells SQL from JavaScript. */
+const randomKey = "(gen_random_uuid()::text || '')";
+
 function definition({ name, type, array, generated }: Column): string {
-  return `${quoteName(name)} ${type}${array ? '[]' : ''}${generated ? ' DEFAULT gen_random_uuid()::text' : ''}`;
+  return `${quoteName(name)} ${type}${array ? '[]' : ''}${generated ? ` DEFAULT ${randomKey}` : ''}`;
 }
 
 /** It ends by selecting the role's object id. */
