@@ -11,19 +11,22 @@ const truncated = (unit: 'day' | 'hour', timeZone: string) => ({
   groups: [{ column: 'v', truncate: { unit, timeZone } }],
 });
 
-test('counting by a dynamically mapped string is one request, without documents, scripts or estimates', async () => {
+test('counting by a dynamically mapped string is one request and its checks, without documents, scripts or estimates', async () => {
   const source = await cluster.table({}, [
     { v: 'NO', tier: 'gold' },
     { v: 'NO', tier: 'gold' },
     { tier: 'gold' },
     { v: 'SE', tier: 'tin' },
   ]);
-  const { rows, usage, records } = await summarize(source, { ...byV, filter: [oneOf(field('tier'), 'gold')] });
+  const { rows, usage, operations, records } = await summarize(source, {
+    ...byV,
+    filter: [oneOf(field('tier'), 'gold')],
+  });
   expect(rows).toEqual([
     [null, '1'],
     ['NO', '2'],
   ]);
-  expect([usage.length, records()]).toEqual([1, 0]);
+  expect([operations(), records()]).toEqual([['Search', 'Search'], 0]);
   expect(JSON.stringify(usage)).not.toMatch(/cardinality|script/);
 });
 
