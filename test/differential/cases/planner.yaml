@@ -5,16 +5,30 @@ tiny: { page: 250, batch: 40 }
 dynamodb:
   seats:
     key: { number: N }
-    items: [{ number: 7, label: "7" }, { number: 8, label: "007" }, { number: 9, label: nine }, { number: -1, label: "-1" }]
+    items:
+      [{ number: 7, label: "7" }, { number: 8, label: "007" }, { number: 9, label: nine }, { number: -1, label: "-1" }]
 
 opensearch:
   moments:
     fields: { t: { type: date, format: epoch_millis } }
-    documents: [{ t: -1000 }, { t: 1924991999999 }, { t: 1924992000000 }, { t: 1924992000500 }, { t: 1925035200000 }, {}]
+    documents:
+      [{ t: -1000 }, { t: 1924991999999 }, { t: 1924992000000 }, { t: 1924992000500 }, { t: 1925035200000 }, {}]
   spelled:
     settings: { number_of_shards: 2 }
     fields: { n: integer }
-    documents: [{ _id: '10' }, { _id: '9' }, { _id: '007' }, { _id: AAAA }, { _id: '-_-_' }, { _id: zzzz }, { _id: é }, { _id: 😀 }, { _id: ～ }, { _id: a b }]
+    documents:
+      [
+        { _id: "10" },
+        { _id: "9" },
+        { _id: "007" },
+        { _id: AAAA },
+        { _id: "-_-_" },
+        { _id: zzzz },
+        { _id: é },
+        { _id: 😀 },
+        { _id: ～ },
+        { _id: a b },
+      ]
   clock:
     fields: { at: date }
     documents:
