@@ -67,7 +67,7 @@ export async function rehearse(
     const needsRows = feed.rows > 0 || target.command === 'update' || target.command === 'delete';
     await spooled({ ...privileged(stageSql(target.table, needsRows)), before: beginSql });
     const answer = await spooled(visit());
-    const rows = await spooled(privileged([canonicalOutputSql, differenceSql(target.table)]), (messages) => {
+    const rows = await spooled(privileged([canonicalOutputSql, differenceSql(target.table, needsRows)]), (messages) => {
       length += splitMessages(messages).filter((message) => message.toString('latin1', 0, 1) === 'D').length;
     });
     const differences = function* (): Iterable<Difference> {

@@ -34,10 +34,11 @@ export const canonicalOutputSql = `SET LOCAL DateStyle = ISO; SET LOCAL TimeZone
 
 /**
  * For a superuser. One row for each record that differs: its version (NULL if it is new), whether it is gone, a 1 or 0
- * for whether each column has changed, and then the columns.
+ * for whether each column has changed, and then the columns. If no rows were staged, all are new.
  */
-export function differenceSql({ source: { table }, device }: StoreTable): string {
+export function differenceSql({ source: { table }, device }: StoreTable, withRows: boolean): string {
   const names = table.columns.map((column) => quoteName(column.name));
+  if (!withRows) return `SELECT NULL, NULL, NULL, ${names.join(', ')} FROM ONLY ${qualifiedName(table)}`;
   const key = table.primaryKey.map(quoteName);
   const changed = `ARRAY[${names.map((name) => `(new.${name} IS DISTINCT FROM old.${name})::int`).join(', ')}]`;
   const values = names.map((name) => (key.includes(name) ? name : `new.${name}`));
