@@ -4,9 +4,9 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { parse } from 'lossless-json';
-import type { TextRow } from '../test/differential/result.js';
-import type { Cleanup } from '../test/support/cleanup.js';
-import { builtCli } from '../test/support/pgspan.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
+import { builtCli } from '../sandbox/pgspan.js';
+import type { TextRow } from '../sandbox/reference/result.js';
 
 /** No answer is cut short, and no run is refused. */
 const noCaps = ['--max-records', '100000000', '--max-rows', '1000000', '--max-bytes', '100000000'];

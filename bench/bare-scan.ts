@@ -1,5 +1,5 @@
 // A process that adds up a generated table's amounts, in cents, each time that it is asked to.
-import { Cleanup } from '../test/support/cleanup.js';
+import { Cleanup } from '../sandbox/cleanup.js';
 import { generatedAccess, handSegments } from './generated/access.js';
 import { centsOf } from './generated/answers.js';
 import { tunedDynamoClient } from './parties.js';

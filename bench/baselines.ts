@@ -1,4 +1,4 @@
-import { chunks } from '../test/support/fixture.js';
+import { chunks } from '../sandbox/fixture.js';
 import type { Condition, Item } from './access.js';
 import type { Reader } from './reader.js';
 

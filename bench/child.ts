@@ -1,6 +1,6 @@
 import { fork, type Serializable } from 'node:child_process';
 import { once } from 'node:events';
-import type { Cleanup } from '../test/support/cleanup.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
 
 export type Ask = <Answer>(question: Serializable) => Promise<Answer>;
 

@@ -1,6 +1,6 @@
 import type { Client } from '@opensearch-project/opensearch';
 import pLimit from 'p-limit';
-import { chunks } from '../test/support/fixture.js';
+import { chunks } from '../sandbox/fixture.js';
 import type { Access, Item } from './access.js';
 
 /** Indexes each page while the scan goes on, never overwrites, and leaves the documents visible to searches. */

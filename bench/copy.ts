@@ -1,12 +1,12 @@
 // Copying a DynamoDB table into an OpenSearch index.
 import assert from 'node:assert/strict';
 import type { Client } from '@opensearch-project/opensearch';
-import { shop } from '../test/datasets/shop.js';
-import { assertSameLines } from '../test/differential/compare.js';
-import type { SearchIndex, StoredRecord } from '../test/support/fixture.js';
-import { times } from '../test/support/random.js';
-import { Usage } from '../test/support/usage.js';
-import { startWritable } from '../test/support/writable.js';
+import { shop } from '../sandbox/datasets/shop.js';
+import type { SearchIndex, StoredRecord } from '../sandbox/fixture.js';
+import { startWritable } from '../sandbox/pgspan.js';
+import { times } from '../sandbox/random.js';
+import { assertSameLines } from '../sandbox/reference/compare.js';
+import { Usage } from '../sandbox/usage.js';
 import type { Item } from './access.js';
 import { copyByHand } from './copy-by-hand.js';
 import { dynamoAccess } from './dynamodb-access.js';

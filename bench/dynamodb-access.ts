@@ -7,9 +7,9 @@ import {
   paginateScan,
   type ScanInput,
 } from '@aws-sdk/client-dynamodb';
-import type { DynamoTable } from '../test/support/fixture.js';
-import { attributeOf } from '../test/support/load-dynamodb.js';
-import { times } from '../test/support/random.js';
+import { attributeOf } from '../sandbox/dynamodb/load-dynamodb.js';
+import type { DynamoTable } from '../sandbox/fixture.js';
+import { times } from '../sandbox/random.js';
 import type { Access, Condition, Item, Scalar } from './access.js';
 
 type Expressions = Pick<

@@ -1,6 +1,6 @@
 // Work that comes in two sizes. Each statement's answer is checked against the generator.
 import assert from 'node:assert/strict';
-import type { TextRow } from '../test/differential/result.js';
+import type { TextRow } from '../sandbox/reference/result.js';
 import { assertRows, columnsOf, revenueIn, revenueOf, revenueSql } from './generated/answers.js';
 import { attributesOf, customer, type TableSpec } from './generated/tables.js';
 import type { Options } from './options.js';

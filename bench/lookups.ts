@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { type DynamoDBClient, GetItemCommand } from '@aws-sdk/client-dynamodb';
 import type pg from 'pg';
-import type { Protocol } from '../test/differential/result.js';
+import type { Protocol } from '../sandbox/reference/result.js';
 import { assertRows, type RowAt } from './generated/answers.js';
 import { keyOf } from './generated/tables.js';
 import { searchAccess } from './opensearch-access.js';

@@ -1,7 +1,7 @@
 import { availableParallelism, cpus } from 'node:os';
-import { Cleanup } from '../test/support/cleanup.js';
-import { launchOpenSearch } from '../test/support/launch-opensearch.js';
-import { runScript } from '../test/support/script.js';
+import { Cleanup } from '../sandbox/cleanup.js';
+import { launchOpenSearch } from '../sandbox/opensearch/launch-opensearch.js';
+import { runScript } from '../sandbox/script.js';
 import { copySection } from './copy.js';
 import { commandFor, parseOptions } from './options.js';
 import { publish, type Run, save, saved, textOf } from './publish.js';

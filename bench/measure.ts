@@ -1,6 +1,6 @@
-import { assertAnswer, type Expectation } from '../test/differential/compare.js';
-import type { Counts } from '../test/support/relay.js';
-import type { Usage } from '../test/support/usage.js';
+import { assertAnswer, type Expectation } from '../sandbox/reference/compare.js';
+import type { Counts } from '../sandbox/relay.js';
+import type { Usage } from '../sandbox/usage.js';
 import type { Query } from './baselines.js';
 import { type Arena, type ContenderName, contenders } from './contenders.js';
 import type { Stores } from './stores.js';

@@ -2,11 +2,11 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { Client } from '@opensearch-project/opensearch';
 import type pg from 'pg';
-import type { Cleanup } from '../test/support/cleanup.js';
-import { credentials, region } from '../test/support/environment.js';
-import type { Fixture } from '../test/support/fixture.js';
-import { configFor, type Endpoints, type RunningPgspan, type Settings, startPgspan } from '../test/support/pgspan.js';
-import { Usage } from '../test/support/usage.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
+import { credentials, region } from '../sandbox/environment.js';
+import type { Fixture } from '../sandbox/fixture.js';
+import { configFor, type Endpoints, type RunningPgspan, type Settings, startPgspan } from '../sandbox/pgspan.js';
+import { Usage } from '../sandbox/usage.js';
 import type { Clients } from './reader.js';
 import type { Bench } from './section.js';
 import type { Stores } from './stores.js';

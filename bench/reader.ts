@@ -1,9 +1,9 @@
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { Client } from '@opensearch-project/opensearch';
 import pLimit from 'p-limit';
-import type { TextRow } from '../test/differential/result.js';
-import type { TableShape } from '../test/differential/shapes.js';
-import { chunks, type Fixture, indexesOf } from '../test/support/fixture.js';
+import { chunks, type Fixture, indexesOf } from '../sandbox/fixture.js';
+import type { TextRow } from '../sandbox/reference/result.js';
+import type { TableShape } from '../sandbox/reference/shapes.js';
 import type { Access, Condition, Item, ReadOptions, Scalar } from './access.js';
 import { dynamoAccess } from './dynamodb-access.js';
 import { searchAccess } from './opensearch-access.js';

@@ -1,4 +1,4 @@
-import type { Cleanup } from '../test/support/cleanup.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
 import type { Options } from './options.js';
 
 export interface Bench {

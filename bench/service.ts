@@ -1,8 +1,8 @@
 // The process behind `startService`.
 import { once } from 'node:events';
-import { startDynalite } from '../test/support/dynalite.js';
-import { listenOnLoopback } from '../test/support/loopback.js';
-import { type Counts, type Exchange, startRelay, tally } from '../test/support/relay.js';
+import { startDynalite } from '../sandbox/dynamodb/dynalite.js';
+import { listenOnLoopback } from '../sandbox/loopback.js';
+import { type Counts, type Exchange, startRelay, tally } from '../sandbox/relay.js';
 import { StandIn } from './generated/stand-in.js';
 import type { TableSpec } from './generated/tables.js';
 

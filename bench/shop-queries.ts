@@ -1,5 +1,5 @@
-import { orderId, revenueByCountry } from '../test/datasets/shop.js';
-import { times } from '../test/support/random.js';
+import { orderId, revenueByCountry } from '../sandbox/datasets/shop.js';
+import { times } from '../sandbox/random.js';
 import type { Condition } from './access.js';
 import { type Query, scanAndLookUp } from './baselines.js';
 

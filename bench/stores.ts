@@ -1,10 +1,10 @@
-import type { Cleanup } from '../test/support/cleanup.js';
-import { dynamoClient } from '../test/support/dynalite.js';
-import type { Fixture } from '../test/support/fixture.js';
-import { loadDynamo } from '../test/support/load-dynamodb.js';
-import { loadOpenSearch } from '../test/support/load-opensearch.js';
-import { type Endpoints, uniquePrefix } from '../test/support/pgspan.js';
-import type { Counts } from '../test/support/relay.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
+import { dynamoClient } from '../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../sandbox/dynamodb/load-dynamodb.js';
+import type { Fixture } from '../sandbox/fixture.js';
+import { loadOpenSearch } from '../sandbox/opensearch/load-opensearch.js';
+import { type Endpoints, uniquePrefix } from '../sandbox/pgspan.js';
+import type { Counts } from '../sandbox/relay.js';
 import { startChild } from './child.js';
 import type { TableSpec } from './generated/tables.js';
 import type { Bench } from './section.js';

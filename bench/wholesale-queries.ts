@@ -1,4 +1,4 @@
-import { readSuite } from '../test/differential/suite.js';
+import { readSuite } from '../sandbox/reference/suite.js';
 import type { Condition, Item } from './access.js';
 import { type Programs, type Query, scanAndLookUp, wholeRead } from './baselines.js';
 import type { Reader } from './reader.js';
@@ -124,7 +124,7 @@ const programs: Record<string, Programs> = {
   },
 };
 
-const { cases } = readSuite(new URL('../test/differential/cases/wholesale.yaml', import.meta.url));
+const { cases } = readSuite(new URL('../sandbox/datasets/wholesale.yaml', import.meta.url));
 
 export const wholesaleQueries: readonly Query[] = cases.map(({ name, sql }) => {
   const baselines = programs[name];

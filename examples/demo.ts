@@ -1,12 +1,12 @@
 // Serves a small shop from local stores until interrupted. With --once it ends after showing its query.
 import { once } from 'node:events';
 import { parseArgs } from 'node:util';
-import { demoSize, revenueByCountry, shop } from '../test/datasets/shop.js';
-import type { Cleanup } from '../test/support/cleanup.js';
-import { launchOpenSearch, OpenSearchUnavailable } from '../test/support/launch-opensearch.js';
-import { loadStores } from '../test/support/load-stores.js';
-import { configFor, type RunningPgspan, startPgspan } from '../test/support/pgspan.js';
-import { runScript } from '../test/support/script.js';
+import type { Cleanup } from '../sandbox/cleanup.js';
+import { demoSize, revenueByCountry, shop } from '../sandbox/datasets/shop.js';
+import { loadStores } from '../sandbox/load-stores.js';
+import { launchOpenSearch, OpenSearchUnavailable } from '../sandbox/opensearch/launch-opensearch.js';
+import { configFor, type RunningPgspan, startPgspan } from '../sandbox/pgspan.js';
+import { runScript } from '../sandbox/script.js';
 
 const revenueByStatus = `SELECT status, COUNT(*) AS orders, SUM(amount) AS revenue
 FROM dynamodb.orders GROUP BY status`;

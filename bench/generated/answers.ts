@@ -1,7 +1,7 @@
 // The right answers, worked out from the generator alone.
 import assert from 'node:assert/strict';
 import { isDeepStrictEqual } from 'node:util';
-import type { TextRow } from '../../test/differential/result.js';
+import type { TextRow } from '../../sandbox/reference/result.js';
 import { attributesOf, customer, numberOf, type TableSpec, type Value } from './tables.js';
 
 /** Some columns of the record with that number. */

@@ -1,6 +1,6 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import { attributeOf } from '../../test/support/load-dynamodb.js';
-import { times } from '../../test/support/random.js';
+import { attributeOf } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { times } from '../../sandbox/random.js';
 import { attributesOf, itemOf, keyAttribute, keyOf, numberOf, type TableSpec, type Value } from './tables.js';
 
 type Key = Record<string, sdk.AttributeValue> | undefined;

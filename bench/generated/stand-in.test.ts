@@ -1,10 +1,10 @@
 import { BatchGetItemCommand, type DynamoDBClient, paginateScan } from '@aws-sdk/client-dynamodb';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Cleanup } from '../../test/support/cleanup.js';
-import { dynamoClient, startDynalite } from '../../test/support/dynalite.js';
-import { loadDynamo } from '../../test/support/load-dynamodb.js';
-import { listenOnLoopback } from '../../test/support/loopback.js';
-import { times } from '../../test/support/random.js';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { dynamoClient, startDynalite } from '../../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { listenOnLoopback } from '../../sandbox/loopback.js';
+import { times } from '../../sandbox/random.js';
 import { assertRows, columnsOf } from './answers.js';
 import { StandIn } from './stand-in.js';
 import { itemOf, keyOf, type TableSpec } from './tables.js';

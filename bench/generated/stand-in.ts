@@ -1,6 +1,6 @@
 import { createServer, type Server } from 'node:http';
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import type { Counts } from '../../test/support/relay.js';
+import type { Counts } from '../../sandbox/relay.js';
 import { ServedTable } from './served-table.js';
 import type { TableSpec } from './tables.js';
 

@@ -1,6 +1,6 @@
 // Tables whose every value is a function of the record's number, so that they need no loading and no memory.
-import type { SearchIndex } from '../../test/support/fixture.js';
-import { times } from '../../test/support/random.js';
+import type { SearchIndex } from '../../sandbox/fixture.js';
+import { times } from '../../sandbox/random.js';
 
 export type Value = string | number | object;
 

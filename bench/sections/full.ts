@@ -1,7 +1,7 @@
 // A gigabyte of orders, joined to their customers.
 import assert from 'node:assert/strict';
-import { runOnWire } from '../../test/differential/result.js';
-import { Usage } from '../../test/support/usage.js';
+import { runOnWire } from '../../sandbox/reference/result.js';
+import { Usage } from '../../sandbox/usage.js';
 import { assertRows, joinedRow, joinSql, revenueIn, revenueOf, revenueSql } from '../generated/answers.js';
 import { GeneratedJoin } from '../generated/join-by-hand.js';
 import { customerIndex, type TableSpec } from '../generated/tables.js';

@@ -1,8 +1,9 @@
 // The same work at its usual size and at ten times that, each on a fresh server.
-import { runOnWire } from '../../test/differential/result.js';
-import { withCleanup } from '../../test/support/cleanup.js';
-import type { Settings } from '../../test/support/pgspan.js';
-import { times } from '../../test/support/random.js';
+
+import { withCleanup } from '../../sandbox/cleanup.js';
+import type { Settings } from '../../sandbox/pgspan.js';
+import { times } from '../../sandbox/random.js';
+import { runOnWire } from '../../sandbox/reference/result.js';
 import { customerIndex } from '../generated/tables.js';
 import { growthWorkloads, type Job } from '../growth-workloads.js';
 import { count, figure, table } from '../markdown.js';

@@ -1,8 +1,8 @@
 // Many connections that each look up one order after another.
 import assert from 'node:assert/strict';
-import { percentile } from '../../test/support/percentile.js';
-import { times } from '../../test/support/random.js';
-import { Usage } from '../../test/support/usage.js';
+import { percentile } from '../../sandbox/percentile.js';
+import { times } from '../../sandbox/random.js';
+import { Usage } from '../../sandbox/usage.js';
 import { startChild } from '../child.js';
 import { centsOf, columnsOf, type RowAt } from '../generated/answers.js';
 import type { TableSpec } from '../generated/tables.js';

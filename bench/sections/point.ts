@@ -1,8 +1,8 @@
 // One statement at a time, each for another key.
 import type pg from 'pg';
-import { percentile } from '../../test/support/percentile.js';
-import { times } from '../../test/support/random.js';
-import { Usage } from '../../test/support/usage.js';
+import { percentile } from '../../sandbox/percentile.js';
+import { times } from '../../sandbox/random.js';
+import { Usage } from '../../sandbox/usage.js';
 import { columnsOf, joinedRow, joinSql, type RowAt } from '../generated/answers.js';
 import { customerIndex, type TableSpec } from '../generated/tables.js';
 import {

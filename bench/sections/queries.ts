@@ -1,10 +1,10 @@
 // Statements on dynalite and OpenSearch, each run by every contender.
-import { shop } from '../../test/datasets/shop.js';
-import { wholesale } from '../../test/datasets/wholesale.js';
-import { type Expectation, expectationFor } from '../../test/differential/compare.js';
-import { PlainPostgres } from '../../test/differential/plain-postgres.js';
-import { tableShapes } from '../../test/differential/shapes.js';
-import type { Fixture } from '../../test/support/fixture.js';
+import { shop } from '../../sandbox/datasets/shop.js';
+import { wholesale } from '../../sandbox/datasets/wholesale.js';
+import type { Fixture } from '../../sandbox/fixture.js';
+import { type Expectation, expectationFor } from '../../sandbox/reference/compare.js';
+import { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import { tableShapes } from '../../sandbox/reference/shapes.js';
 import { startAgent } from '../agent.js';
 import type { Query } from '../baselines.js';
 import { chartOf } from '../chart.js';

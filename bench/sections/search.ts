@@ -1,8 +1,8 @@
 // A page of a hybrid search at growing depths, against a program that sends the multi-search and fuses it.
 import assert from 'node:assert/strict';
 import type { Client } from '@opensearch-project/opensearch';
-import type { SearchIndex } from '../../test/support/fixture.js';
-import { Random, times } from '../../test/support/random.js';
+import type { SearchIndex } from '../../sandbox/fixture.js';
+import { Random, times } from '../../sandbox/random.js';
 import { count, figure, table } from '../markdown.js';
 import { median, type Sample, timed } from '../measure.js';
 import { isChosen } from '../options.js';

@@ -1,9 +1,9 @@
 // From starting `pgspan serve` to the answer of a join.
 import assert from 'node:assert/strict';
-import { tableShapes } from '../../test/differential/shapes.js';
-import { withCleanup } from '../../test/support/cleanup.js';
-import { region } from '../../test/support/environment.js';
-import { times } from '../../test/support/random.js';
+import { withCleanup } from '../../sandbox/cleanup.js';
+import { region } from '../../sandbox/environment.js';
+import { times } from '../../sandbox/random.js';
+import { tableShapes } from '../../sandbox/reference/shapes.js';
 import { joinedRow, joinSql } from '../generated/answers.js';
 import { customerIndex, keyOf, type TableSpec } from '../generated/tables.js';
 import { assertFound, bySql } from '../lookups.js';

@@ -6,10 +6,10 @@ import { afterAll, beforeEach, describe, expect, onTestFinished, test } from 'vi
 import { stringify } from 'yaml';
 import { ownContext } from '../../catalog/source.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
+import { region } from '../../sandbox/environment.js';
+import { freePort } from '../../sandbox/loopback.js';
 import { parseConfig } from '../../src/config/load.js';
 import { until } from '../server/rig.js';
-import { region } from '../support/environment.js';
-import { freePort } from '../support/loopback.js';
 import { apiKey, bedrockError, startBedrock, startOpenAi } from './stand-ins.js';
 
 const services = { openai: await startOpenAi(), bedrock: await startBedrock() };

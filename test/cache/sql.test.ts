@@ -1,14 +1,14 @@
 import { DescribeTimeToLiveCommand } from '@aws-sdk/client-dynamodb';
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { startVectorDynalite } from '../../sandbox/dynamodb/vector-dynalite.js';
+import { region } from '../../sandbox/environment.js';
+import { builtCli, type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
 import { attempt } from '../clients/programs.js';
 import { failure, lines, until, value } from '../server/rig.js';
 import { as, usersOf } from '../server/users.js';
-import { Cleanup } from '../support/cleanup.js';
-import { region } from '../support/environment.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
-import { builtCli, type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { startVectorDynalite } from '../support/vector-dynalite.js';
 import { apiKey, startOpenAi } from './stand-ins.js';
 
 const cleanup = new Cleanup();

@@ -1,7 +1,7 @@
 // Embedding services, written from their documentation. A text that ends in "@30" gets a vector at 30 degrees.
 import { createServer, type IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { listenOnLoopback } from '../support/loopback.js';
+import { listenOnLoopback } from '../../sandbox/loopback.js';
 
 export const apiKey = 'sk-test-0123456789';
 

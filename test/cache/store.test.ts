@@ -5,10 +5,10 @@ import { DynamoCache } from '../../connectors/dynamodb/cache/index.js';
 import { createDynamoConnector } from '../../connectors/dynamodb/index.js';
 import { inParallel } from '../../connectors/dynamodb/read/in-parallel.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
-import { credentials, region } from '../support/environment.js';
-import { attributeOf } from '../support/load-dynamodb.js';
-import { startRelay } from '../support/relay.js';
-import { startVectorDynalite } from '../support/vector-dynalite.js';
+import { attributeOf } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { startVectorDynalite } from '../../sandbox/dynamodb/vector-dynalite.js';
+import { credentials, region } from '../../sandbox/environment.js';
+import { startRelay } from '../../sandbox/relay.js';
 import { apiKey, startOpenAi } from './stand-ins.js';
 
 const store = await startVectorDynalite();

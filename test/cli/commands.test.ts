@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { CreateTableCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { startDynalite } from '../support/dynalite.js';
-import { builtCli } from '../support/pgspan.js';
+import { startDynalite } from '../../sandbox/dynamodb/dynalite.js';
+import { builtCli } from '../../sandbox/pgspan.js';
 
 const longName = `orders.${'x'.repeat(70)}`;
 const item = { id: { S: 'o1' }, total: { N: '9007199254740993.01' }, 'placed.at': { S: '2031-01-05T10:00:00Z' } };

@@ -1,12 +1,12 @@
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
+import { region } from '../../sandbox/dynamodb/dynalite.js';
+import { freePort } from '../../sandbox/loopback.js';
 import { doctor } from '../../src/commands/doctor.js';
 import { policiesFor } from '../../src/commands/iam-policy.js';
 import { parseConfig } from '../../src/config/load.js';
 import { Store } from '../connectors/dynamodb/harness.js';
 import { startSts } from '../connectors/dynamodb/stand-ins.js';
-import { region } from '../support/dynalite.js';
-import { freePort } from '../support/loopback.js';
 
 const store = new Store();
 const arn = (name: string) => `arn:aws:dynamodb:${region}:000000000000:table/${name}`;

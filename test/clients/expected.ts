@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import type { Tally } from '../support/relay.js';
+import type { Tally } from '../../sandbox/relay.js';
 import { shopData } from './harness.js';
 
 export interface Order {

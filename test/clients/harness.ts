@@ -1,12 +1,12 @@
 import { afterAll, beforeAll } from 'vitest';
-import { type ShopSize, shop } from '../datasets/shop.js';
-import { Cleanup } from '../support/cleanup.js';
-import type { Fixture } from '../support/fixture.js';
-import { loadStores } from '../support/load-stores.js';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { type ShopSize, shop } from '../../sandbox/datasets/shop.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import type { Fixture } from '../../sandbox/fixture.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import { configFor, type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
+import { startRelay, type Tally, tally } from '../../sandbox/relay.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { startRelay, type Tally, tally } from '../support/relay.js';
-import { transactions } from '../support/transactions.js';
 
 export * from './programs.js';
 

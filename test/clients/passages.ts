@@ -1,4 +1,4 @@
-import type { Fixture } from '../support/fixture.js';
+import type { Fixture } from '../../sandbox/fixture.js';
 
 /** The same passages in both stores, with one vector column and index for each distance. */
 

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { SqlState } from '../../catalog/errors.js';
-import { type OpenSearchCluster, startCluster } from '../support/opensearch-nodes.js';
-import { type RunningPgspan, startPgspan } from '../support/pgspan.js';
+import { type OpenSearchCluster, startCluster } from '../../sandbox/opensearch/opensearch-nodes.js';
+import { type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
 
 const size = 600;
 const all = Array.from({ length: size }, (_, n) => n);

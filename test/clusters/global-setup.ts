@@ -1,1 +1,1 @@
-export { maskUserSettings as default } from '../support/environment.js';
+export { maskUserSettings as default } from '../../sandbox/environment.js';

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { startCluster } from '../support/opensearch-nodes.js';
-import { startPgspan } from '../support/pgspan.js';
+import { startCluster } from '../../sandbox/opensearch/opensearch-nodes.js';
+import { startPgspan } from '../../sandbox/pgspan.js';
 
 test("an index of documents that exceed the node's heap is discovered and read, as is its neighbour", async () => {
   const cluster = await startCluster();

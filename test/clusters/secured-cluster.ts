@@ -6,8 +6,8 @@ import { request } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { withSecurityPlugin } from '../support/opensearch-install.js';
-import { startCluster } from '../support/opensearch-nodes.js';
+import { withSecurityPlugin } from '../../sandbox/opensearch/opensearch-install.js';
+import { startCluster } from '../../sandbox/opensearch/opensearch-nodes.js';
 
 export interface SecuredCluster {
   readonly url: string;

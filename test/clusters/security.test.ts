@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import type { Client } from 'pg';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { builtCli, startPgspan } from '../../sandbox/pgspan.js';
+import { times } from '../../sandbox/random.js';
 import { failure, lines, value } from '../server/rig.js';
-import { Cleanup } from '../support/cleanup.js';
-import { builtCli, startPgspan } from '../support/pgspan.js';
-import { times } from '../support/random.js';
 import { administer, type SecuredCluster, startSecuredCluster } from './secured-cluster.js';
 
 const page = readFileSync(new URL('../../docs/opensearch-security.md', import.meta.url), 'utf8');

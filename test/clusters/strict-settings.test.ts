@@ -1,8 +1,8 @@
 import type pg from 'pg';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { type OpenSearchCluster, startCluster } from '../support/opensearch-nodes.js';
-import { type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { type Relay, startRelay } from '../support/relay.js';
+import { type OpenSearchCluster, startCluster } from '../../sandbox/opensearch/opensearch-nodes.js';
+import { type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
+import { type Relay, startRelay } from '../../sandbox/relay.js';
 
 const days = [1, 2, 3];
 const perDay = 40;

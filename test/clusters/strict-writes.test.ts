@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
+import { withCleanup } from '../../sandbox/cleanup.js';
+import { send } from '../../sandbox/opensearch/load-opensearch.js';
+import { startCluster } from '../../sandbox/opensearch/opensearch-nodes.js';
+import { startPgspan } from '../../sandbox/pgspan.js';
 import { lines } from '../server/rig.js';
-import { withCleanup } from '../support/cleanup.js';
-import { send } from '../support/load-opensearch.js';
-import { startCluster } from '../support/opensearch-nodes.js';
-import { startPgspan } from '../support/pgspan.js';
 
 test('writes need neither scripts nor index names in a body', { timeout: 900_000 }, () =>
   withCleanup(async (cleanup) => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { type Exchange, tally } from '../support/relay.js';
-import type { PlainPostgres } from './plain-postgres.js';
-import type { Reads } from './suite.js';
+import type { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import type { Reads } from '../../sandbox/reference/suite.js';
+import { type Exchange, tally } from '../../sandbox/relay.js';
 
 /** Fails if a statement asked more of the stores than its case allows. */
 export async function assertReads(log: readonly Exchange[], reads: Reads, plain: PlainPostgres): Promise<void> {

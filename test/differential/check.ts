@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
+import { assertAnswer, assertSameLines, type Expectation, expectationFor } from '../../sandbox/reference/compare.js';
+import { faults } from '../../sandbox/reference/faults.js';
+import type { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import { type Protocol, type Result, runOnWire } from '../../sandbox/reference/result.js';
+import type { Case, Suite } from '../../sandbox/reference/suite.js';
 import { assertReads } from './bounds.js';
-import { assertAnswer, assertSameLines, type Expectation, expectationFor } from './compare.js';
-import { faults } from './faults.js';
-import type { PlainPostgres } from './plain-postgres.js';
-import { type Protocol, type Result, runOnWire } from './result.js';
 import type { Rig } from './rig.js';
-import type { Case, Suite } from './suite.js';
 
 export interface Mode {
   readonly name: string;

@@ -1,11 +1,11 @@
-import type { Cleanup } from '../support/cleanup.js';
-import { loadStores } from '../support/load-stores.js';
+import type { Cleanup } from '../../sandbox/cleanup.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import { configFor, type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
+import type { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import { type TableShape, tableShapes } from '../../sandbox/reference/shapes.js';
+import { type Suite, withDataset } from '../../sandbox/reference/suite.js';
+import { type Relay, startRelay } from '../../sandbox/relay.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { type Relay, startRelay } from '../support/relay.js';
-import type { PlainPostgres } from './plain-postgres.js';
-import { type TableShape, tableShapes } from './shapes.js';
-import { type Suite, withDataset } from './suite.js';
 
 /** One suite's data twice over: in the stores behind pgspan, and in plain Postgres. */
 export interface Rig {

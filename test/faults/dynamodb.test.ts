@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DeleteTableCommand } from '@aws-sdk/client-dynamodb';
 import type pg from 'pg';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { type Dynalite, region, startDynalite } from '../../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
+import { type Answer, type Relay, type RelayOptions, startRelay } from '../../sandbox/relay.js';
 import { refusal, startLine, startSts } from '../connectors/dynamodb/stand-ins.js';
-import { type Dynalite, region, startDynalite } from '../support/dynalite.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
-import { type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { type Answer, type Relay, type RelayOptions, startRelay } from '../support/relay.js';
 
 type Fault = NonNullable<RelayOptions['intercept']>;
 

@@ -6,11 +6,11 @@ import type pg from 'pg';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { SqlState, TableChanged } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
+import { listenOnLoopback } from '../../sandbox/loopback.js';
+import { type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
+import { type Answer, type Relay, type StoreAnswer, startRelay } from '../../sandbox/relay.js';
 import { call, field, lookUp, readAll, startReading, summarize, useCluster } from '../connectors/opensearch/harness.js';
-import { listenOnLoopback } from '../support/loopback.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { type RunningPgspan, startPgspan } from '../support/pgspan.js';
-import { type Answer, type Relay, type StoreAnswer, startRelay } from '../support/relay.js';
 
 type Fault = (forward: () => Promise<StoreAnswer>) => Answer | undefined | Promise<Answer | undefined>;
 

@@ -5,16 +5,16 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { revenueByCountry, shop } from '../datasets/shop.js';
-import { assertAnswer, expectationFor } from '../differential/compare.js';
-import { PlainPostgres } from '../differential/plain-postgres.js';
-import { runOnWire } from '../differential/result.js';
-import { tableShapes } from '../differential/shapes.js';
-import type { Cleanup } from '../support/cleanup.js';
-import { launchOpenSearch } from '../support/launch-opensearch.js';
-import { loadStores } from '../support/load-stores.js';
-import { configFor, startPgspan } from '../support/pgspan.js';
-import { runScript } from '../support/script.js';
+import type { Cleanup } from '../../sandbox/cleanup.js';
+import { revenueByCountry, shop } from '../../sandbox/datasets/shop.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import { launchOpenSearch } from '../../sandbox/opensearch/launch-opensearch.js';
+import { configFor, startPgspan } from '../../sandbox/pgspan.js';
+import { assertAnswer, expectationFor } from '../../sandbox/reference/compare.js';
+import { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import { runOnWire } from '../../sandbox/reference/result.js';
+import { tableShapes } from '../../sandbox/reference/shapes.js';
+import { runScript } from '../../sandbox/script.js';
 
 const checkout = fileURLToPath(new URL('../..', import.meta.url));
 

@@ -1,16 +1,16 @@
 import { parse, scan } from 'libpg-query';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { parse as parseYaml } from 'yaml';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { shop } from '../../sandbox/datasets/shop.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { startVectorDynalite } from '../../sandbox/dynamodb/vector-dynalite.js';
+import { loadOpenSearch } from '../../sandbox/opensearch/load-opensearch.js';
+import { builtCli, configFor, type RunningPgspan, startPgspan, uniquePrefix } from '../../sandbox/pgspan.js';
 import { apiKey, startOpenAi } from '../cache/stand-ins.js';
 import { run } from '../clients/programs.js';
-import { shop } from '../datasets/shop.js';
 import { knnField } from '../search/support.js';
-import { Cleanup } from '../support/cleanup.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
-import { loadOpenSearch } from '../support/load-opensearch.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { builtCli, configFor, type RunningPgspan, startPgspan, uniquePrefix } from '../support/pgspan.js';
-import { startVectorDynalite } from '../support/vector-dynalite.js';
 import { examplesIn, isForPostgresFdw } from './examples.js';
 
 const { dynamodb, opensearch } = shop({ customers: 200, orders: 300, ordersWithLines: 10 });

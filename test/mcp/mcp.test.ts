@@ -8,9 +8,9 @@ import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { createVerifier, formatVerifier } from '../../protocol/scram.js';
+import { region } from '../../sandbox/environment.js';
+import { builtCli } from '../../sandbox/pgspan.js';
 import { exactTotal, startOrders } from '../operations/store.js';
-import { region } from '../support/environment.js';
-import { builtCli } from '../support/pgspan.js';
 
 const items = 3000;
 const folder = mkdtempSync(join(tmpdir(), 'pgspan-mcp-'));

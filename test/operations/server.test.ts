@@ -5,9 +5,9 @@ import { dirname, join } from 'node:path';
 import pg from 'pg';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
+import { region } from '../../sandbox/environment.js';
+import { builtCli } from '../../sandbox/pgspan.js';
 import { makeCertificate } from '../protocol/certificate.js';
-import { region } from '../support/environment.js';
-import { builtCli } from '../support/pgspan.js';
 import { startOrders } from './store.js';
 
 const patiently = { timeout: 60_000, interval: 100 };

@@ -1,6 +1,6 @@
 import { BatchWriteItemCommand, CreateTableCommand } from '@aws-sdk/client-dynamodb';
 import { vi } from 'vitest';
-import { startDynalite } from '../support/dynalite.js';
+import { startDynalite } from '../../sandbox/dynamodb/dynalite.js';
 
 export const exactTotal = '9007199254740993.01';
 

@@ -1,11 +1,11 @@
 import type pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { times } from '../../sandbox/random.js';
+import { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
 import { checkOn, connectIn, modesFor, referenceAnswer } from '../differential/check.js';
-import { PlainPostgres } from '../differential/plain-postgres.js';
 import { type Rig, startRig } from '../differential/rig.js';
 import { lines } from '../server/rig.js';
-import { Cleanup } from '../support/cleanup.js';
-import { times } from '../support/random.js';
 
 const size = 800;
 /** A bisection takes ten steps, each of a few nodes. Trying every pair would take a multiple of `size`. */

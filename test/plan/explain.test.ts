@@ -1,12 +1,12 @@
 import type pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { shop } from '../datasets/shop.js';
-import { faults } from '../differential/faults.js';
-import { Cleanup } from '../support/cleanup.js';
-import { loadStores } from '../support/load-stores.js';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { shop } from '../../sandbox/datasets/shop.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import { configFor, startPgspan } from '../../sandbox/pgspan.js';
+import { faults } from '../../sandbox/reference/faults.js';
+import { type Relay, startRelay, tally } from '../../sandbox/relay.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, startPgspan } from '../support/pgspan.js';
-import { type Relay, startRelay, tally } from '../support/relay.js';
 
 const goldOrders = `SELECT o.orderId, o.amount FROM orders o JOIN customers c USING (customerId)
   WHERE c.tier = 'gold' AND lower(c.name) <> 'test'`;

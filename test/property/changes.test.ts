@@ -1,13 +1,13 @@
 import { PGlite } from '@electric-sql/pglite';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { startDynalite } from '../../sandbox/dynamodb/dynalite.js';
+import { send } from '../../sandbox/opensearch/load-opensearch.js';
+import { configFor, startPgspan, uniquePrefix } from '../../sandbox/pgspan.js';
+import { Random, times } from '../../sandbox/random.js';
+import { startRelay } from '../../sandbox/relay.js';
 import { lines } from '../server/rig.js';
-import { Cleanup } from '../support/cleanup.js';
-import { startDynalite } from '../support/dynalite.js';
-import { send } from '../support/load-opensearch.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, startPgspan, uniquePrefix } from '../support/pgspan.js';
-import { Random, times } from '../support/random.js';
-import { startRelay } from '../support/relay.js';
 import { dynamoTable, mostRows, searchAlias, searchIndex, tags } from './changing-stores.js';
 import { Turnstile } from './turnstile.js';
 

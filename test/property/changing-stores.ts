@@ -1,7 +1,7 @@
 import { type DynamoDBClient, PutItemCommand, ScanCommand } from '@aws-sdk/client-dynamodb';
-import { dropDynamo, loadDynamo } from '../support/load-dynamodb.js';
-import { loadOpenSearch, send } from '../support/load-opensearch.js';
-import { type Random, times } from '../support/random.js';
+import { dropDynamo, loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { loadOpenSearch, send } from '../../sandbox/opensearch/load-opensearch.js';
+import { type Random, times } from '../../sandbox/random.js';
 
 /** Three tables with the same columns, and the things that happen to them. */
 

@@ -1,5 +1,5 @@
-import type { TableShape } from '../differential/shapes.js';
-import { type Random, times } from '../support/random.js';
+import { type Random, times } from '../../sandbox/random.js';
+import type { TableShape } from '../../sandbox/reference/shapes.js';
 import { randomStatement } from './statements.js';
 import { randomCopy, randomWrite } from './write-statements.js';
 

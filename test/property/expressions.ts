@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { type Random, times } from '../support/random.js';
+import { type Random, times } from '../../sandbox/random.js';
 import { fractions, instants, largeIntegers, smallIntegers, texts } from './values.js';
 
 export type Kind = 'text' | 'number' | 'float' | 'boolean' | 'time' | 'array' | 'json';

@@ -1,11 +1,11 @@
 import { afterAll, test } from 'vitest';
 import { z } from 'zod';
+import { withCleanup } from '../../sandbox/cleanup.js';
+import { Random, times } from '../../sandbox/random.js';
+import { PlainPostgres } from '../../sandbox/reference/plain-postgres.js';
+import { printSuite } from '../../sandbox/reference/suite.js';
 import { checkOn, connectIn, modesFor, referenceAnswer } from '../differential/check.js';
-import { PlainPostgres } from '../differential/plain-postgres.js';
 import { startRig } from '../differential/rig.js';
-import { printSuite } from '../differential/suite.js';
-import { withCleanup } from '../support/cleanup.js';
-import { Random, times } from '../support/random.js';
 import { randomStatement } from './statements.js';
 import { randomWorld } from './world.js';
 

@@ -1,6 +1,6 @@
-import type { TableShape } from '../differential/shapes.js';
-import type { Case } from '../differential/suite.js';
-import { type Random, times } from '../support/random.js';
+import { type Random, times } from '../../sandbox/random.js';
+import type { TableShape } from '../../sandbox/reference/shapes.js';
+import type { Case } from '../../sandbox/reference/suite.js';
 import { type Expression, Expressions, type Kind, type Scope } from './expressions.js';
 
 interface Relation {

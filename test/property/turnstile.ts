@@ -1,4 +1,4 @@
-import type { Relay } from '../support/relay.js';
+import type { Relay } from '../../sandbox/relay.js';
 
 /** Lets a statement's requests through the relays, and changes the stores between two of them. */
 export class Turnstile {

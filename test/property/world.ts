@@ -1,6 +1,6 @@
-import type { Suite } from '../differential/suite.js';
-import type { DynamoTable, SearchIndex, SearchTable, StoredRecord } from '../support/fixture.js';
-import { type Random, times } from '../support/random.js';
+import type { DynamoTable, SearchIndex, SearchTable, StoredRecord } from '../../sandbox/fixture.js';
+import { type Random, times } from '../../sandbox/random.js';
+import type { Suite } from '../../sandbox/reference/suite.js';
 import { fractions, instants, largeIntegers, smallIntegers, texts } from './values.js';
 
 type Declarations = Record<string, string | { type: string; format: string }>;

@@ -1,9 +1,9 @@
 import { LosslessNumber } from 'lossless-json';
 import { describe, expect, test } from 'vitest';
-import { faults } from '../differential/faults.js';
+import { times } from '../../sandbox/random.js';
+import { faults } from '../../sandbox/reference/faults.js';
 import { failure, lines, useServer, value } from '../server/rig.js';
 import { as, usersOf } from '../server/users.js';
-import { times } from '../support/random.js';
 import { cost, direct, fetchAll, json, noticesOf, plainSearch, searches, teaDocuments } from './support.js';
 
 const teas = teaDocuments(400);

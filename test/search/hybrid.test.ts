@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { times } from '../../sandbox/random.js';
+import { searchIn } from '../../sandbox/traffic.js';
 import { failure, lines, useServer, value } from '../server/rig.js';
 import { as, usersOf } from '../server/users.js';
-import { times } from '../support/random.js';
-import { searchIn } from '../support/traffic.js';
 import {
   cost,
   direct,

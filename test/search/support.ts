@@ -1,6 +1,6 @@
+import { Random, times } from '../../sandbox/random.js';
 import { lines } from '../server/rig.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { Random, times } from '../support/random.js';
 
 export const knnField = {
   type: 'knn_vector',

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from 'vitest';
+import { startRelay } from '../../sandbox/relay.js';
 import { apiKey, startOpenAi } from '../cache/stand-ins.js';
-import { startRelay } from '../support/relay.js';
 import { failure, lines, stall, until, useServer, value } from './rig.js';
 
 const model = await startOpenAi();

@@ -1,8 +1,8 @@
 import { PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { dynamoClient } from '../support/dynalite.js';
-import { dropDynamo, loadDynamo } from '../support/load-dynamodb.js';
-import { configFor, startPgspan } from '../support/pgspan.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { dropDynamo, loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { configFor, startPgspan } from '../../sandbox/pgspan.js';
 import { failure, lines, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 

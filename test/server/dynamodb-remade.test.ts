@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { dynamoClient } from '../support/dynalite.js';
-import { dropDynamo, loadDynamo } from '../support/load-dynamodb.js';
-import { times } from '../support/random.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { dropDynamo, loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { times } from '../../sandbox/random.js';
 import { failure, lines, useServer, value } from './rig.js';
 
 const table = (era: string) => ({

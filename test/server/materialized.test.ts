@@ -3,10 +3,10 @@ import { promisify } from 'node:util';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { PinnedViews } from '../../federation/materialized/pinned.js';
 import { MaterializedView } from '../../federation/materialized/view.js';
-import { revenueByCountry, shop } from '../datasets/shop.js';
-import { dynamoClient } from '../support/dynalite.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
-import { builtCli, configFor, startPgspan } from '../support/pgspan.js';
+import { revenueByCountry, shop } from '../../sandbox/datasets/shop.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { builtCli, configFor, startPgspan } from '../../sandbox/pgspan.js';
 import { failure, lines, size, stall, until, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 

@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { describe, expect, test } from 'vitest';
-import { dynamoClient } from '../support/dynalite.js';
-import { builtCli } from '../support/pgspan.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { builtCli } from '../../sandbox/pgspan.js';
 import { failure, lines, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 

@@ -1,7 +1,7 @@
 import { PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { describe, expect, test } from 'vitest';
-import { dynamoClient } from '../support/dynalite.js';
-import { loadDynamo } from '../support/load-dynamodb.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
 import { failure, lines, until, useServer, value } from './rig.js';
 
 const fixture = {

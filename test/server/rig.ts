@@ -4,12 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { serialize } from 'pg-protocol';
 import { afterAll, afterEach, beforeAll } from 'vitest';
-import { shop } from '../datasets/shop.js';
-import { Cleanup } from '../support/cleanup.js';
-import { loadStores } from '../support/load-stores.js';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import { shop } from '../../sandbox/datasets/shop.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import { configFor, startPgspan } from '../../sandbox/pgspan.js';
+import { startRelay, tally } from '../../sandbox/relay.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { configFor, startPgspan } from '../support/pgspan.js';
-import { startRelay, tally } from '../support/relay.js';
 
 export const size = { customers: 500, orders: 3000 };
 

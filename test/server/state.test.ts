@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { times } from '../support/random.js';
+import { times } from '../../sandbox/random.js';
 import { failure, lines, size, useServer, value } from './rig.js';
 
 const rig = useServer((config) => ({ ...config, server: { workers: 2 } }));

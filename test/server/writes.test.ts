@@ -1,8 +1,8 @@
 import { CreateTableCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { serialize } from 'pg-protocol';
 import { beforeEach, expect, test } from 'vitest';
-import { dynamoClient } from '../support/dynalite.js';
-import { transactions } from '../support/transactions.js';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
 import { stoppedBy } from '../support/writable.js';
 import { cancel, copyIn, failure, lines, stall, until, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';

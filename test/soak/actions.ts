@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
-import { documentsOf, type SearchIndex } from '../support/fixture.js';
-import type { Random } from '../support/random.js';
+import { documentsOf, type SearchIndex } from '../../sandbox/fixture.js';
+import type { Random } from '../../sandbox/random.js';
 import { cancel, fixture } from './rig.js';
 
 /** What a connection does. Each action throws an AssertionError on a wrong answer, which it works out from the data. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Random } from '../support/random.js';
-import type { Answer, RelayOptions, StoreAnswer, StoreRequest } from '../support/relay.js';
-import { withSearchAltered } from '../support/traffic.js';
+import type { Random } from '../../sandbox/random.js';
+import type { Answer, RelayOptions, StoreAnswer, StoreRequest } from '../../sandbox/relay.js';
+import { withSearchAltered } from '../../sandbox/traffic.js';
 
 type Fault = (request: StoreRequest, forward: () => Promise<StoreAnswer>) => Promise<Answer | undefined>;
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
-import { percentile } from '../support/percentile.js';
-import { runScript } from '../support/script.js';
+import { percentile } from '../../sandbox/percentile.js';
+import { runScript } from '../../sandbox/script.js';
 import { cancel, startRig } from './rig.js';
 
 /** Prints the memory of idle connections and the time that a cancellation takes. It wants a quiet machine. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { percentile } from '../support/percentile.js';
-import { Random, times } from '../support/random.js';
-import { runScript } from '../support/script.js';
+import { percentile } from '../../sandbox/percentile.js';
+import { Random, times } from '../../sandbox/random.js';
+import { runScript } from '../../sandbox/script.js';
 import { actions } from './actions.js';
 import { Weather } from './faults.js';
 import { type Rig, startRig, workers } from './rig.js';

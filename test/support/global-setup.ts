@@ -1,5 +1,5 @@
-import { maskUserSettings } from './environment.js';
-import { launchOpenSearch } from './launch-opensearch.js';
+import { maskUserSettings } from '../../sandbox/environment.js';
+import { launchOpenSearch } from '../../sandbox/opensearch/launch-opensearch.js';
 
 /** Runs once before all tests, whose processes inherit its environment. */
 export default async function setUp(): Promise<() => Promise<void>> {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { listenOnLoopback } from './loopback.js';
+import { listenOnLoopback } from '../../sandbox/loopback.js';
 
 export interface TestProxy {
   readonly url: string;

@@ -1,8 +1,8 @@
 import { CreateTableCommand, GetItemCommand, PutItemCommand, ScanCommand } from '@aws-sdk/client-dynamodb';
 import { expect, onTestFinished, test } from 'vitest';
-import { dynamoClient, startDynalite } from './dynalite.js';
+import { dynamoClient, startDynalite } from '../../sandbox/dynamodb/dynalite.js';
+import { startRelay } from '../../sandbox/relay.js';
 import { openSearchUrl } from './opensearch.js';
-import { startRelay } from './relay.js';
 
 test('counts the items that DynamoDB scanned, not those it returned', async () => {
   const dynalite = await startDynalite();

@@ -1,9 +1,9 @@
 import { DynamoDB, type SearchVectorsInput, type VectorIndex } from '@aws-sdk/client-dynamodb';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { credentials, region } from './dynalite.js';
-import { attributeOf, loadDynamo } from './load-dynamodb.js';
-import { type Relay, startRelay } from './relay.js';
-import { startVectorDynalite, type VectorDynalite } from './vector-dynalite.js';
+import { credentials, region } from '../../sandbox/dynamodb/dynalite.js';
+import { attributeOf, loadDynamo } from '../../sandbox/dynamodb/load-dynamodb.js';
+import { startVectorDynalite, type VectorDynalite } from '../../sandbox/dynamodb/vector-dynalite.js';
+import { type Relay, startRelay } from '../../sandbox/relay.js';
 
 let store: VectorDynalite;
 let relay: Relay;

@@ -1,22 +1,16 @@
-import type { Cleanup } from './cleanup.js';
-import type { Fixture } from './fixture.js';
-import { loadStores } from './load-stores.js';
+import type { Cleanup } from '../../sandbox/cleanup.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import type { Fixture } from '../../sandbox/fixture.js';
+import { loadStores } from '../../sandbox/load-stores.js';
+import type { Endpoints } from '../../sandbox/pgspan.js';
+import { startRelay } from '../../sandbox/relay.js';
 import { openSearchUrl } from './opensearch.js';
-import { configFor, type Endpoints, type RunningPgspan, type Settings, startPgspan } from './pgspan.js';
-import { startRelay } from './relay.js';
-import { transactions } from './transactions.js';
 
 /** Both stores with the fixture in them, and dynalite able to run transactions. */
 export async function loadTransactionalStores(fixture: Fixture, cleanup: Cleanup): Promise<Endpoints> {
   const stores = await loadStores(fixture, openSearchUrl(), cleanup);
   const relay = cleanup.use(await startRelay(stores.dynamodb, { intercept: transactions(stores.dynamodb) }));
   return { ...stores, dynamodb: relay.url };
-}
-
-/** A server whose user may write to every table. */
-export function startWritable(fixture: Fixture, stores: Endpoints, settings: Settings = {}): Promise<RunningPgspan> {
-  const server = { workers: 2, allow_writes: true };
-  return startPgspan({ ...configFor(fixture, stores, settings), server, refresh_seconds: 0 });
 }
 
 /** For a write that was partly applied, the SQLSTATE of what stopped it. */

@@ -1,12 +1,12 @@
 // Many connections writing the same few records while the stores misbehave.
 import type pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Cleanup } from '../support/cleanup.js';
-import type { Fixture } from '../support/fixture.js';
-import type { Endpoints, RunningPgspan } from '../support/pgspan.js';
-import { Random, times } from '../support/random.js';
-import { startRelay } from '../support/relay.js';
-import { startWritable } from '../support/writable.js';
+import { Cleanup } from '../../sandbox/cleanup.js';
+import type { Fixture } from '../../sandbox/fixture.js';
+import type { Endpoints, RunningPgspan } from '../../sandbox/pgspan.js';
+import { startWritable } from '../../sandbox/pgspan.js';
+import { Random, times } from '../../sandbox/random.js';
+import { startRelay } from '../../sandbox/relay.js';
 import { WriteFaults } from './write-faults.js';
 
 const connections = 20;

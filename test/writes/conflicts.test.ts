@@ -1,9 +1,9 @@
 import { DeleteItemCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach, describe, expect, test } from 'vitest';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
 import { failure, lines, until, useServer, value } from '../server/rig.js';
 import { as, usersOf } from '../server/users.js';
-import { dynamoClient } from '../support/dynalite.js';
-import { transactions } from '../support/transactions.js';
 import { stoppedBy } from '../support/writable.js';
 
 const fixture = {

@@ -1,8 +1,8 @@
 import { PutItemCommand, ScanCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach, expect, test } from 'vitest';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
 import { copyIn, failure, lines, useServer, value } from '../server/rig.js';
-import { dynamoClient } from '../support/dynalite.js';
-import { transactions } from '../support/transactions.js';
 
 const at = '2031-01-05T10:00:00.000Z';
 const uuid = (n: number) => `0000000${n}-abcd-4000-a000-00000000000f`;

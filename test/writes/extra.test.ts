@@ -6,10 +6,10 @@ import {
   waitUntilTableNotExists,
 } from '@aws-sdk/client-dynamodb';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import { times } from '../../sandbox/random.js';
 import { copyIn, failure, lines, useServer, value } from '../server/rig.js';
-import { dynamoClient } from '../support/dynalite.js';
-import { times } from '../support/random.js';
-import { transactions } from '../support/transactions.js';
 
 const longName = 'long'.repeat(20);
 const wideNames = times(1596, (n) => `c${n}`);

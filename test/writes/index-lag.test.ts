@@ -1,7 +1,7 @@
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import { times } from '../../sandbox/random.js';
 import { lines, useServer, value } from '../server/rig.js';
-import { times } from '../support/random.js';
-import { transactions } from '../support/transactions.js';
 
 const items = times(600, (n) => ({ id: `o#${n}`, team: `t${n % 100}`, at: n, note: 'old', email: `${n}@x` }));
 const table = {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { withOwnWrites } from '../../federation/write/own-writes.js';
 import { PendingWrites } from '../../federation/write/pending.js';
-import { times } from '../support/random.js';
+import { times } from '../../sandbox/random.js';
 
 const fields = { k: { column: 'k', path: [], type: 'text' }, n: { column: 'n', path: [], type: 'numeric' } };
 const table = {

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import { times } from '../../sandbox/random.js';
 import { cancel, failure, lines, until, useServer, value } from '../server/rig.js';
-import { times } from '../support/random.js';
-import { transactions } from '../support/transactions.js';
 import { stoppedBy } from '../support/writable.js';
 
 const fields = { n: 'integer', note: { type: 'keyword', index: false, doc_values: false }, at: 'date' };

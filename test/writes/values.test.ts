@@ -1,9 +1,9 @@
 import { GetItemCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach, expect, test } from 'vitest';
+import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
+import { transactions } from '../../sandbox/dynamodb/transactions.js';
 import { copyIn, failure, lines, useServer, value } from '../server/rig.js';
-import { dynamoClient } from '../support/dynalite.js';
 import { openSearchUrl } from '../support/opensearch.js';
-import { transactions } from '../support/transactions.js';
 
 /** No real is spelled so, so a vector that had been through Postgres would differ. */
 const v = [0.123456789012, -2];

@@ -1,4 +1,4 @@
-import type { Answer, StoreAnswer, StoreRequest } from '../support/relay.js';
+import type { Answer, StoreAnswer, StoreRequest } from '../../sandbox/relay.js';
 
 type Fault = (request: StoreRequest, forward: () => Promise<StoreAnswer>) => Promise<Answer>;
 

@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { afterAll, beforeAll, describe, test } from 'vitest';
+import { Cleanup } from '../../../sandbox/cleanup.js';
+import { PlainPostgres } from '../../../sandbox/reference/plain-postgres.js';
+import { readSuite } from '../../../sandbox/reference/suite.js';
 import { checkCase } from '../../differential/check.js';
-import { PlainPostgres } from '../../differential/plain-postgres.js';
 import { type Rig, startRig } from '../../differential/rig.js';
-import { readSuite } from '../../differential/suite.js';
-import { Cleanup } from '../../support/cleanup.js';
 
 // These tools are not run. Each file holds the shapes of SQL that one of them generates.
 const folder = new URL('cases/', import.meta.url);

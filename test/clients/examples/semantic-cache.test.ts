@@ -4,8 +4,8 @@ import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { ownContext } from '../../../catalog/source.js';
 import { createEmbedder } from '../../../connectors/embeddings/index.js';
+import { builtCli } from '../../../sandbox/pgspan.js';
 import { loadConfig } from '../../../src/config/load.js';
-import { builtCli } from '../../support/pgspan.js';
 import { cacheFolder, installTimeoutMs, run } from '../programs.js';
 
 const example = fileURLToPath(new URL('../../../examples/semantic-cache', import.meta.url));

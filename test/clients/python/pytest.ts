@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
-import { listenOnLoopback } from '../../support/loopback.js';
+import { listenOnLoopback } from '../../../sandbox/loopback.js';
 import { attempt, installed, installTimeoutMs, type Measured, run, type Shop, shopData } from '../harness.js';
 import { passages, probe } from '../passages.js';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Cleanup } from '../../support/cleanup.js';
+import { Cleanup } from '../../../sandbox/cleanup.js';
 import { revenueRows } from '../expected.js';
 import { jdbcDriver, run, shopSize, useShop } from '../harness.js';
 import { connect, scratchFolder } from '../servers/server.js';

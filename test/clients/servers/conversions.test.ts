@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { encodingNamed } from '../../../federation/encodings/encoding.js';
-import { Cleanup } from '../../support/cleanup.js';
+import { Cleanup } from '../../../sandbox/cleanup.js';
 import { useShop } from '../harness.js';
 import { startPostgres } from './postgres.js';
 import { connect } from './server.js';

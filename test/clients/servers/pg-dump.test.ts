@@ -1,7 +1,7 @@
 import { connect as connectTo, createServer } from 'node:net';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Cleanup } from '../../support/cleanup.js';
-import { listenOnLoopback } from '../../support/loopback.js';
+import { Cleanup } from '../../../sandbox/cleanup.js';
+import { listenOnLoopback } from '../../../sandbox/loopback.js';
 import { tables } from '../expected.js';
 import { run, useShop } from '../harness.js';
 import { pgDumpProgram, psqlProgram } from '../postgres-programs.js';

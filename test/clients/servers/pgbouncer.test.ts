@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Cleanup } from '../../support/cleanup.js';
-import { freePort } from '../../support/loopback.js';
+import { Cleanup } from '../../../sandbox/cleanup.js';
+import { freePort } from '../../../sandbox/loopback.js';
 import { joinParameters, joinRows, joinSql } from '../drivers/contract.js';
 import { expectLookups, expectNoReads, orders, tables } from '../expected.js';
 import { fromDebian, useShop } from '../harness.js';

@@ -1,7 +1,7 @@
 import type pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Cleanup } from '../../../sandbox/cleanup.js';
 import { type Example, examplesIn, isForPostgresFdw } from '../../manual/examples.js';
-import { Cleanup } from '../../support/cleanup.js';
 import {
   customerOf,
   expectLookups,

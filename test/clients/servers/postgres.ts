@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import type { Cleanup } from '../../support/cleanup.js';
+import type { Cleanup } from '../../../sandbox/cleanup.js';
 import { postgresPrefix } from '../postgres-programs.js';
 import { asServerUser, reachable, scratchFolder, startServer } from './server.js';
 

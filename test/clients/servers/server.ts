@@ -5,7 +5,7 @@ import { cp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
-import type { Cleanup } from '../../support/cleanup.js';
+import type { Cleanup } from '../../../sandbox/cleanup.js';
 
 /** Postgres and PgBouncer refuse to run as root, so root runs them as nobody. */
 export const asServerUser = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : {};

@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { times } from '../../support/random.js';
+import { times } from '../../../sandbox/random.js';
 import { attempt, useShop } from '../harness.js';
 import { psqlProgram } from '../postgres-programs.js';
 

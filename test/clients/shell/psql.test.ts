@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { revenueByCountry } from '../../datasets/shop.js';
+import { revenueByCountry } from '../../../sandbox/datasets/shop.js';
 import { joinParameters, joinRows, joinSql } from '../drivers/contract.js';
 import { expectLookups, expectNoReads, orderColumns, orders, revenueRows, someOrder, tables } from '../expected.js';
 import { attempt, run, useShop } from '../harness.js';

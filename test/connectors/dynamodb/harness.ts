@@ -5,8 +5,8 @@ import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js
 import type { Connector, LookupRequest, ReadContext, ReadRequest, Source, Usage } from '../../../catalog/source.js';
 import type { Row, ScalarType } from '../../../catalog/table.js';
 import { createDynamoConnector, type DynamoConnection } from '../../../connectors/dynamodb/index.js';
-import { credentials, type Dynalite, region, startDynalite } from '../../support/dynalite.js';
-import { type Relay, startRelay } from '../../support/relay.js';
+import { credentials, type Dynalite, region, startDynalite } from '../../../sandbox/dynamodb/dynalite.js';
+import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { refusal } from './stand-ins.js';
 
 type Plain = Record<string, string | number | boolean | null | undefined | AttributeValue>;

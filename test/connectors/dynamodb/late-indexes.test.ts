@@ -4,7 +4,7 @@ import { type AttributeValue, ScanCommand } from '@aws-sdk/client-dynamodb';
 import { beforeAll, expect, test } from 'vitest';
 import type { Connector, Source } from '../../../catalog/source.js';
 import type { DynamoConnection } from '../../../connectors/dynamodb/index.js';
-import { senderFor } from '../../support/dynamo-calls.js';
+import { senderFor } from '../../../sandbox/dynamodb/dynamo-calls.js';
 import { count, is, numeric, read, request, Store, signal, text, times } from './harness.js';
 
 const store = new Store();

@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Client } from '../../../connectors/dynamodb/client.js';
 import { layoutOf } from '../../../connectors/dynamodb/model/layout.js';
 import { Pace } from '../../../connectors/dynamodb/pace.js';
-import { credentials, region } from '../../support/dynalite.js';
+import { credentials, region } from '../../../sandbox/dynamodb/dynalite.js';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
 import { connect, createServer, type Socket } from 'node:net';
-import { listenOnLoopback } from '../../support/loopback.js';
-import type { Answer } from '../../support/relay.js';
+import { listenOnLoopback } from '../../../sandbox/loopback.js';
+import type { Answer } from '../../../sandbox/relay.js';
 
 export function refusal(type: string, message = 'refused', status = 400): Answer {
   return { status, body: { __type: `com.amazonaws.dynamodb.v20120810#${type}`, message } };

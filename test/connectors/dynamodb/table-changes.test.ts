@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { TableChanged } from '../../../catalog/errors.js';
 import type { Source } from '../../../catalog/source.js';
-import { senderFor } from '../../support/dynamo-calls.js';
-import { dropDynamo } from '../../support/load-dynamodb.js';
+import { senderFor } from '../../../sandbox/dynamodb/dynamo-calls.js';
+import { dropDynamo } from '../../../sandbox/dynamodb/load-dynamodb.js';
 import {
   compare,
   count,

@@ -3,9 +3,9 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import type { Predicate } from '../../../catalog/predicate.js';
 import type { Source } from '../../../catalog/source.js';
 import type { NearestRequest, VectorSearch } from '../../../catalog/vectors.js';
-import { invalid } from '../../support/dynamo-calls.js';
-import { attributeOf, loadDynamo } from '../../support/load-dynamodb.js';
-import { startVectorDynalite, type VectorDynalite } from '../../support/vector-dynalite.js';
+import { invalid } from '../../../sandbox/dynamodb/dynamo-calls.js';
+import { attributeOf, loadDynamo } from '../../../sandbox/dynamodb/load-dynamodb.js';
+import { startVectorDynalite, type VectorDynalite } from '../../../sandbox/dynamodb/vector-dynalite.js';
 import {
   column,
   compare,

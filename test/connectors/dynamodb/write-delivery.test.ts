@@ -2,7 +2,7 @@ import { DeleteTableCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach, describe, expect, it, vi } from 'vitest';
 import { TableChanged } from '../../../catalog/errors.js';
 import type { Source } from '../../../catalog/source.js';
-import type { Answer } from '../../support/relay.js';
+import type { Answer } from '../../../sandbox/relay.js';
 import { column, read, request, signal, times } from './harness.js';
 import { refusal, startLine } from './stand-ins.js';
 import { change, commit, insert, WritableStore, writerOf } from './write-harness.js';

@@ -2,7 +2,7 @@ import { ScanCommand } from '@aws-sdk/client-dynamodb';
 import { beforeEach } from 'vitest';
 import type { Source } from '../../../catalog/source.js';
 import type { Change, Contents, Writer } from '../../../catalog/writing.js';
-import { transactions } from '../../support/transactions.js';
+import { transactions } from '../../../sandbox/dynamodb/transactions.js';
 import { read, request, Store, signal } from './harness.js';
 
 type Columns = Record<string, Contents>;

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { SqlState, TableChanged } from '../../../catalog/errors.js';
 import type { Source } from '../../../catalog/source.js';
+import { type Relay, type RelayOptions, startRelay } from '../../../sandbox/relay.js';
+import { searchIn } from '../../../sandbox/traffic.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { type Relay, type RelayOptions, startRelay } from '../../support/relay.js';
-import { searchIn } from '../../support/traffic.js';
 import {
   call,
   descending,

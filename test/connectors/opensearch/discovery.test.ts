@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { SqlState } from '../../../catalog/errors.js';
-import { freePort } from '../../support/loopback.js';
+import { freePort } from '../../../sandbox/loopback.js';
+import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { startRelay } from '../../support/relay.js';
 import {
   ascending,
   call,

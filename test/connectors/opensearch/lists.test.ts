@@ -5,8 +5,8 @@ import type { IndexedField } from '../../../connectors/opensearch/layout.js';
 import { probesFor } from '../../../connectors/opensearch/pushdown/checks.js';
 import { everything } from '../../../connectors/opensearch/query.js';
 import { Clearance } from '../../../connectors/opensearch/summary/clearance.js';
+import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { startRelay } from '../../support/relay.js';
 import { call, field, isNull, load, oneOf, readAll, summarize, useCluster, valuesOf } from './harness.js';
 
 const cluster = useCluster();

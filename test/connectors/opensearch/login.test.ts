@@ -9,10 +9,10 @@ import { createServer, type TlsOptions } from 'node:tls';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { SqlState } from '../../../catalog/errors.js';
 import type { Connection } from '../../../connectors/opensearch/transport/cluster.js';
-import { listenOnLoopback } from '../../support/loopback.js';
+import { listenOnLoopback } from '../../../sandbox/loopback.js';
+import { type Answer, type Relay, type StoreRequest, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import { proxyEnvironment, startProxy } from '../../support/proxy.js';
-import { type Answer, type Relay, type StoreRequest, startRelay } from '../../support/relay.js';
 import { field, lookUp, never, readAll, summarize, useCluster } from './harness.js';
 
 const cluster = useCluster();

@@ -6,9 +6,9 @@ import { SqlState } from '../../../catalog/errors.js';
 import type { SearchResponse } from '../../../connectors/opensearch/response.js';
 import { type Call, Cluster, type Connection, pathOf } from '../../../connectors/opensearch/transport/cluster.js';
 import { AnswerTooLarge } from '../../../connectors/opensearch/transport/failure.js';
-import { freePort, listenOnLoopback } from '../../support/loopback.js';
+import { freePort, listenOnLoopback } from '../../../sandbox/loopback.js';
+import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { startRelay } from '../../support/relay.js';
 import { insert } from './changes.js';
 import { call, idsWhere, never, useCluster } from './harness.js';
 

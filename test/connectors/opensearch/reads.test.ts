@@ -2,9 +2,9 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { SqlState } from '../../../catalog/errors.js';
 import type { Predicate } from '../../../catalog/predicate.js';
 import type { Source } from '../../../catalog/source.js';
+import { type Relay, startRelay } from '../../../sandbox/relay.js';
+import { withSearchAltered } from '../../../sandbox/traffic.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { type Relay, startRelay } from '../../support/relay.js';
-import { withSearchAltered } from '../../support/traffic.js';
 import {
   ascending,
   call,

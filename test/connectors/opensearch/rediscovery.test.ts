@@ -2,8 +2,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { SqlState } from '../../../catalog/errors.js';
 import { matchesPattern } from '../../../catalog/naming.js';
+import { type RelayOptions, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { type RelayOptions, startRelay } from '../../support/relay.js';
 import { insert } from './changes.js';
 import { call, idsWhere, load, never, typesOf, useCluster } from './harness.js';
 

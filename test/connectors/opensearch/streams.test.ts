@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { times } from '../../support/random.js';
+import { times } from '../../../sandbox/random.js';
 import { call, startReading, useCluster } from './harness.js';
 
 const cluster = useCluster();

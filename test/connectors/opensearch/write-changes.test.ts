@@ -1,8 +1,8 @@
 // The store changes between a write's read and its commit, or just before one of the commit's requests.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import type { Change } from '../../../catalog/writing.js';
+import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { type Relay, startRelay } from '../../support/relay.js';
 import { alteration, commit, insert, insertion, stored } from './changes.js';
 import { call, load, never, useCluster } from './harness.js';
 

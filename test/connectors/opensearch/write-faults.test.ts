@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { type Relay, startRelay } from '../../support/relay.js';
 import { alteration, commit, insert, insertion, stored, writerOf } from './changes.js';
 import { call, idsWhere, never, readAll, useCluster } from './harness.js';
 

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { dynamoClient } from '../../../support/dynalite.js';
-import { loadDynamo } from '../../../support/load-dynamodb.js';
-import { loadOpenSearch } from '../../../support/load-opensearch.js';
-import { freePort } from '../../../support/loopback.js';
+import { dynamoClient } from '../../../../sandbox/dynamodb/dynalite.js';
+import { loadDynamo } from '../../../../sandbox/dynamodb/load-dynamodb.js';
+import { freePort } from '../../../../sandbox/loopback.js';
+import { loadOpenSearch } from '../../../../sandbox/opensearch/load-opensearch.js';
+import { uniquePrefix } from '../../../../sandbox/pgspan.js';
+import { type RelayOptions, startRelay } from '../../../../sandbox/relay.js';
 import { openSearchUrl } from '../../../support/opensearch.js';
-import { uniquePrefix } from '../../../support/pgspan.js';
-import { type RelayOptions, startRelay } from '../../../support/relay.js';
 import { testBank } from '../../../writes/bank.js';
 import { startServer } from '../../servers/server.js';
 import { virtualEnvironment } from '../pytest.js';

@@ -4,7 +4,7 @@ import { parseDocument, type ScalarTag, stringify, visit } from 'yaml';
 import { z } from 'zod';
 import { shop } from '../datasets/shop.js';
 import { wholesale } from '../datasets/wholesale.js';
-import { storesShape } from '../support/fixture.js';
+import { storesShape } from '../fixture.js';
 import { faults } from './faults.js';
 
 /** A number, or a query that plain Postgres answers with one. */

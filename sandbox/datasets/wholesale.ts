@@ -1,5 +1,5 @@
-import type { Fixture, StoredRecord } from '../support/fixture.js';
-import { Random, times } from '../support/random.js';
+import type { Fixture, StoredRecord } from '../fixture.js';
+import { Random, times } from '../random.js';
 
 const regions = ['Africa', 'Americas', 'Asia', 'Europe', 'Oceania'];
 const nations = ['Kenya', 'Brazil', 'India', 'France', 'Fiji', 'Ghana', 'Peru', 'Japan', 'Norway', 'Samoa'];

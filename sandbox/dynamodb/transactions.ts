@@ -1,5 +1,6 @@
 // TransactWriteItems for dynalite, written from AWS's documentation.
 import { isDeepStrictEqual } from 'node:util';
+import type { Answer } from '../relay.js';
 import {
   failure,
   type Interceptor,
@@ -10,7 +11,6 @@ import {
   senderFor,
   type WireValue as Value,
 } from './dynamo-calls.js';
-import type { Answer } from './relay.js';
 
 interface Action {
   readonly TableName: string;

@@ -1,5 +1,5 @@
-import type { Fixture, StoredRecord } from '../support/fixture.js';
-import { Random, times } from '../support/random.js';
+import type { Fixture, StoredRecord } from '../fixture.js';
+import { Random, times } from '../random.js';
 
 export interface ShopSize {
   readonly customers: number;

@@ -10,7 +10,7 @@ import { stringify } from 'yaml';
 import { region } from './environment.js';
 import type { Fixture } from './fixture.js';
 
-export const builtCli = fileURLToPath(new URL('../../dist/src/cli.js', import.meta.url));
+export const builtCli = fileURLToPath(new URL('../dist/src/cli.js', import.meta.url));
 
 export interface SchemaSettings {
   readonly tables?: Record<string, object> | undefined;
@@ -110,4 +110,10 @@ export async function startPgspan(config: object, cli = builtCli): Promise<Runni
       await exited;
     },
   };
+}
+
+/** A server whose user may write to every table. */
+export function startWritable(fixture: Fixture, stores: Endpoints, settings: Settings = {}): Promise<RunningPgspan> {
+  const server = { workers: 2, allow_writes: true };
+  return startPgspan({ ...configFor(fixture, stores, settings), server, refresh_seconds: 0 });
 }

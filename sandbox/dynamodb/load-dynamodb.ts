@@ -13,7 +13,7 @@ import {
   waitUntilTableNotExists,
 } from '@aws-sdk/client-dynamodb';
 import { LosslessNumber } from 'lossless-json';
-import { chunks, type DynamoTable, type Fixture } from './fixture.js';
+import { chunks, type DynamoTable, type Fixture } from '../fixture.js';
 
 const polling = { minDelay: 0.01, maxDelay: 0.1, maxWaitTime: 60 };
 

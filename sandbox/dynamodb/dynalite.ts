@@ -1,8 +1,8 @@
 import type { Server } from 'node:http';
 import { createRequire } from 'node:module';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { credentials, region } from './environment.js';
-import { listenOnLoopback } from './loopback.js';
+import { credentials, region } from '../environment.js';
+import { listenOnLoopback } from '../loopback.js';
 
 export { credentials, region };
 

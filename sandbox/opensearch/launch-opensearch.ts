@@ -1,7 +1,7 @@
-import { freePort, isLoopback } from './loopback.js';
+import { freePort, isLoopback } from '../loopback.js';
+import { run, ServerProcess, succeeds } from '../server-process.js';
 import { chosenVersion } from './opensearch-install.js';
 import { isHealthy, startCluster } from './opensearch-nodes.js';
-import { run, ServerProcess, succeeds } from './server-process.js';
 
 export { OpenSearchUnavailable } from './opensearch-install.js';
 

@@ -1,5 +1,5 @@
 import { stringify } from 'lossless-json';
-import { chunks, documentsOf, type Fixture, indexesOf, type SearchIndex, type StoredRecord } from './fixture.js';
+import { chunks, documentsOf, type Fixture, indexesOf, type SearchIndex, type StoredRecord } from '../fixture.js';
 
 /**
  * Loads each table under its name with a prefix, so that several users can share a cluster. Resolves to a function that

@@ -1,4 +1,4 @@
-import type { RunningPgspan } from '../support/pgspan.js';
+import type { RunningPgspan } from '../pgspan.js';
 
 export interface TableShape {
   readonly schema: 'dynamodb' | 'opensearch';

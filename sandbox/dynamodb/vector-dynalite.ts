@@ -1,8 +1,8 @@
 // Vector indexes and time to live for dynalite, written from AWS's documentation.
 import type * as sdk from '@aws-sdk/client-dynamodb';
+import { type Answer, type StoreRequest, startRelay } from '../relay.js';
 import { type Dynalite, dynamoClient, startDynalite } from './dynalite.js';
 import { failure, invalid, type Send, senderFor, type WireItem } from './dynamo-calls.js';
-import { type Answer, type StoreRequest, startRelay } from './relay.js';
 import { demand, Invalid } from './search-condition.js';
 import { transactions } from './transactions.js';
 import type { Definition } from './vector-index.js';

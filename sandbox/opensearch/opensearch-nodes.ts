@@ -1,9 +1,9 @@
 import { chownSync, cpSync, existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { freePort } from './loopback.js';
+import { freePort } from '../loopback.js';
+import { ServerProcess } from '../server-process.js';
 import { chosenDistribution, type Distribution, installFromCondaForge, isRoot } from './opensearch-install.js';
-import { ServerProcess } from './server-process.js';
 
 const nobody = { uid: 65534, gid: 65534 };
 

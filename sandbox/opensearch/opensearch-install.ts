@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { run, succeeds } from './server-process.js';
+import { run, succeeds } from '../server-process.js';
 
 export interface Distribution {
   /** Names its folder in the cache. */

@@ -1,5 +1,5 @@
 import { LosslessNumber } from 'lossless-json';
-import { documentsOf, indexesOf, type StoredRecord } from '../support/fixture.js';
+import { documentsOf, indexesOf, type StoredRecord } from '../fixture.js';
 import type { TableShape } from './shapes.js';
 import type { Suite } from './suite.js';
 

@@ -1,5 +1,5 @@
 // What the stand-ins share: calls to the dynalite behind them, and errors as DynamoDB words them.
-import type { Answer, StoreRequest } from './relay.js';
+import type { Answer, StoreRequest } from '../relay.js';
 
 /** An attribute value as it travels, with binary in base64. */
 export interface WireValue {

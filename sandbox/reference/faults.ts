@@ -1,5 +1,5 @@
-import type { Answer, RelayOptions } from '../support/relay.js';
-import { withSearchAltered } from '../support/traffic.js';
+import type { Answer, RelayOptions } from '../relay.js';
+import { withSearchAltered } from '../traffic.js';
 
 type Fault = NonNullable<RelayOptions['intercept']>;
 

@@ -1,10 +1,10 @@
 import type { Cleanup } from './cleanup.js';
-import { startDynalite } from './dynalite.js';
+import { startDynalite } from './dynamodb/dynalite.js';
+import { loadDynamo } from './dynamodb/load-dynamodb.js';
+import { startVectorDynalite } from './dynamodb/vector-dynalite.js';
 import type { Fixture } from './fixture.js';
-import { loadDynamo } from './load-dynamodb.js';
-import { loadOpenSearch } from './load-opensearch.js';
+import { loadOpenSearch } from './opensearch/load-opensearch.js';
 import { type Endpoints, uniquePrefix } from './pgspan.js';
-import { startVectorDynalite } from './vector-dynalite.js';
 
 /** Puts a fixture into a dynalite of its own and, if there is one, into OpenSearch. */
 export async function loadStores(
