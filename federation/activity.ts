@@ -1,8 +1,8 @@
 import { normalizeSync } from 'libpg-query';
 import { LRUCache } from 'lru-cache';
 import type { Row } from '../catalog/table.js';
+import { dollarsFor, type Tally } from './fetch/tally.js';
 import type { StatementReport } from './observer.js';
-import { dollarsFor, type Tally } from './run/tally.js';
 import { tokensOf } from './sql/text.js';
 
 /** What pgspan.activity and pgspan.statements show. Each user sees only their own. */

@@ -1,4 +1,7 @@
 import type { Access } from '../catalog/source.js';
+import { indexSearch } from './fetch/nearest.js';
+import type { ReadReport } from './fetch/reading.js';
+import { dollarsFor, type Tally } from './fetch/tally.js';
 import { describeExpression } from './plan/describe.js';
 import { earlyStops } from './plan/early-stops.js';
 import type { Option } from './plan/options.js';
@@ -6,9 +9,6 @@ import type { PlanTree } from './plan/plan-tree.js';
 import type { Condition } from './plan/references.js';
 import { callColumn, isAboutCall, isFunctionTable } from './plan/table-functions.js';
 import { postgresFdwSearchPath, remoteEstimate } from './remote-estimate.js';
-import { indexSearch } from './run/nearest.js';
-import type { ReadReport } from './run/reading.js';
-import { dollarsFor, type Tally } from './run/tally.js';
 import type { Settings } from './settings.js';
 import type { Explain } from './sql/statements.js';
 

@@ -7,13 +7,14 @@ import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Services } from '../catalog/services.js';
 import type { Connector } from '../catalog/source.js';
 import { Activity } from './activity.js';
+import type { Login, Output } from './client.js';
+import type { Shared } from './connection/shared.js';
 import type { Site } from './engine/site.js';
-import { builtinsFile } from './engine/template.js';
-import { LiveCatalog } from './live-catalog.js';
+import { HourlyUse } from './fetch/hourly-use.js';
 import { MaterializedViews } from './materialized/views.js';
 import type { Health, StatementReport } from './observer.js';
-import { HourlyUse } from './run/hourly-use.js';
-import type { Login, Output, Shared } from './session/context.js';
+import { builtinsFile } from './postgres/template.js';
+import { LiveCatalog } from './schema/live-catalog.js';
 import { Session } from './session/session.js';
 import { Committer } from './write/committer.js';
 

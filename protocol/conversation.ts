@@ -79,7 +79,7 @@ export class Conversation {
       case 'describe':
         return session.describe(request.target, request.name);
       case 'execute':
-        return session.execute(request.portal, request.maxRows, wire.nextType === Frontend.sync);
+        return session.execute(request.portal, request.maxRows, async () => (await wire.peekType()) === Frontend.sync);
       case 'close':
         await session.close(request.target, request.name);
         return wire.send(closeComplete);

@@ -8,8 +8,8 @@ export interface Session {
   bind(binding: Binding): Promise<void>;
   /** Writes ParameterDescription (for a statement) and RowDescription or NoData. */
   describe(kind: 'statement' | 'portal', name: string): Promise<void>;
-  /** `syncFollows` says that the next message is known to be Sync, so that the statement may commit by itself. */
-  execute(portal: string, maxRows: number, syncFollows: boolean): Promise<void>;
+  /** `syncFollows` waits for the next message. If that is Sync, the statement may commit by itself. */
+  execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void>;
   close(kind: 'statement' | 'portal', name: string): Promise<void>;
   sync(): Promise<void>;
   /** Fails the transaction over an error that the connection found itself. */

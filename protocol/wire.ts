@@ -52,6 +52,11 @@ export class Wire {
     return this.awaitFrame(() => this.frames.next(limit));
   }
 
+  /** The type of the next frame once it has begun to arrive, or undefined once the connection is closed. */
+  peekType(): Promise<string | undefined> {
+    return this.awaitFrame(() => this.frames.nextType);
+  }
+
   readUntyped(maxBytes: number): Promise<Frame | undefined> {
     return this.awaitFrame(() => this.frames.nextUntyped(maxBytes));
   }
@@ -117,7 +122,7 @@ export class Wire {
     for (const event of ['end', 'error', 'close']) socket.on(event, () => this.close());
   }
 
-  private async awaitFrame(take: () => Frame | undefined): Promise<Frame | undefined> {
+  private async awaitFrame<T>(take: () => T | undefined): Promise<T | undefined> {
     // A client that does not read its answers gets no new ones.
     if (this.congestion) await this.congestion;
     while (this.open) {

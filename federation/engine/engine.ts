@@ -7,10 +7,10 @@ import { setFlagsFromString } from 'node:v8';
 import { MessageChannel, Worker } from 'node:worker_threads';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
+import { withSharedMemory } from '../postgres/shared-memory.js';
+import { workerScript } from '../postgres/template.js';
 import { type BootOptions, type Exchange, type Seal, Signal, type WorkerMessage } from './messages.js';
 import { type ExchangeHandlers, type Result, RunningExchange } from './running-exchange.js';
-import { withSharedMemory } from './shared-memory.js';
-import { workerScript } from './template.js';
 import { parseRows, queries } from './wire.js';
 
 export interface EngineSite {
@@ -92,7 +92,10 @@ export class Engine {
   /** Runs messages that read no feed and give little output. */
   setUp(body: Uint8Array): Promise<Result> {
     const feed = (): Promise<never> => Promise.reject(new Error('setting up reads no rows'));
-    return this.exchange({ body, scope: 0 }, { output: async () => {}, feed, signal: new AbortController().signal });
+    return this.exchange(
+      { steps: [{ body }], scope: 0 },
+      { output: async () => {}, feed, signal: new AbortController().signal },
+    );
   }
 
   /** Sets up by SQL, and rejects with its error. */

@@ -1,12 +1,5 @@
-import {
-  callDevice,
-  type FeedChunk,
-  type FeedOffer,
-  type FeedReply,
-  type FeedRequest,
-  planDevice,
-} from './messages.js';
-import type { Device, DeviceHandle } from './postgres.js';
+import type { Device, DeviceHandle } from '../postgres/postgres.js';
+import { callDevice, type FeedChunk, type FeedOffer, type FeedReply, type FeedRequest } from './messages.js';
 
 /** The worker's end of the feeds: devices that file_fdw reads COPY text from. */
 
@@ -39,7 +32,7 @@ export class FeedDevices {
     private readonly subtransaction: () => number,
   ) {}
 
-  beginExchange(scope: number, offers: readonly FeedOffer[]): void {
+  beginStep(scope: number, offers: readonly FeedOffer[]): void {
     this.scope = scope;
     this.offers = offers;
     this.beginExecutor(false);
@@ -92,9 +85,9 @@ export class FeedDevices {
     return { size: () => 0, open };
   }
 
-  /** Gives the plan to run in place of one that a function has made: empty for the same, and undefined if it is refused. */
-  vetted(plan: string): string | undefined {
-    const reply = this.scope === 0 ? { bytes: [] } : this.ask(planDevice, plan);
+  /** Gives the plan to run in place of one that Postgres has made: empty for the same, and undefined if it is refused. */
+  revised(device: number, plan: string): string | undefined {
+    const reply = this.scope === 0 ? { bytes: [] } : this.ask(device, plan);
     return reply === 'failed' ? undefined : Buffer.from(reply.bytes).toString();
   }
 

@@ -45,28 +45,37 @@ export interface Exchange {
   /** Runs first, unheard, with the clock held at `clock`: that is what `now()` says in a transaction begun here. */
   readonly prelude?: Uint8Array | undefined;
   readonly clock?: number | undefined;
+  /** They run in order, until one fails. */
+  readonly steps: readonly ExchangeStep[];
+  readonly afterSuccess?: Uint8Array | undefined;
+  readonly afterFailure?: Uint8Array | undefined;
+  /** Names the feeds opened in this exchange, for as long as they stay open. */
+  readonly scope: number;
+  readonly settings?: readonly string[] | undefined;
+}
+
+export interface ExchangeStep {
   readonly body: Uint8Array;
   /** That of the body and its output, unless it is UTF-8. The outcome's error is in UTF-8 even so. */
   readonly encoding?: string | undefined;
   /** The body is pgspan's own, and runs as a superuser. */
   readonly privileged?: boolean | undefined;
-  readonly afterSuccess?: Uint8Array | undefined;
-  readonly afterFailure?: Uint8Array | undefined;
-  /** Names the feeds opened in this exchange, for as long as they stay open. */
-  readonly scope: number;
+  /** Its output is dropped. */
+  readonly unheard?: boolean | undefined;
   readonly statement?: PlannedStatement | undefined;
-  readonly settings?: readonly string[] | undefined;
 }
 
 export type PlannedStatement =
   /** Stop the statement before it reads a store table, and return its plan. */
-  | { readonly kind: 'capture'; readonly sql: string; readonly writes?: number }
+  | { readonly kind: 'capture'; readonly sql: string }
   /** Serve it the planned feeds, and run `plan` in place of its own if there is one. */
   | {
       readonly kind: 'feed';
       readonly sql: string;
       readonly feeds: readonly FeedOffer[];
       readonly plan: string | undefined;
+      /** The main thread is to edit the plan that Postgres makes. */
+      readonly isRevised?: boolean | undefined;
       /** The store table that it may change, whose rows are staged. */
       readonly writes?: number;
     }
@@ -79,6 +88,8 @@ export const copyDevice = -1;
 export const callDevice = -2;
 /** Where the plan of a query within a function is sent. The answer is a plan to run instead, or empty. */
 export const planDevice = -3;
+/** Where the statement's own plan is sent, if it is to be revised. */
+export const revisionDevice = -4;
 
 export interface FeedOffer {
   readonly device: number;
@@ -111,7 +122,9 @@ export type FeedReply = FeedChunk | 'failed';
 
 export interface Outcome {
   readonly kind: 'outcome';
-  /** The last of the output. */
+  /** The place of the step that failed, or else of the last. */
+  readonly lastStep: number;
+  /** The last of that step's output. */
   readonly output: Uint8Array;
   /** The first ErrorResponse. */
   readonly error: Uint8Array | undefined;
@@ -131,6 +144,6 @@ export interface Outcome {
 
 export type WorkerMessage =
   | { readonly kind: 'ready'; readonly cancelFlags: readonly Int32Array[] }
-  | { readonly kind: 'output'; readonly bytes: Uint8Array }
+  | { readonly kind: 'output'; readonly step: number; readonly bytes: Uint8Array }
   | FeedRequest
   | Outcome;

@@ -13,7 +13,7 @@ import { parseError } from './wire.js';
 
 export interface ExchangeHandlers {
   /** Takes output that is ready before the exchange ends. Postgres pauses while too many calls are unresolved. */
-  output(bytes: Uint8Array): Promise<void>;
+  output(bytes: Uint8Array, step: number): Promise<void>;
   feed(request: FeedRequest): Promise<FeedChunk>;
   readonly signal: AbortSignal;
 }
@@ -54,7 +54,7 @@ export class RunningExchange {
 
   message(message: WorkerMessage): void {
     if (message.kind === 'feed') this.serveFeed(message);
-    else if (message.kind === 'output') this.passOutput(message.bytes);
+    else if (message.kind === 'output') this.passOutput(message.bytes, message.step);
     else if (message.kind === 'outcome') {
       this.finish();
       const failed = this.droppedOutput || (message.error && message.plan === undefined);
@@ -94,11 +94,11 @@ export class RunningExchange {
     Atomics.notify(this.link.signals, Signal.feedReplied);
   }
 
-  private passOutput(bytes: Uint8Array): void {
+  private passOutput(bytes: Uint8Array, step: number): void {
     this.chunksInTransit++;
     this.droppedOutput ||= this.cancelling !== undefined;
     if (this.droppedOutput) this.acknowledge(1);
-    else void this.handlers.output(bytes).then(() => this.acknowledge(Math.min(1, this.chunksInTransit)));
+    else void this.handlers.output(bytes, step).then(() => this.acknowledge(Math.min(1, this.chunksInTransit)));
   }
 
   private acknowledge(chunks: number): void {

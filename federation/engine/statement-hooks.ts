@@ -1,9 +1,9 @@
 import { SqlState } from '../../catalog/errors.js';
 import { withMisfitChecks } from '../plan/misfit-checks.js';
 import { readNode, writeNode } from '../plan/nodes.js';
+import type { Hooks, Postgres, RelationAccess } from '../postgres/postgres.js';
 import type { FeedDevices } from './feed-devices.js';
-import type { PlannedStatement } from './messages.js';
-import type { Hooks, Postgres, RelationAccess } from './postgres.js';
+import { type PlannedStatement, planDevice, revisionDevice } from './messages.js';
 
 /** Stands for a part of a statement's plan that runs by itself. It lists all that the statement does, but only reads. */
 export const partSql = 'SELECT /* part of a plan */';
@@ -30,7 +30,7 @@ export class StatementHooks implements Hooks {
   expect(statement: PlannedStatement | undefined, privileged = false): void {
     this.statement = statement;
     this.privileged = privileged;
-    this.staged = statement?.kind === 'copy' ? undefined : statement?.writes;
+    this.staged = statement?.kind === 'feed' ? statement.writes : undefined;
     this.planText = this.capturedPlan = this.copyTarget = undefined;
   }
 
@@ -43,8 +43,10 @@ export class StatementHooks implements Hooks {
     if (statement?.kind === 'copy' || statement?.sql !== sql) return this.privileged ? undefined : this.vetted(plan());
     // A write starts only at Execute, by when the planner's memory is gone.
     this.planText = statement.kind === 'capture' ? plan() : '';
-    const suspects = statement.kind === 'feed' ? statement.feeds.flatMap((feed) => feed.suspects ?? []) : [];
-    return suspects.length > 0 ? writeNode(withMisfitChecks(readNode(plan()), suspects)) : undefined;
+    if (statement.kind === 'capture') return undefined;
+    const revised = statement.isRevised ? this.revised(revisionDevice, plan()) : undefined;
+    const suspects = statement.feeds.flatMap((feed) => feed.suspects ?? []);
+    return suspects.length > 0 ? writeNode(withMisfitChecks(readNode(revised ?? plan()), suspects)) : revised;
   }
 
   beforeExecution(accesses: readonly RelationAccess[]): void {
@@ -75,8 +77,11 @@ export class StatementHooks implements Hooks {
   /** The main thread checks what a query within a function takes from `_extra`, as it does for the statement itself. */
   private vetted(plan: string): string | undefined {
     const relations = Array.from(plan.matchAll(/:relid (\d+)/g), ([, oid]) => Number(oid));
-    if (!relations.some((oid) => this.storeTables.has(oid))) return undefined;
-    const replacement = this.feeds.vetted(plan);
+    return relations.some((oid) => this.storeTables.has(oid)) ? this.revised(planDevice, plan) : undefined;
+  }
+
+  private revised(device: number, plan: string): string | undefined {
+    const replacement = this.feeds.revised(device, plan);
     // As with a feed that fails, the main thread puts the cause in this error's place.
     if (replacement === undefined) this.postgres.raise(SqlState.ioError, 'the plan was refused');
     return replacement || undefined;

@@ -4,6 +4,9 @@ import { serialize } from 'pg-protocol';
 import { encodingNamed } from '../encodings/encoding.js';
 import { utf8Id } from '../encodings/libraries.js';
 import { decodeError } from '../encodings/messages.js';
+import { Postgres } from '../postgres/postgres.js';
+import { reportNames } from '../postgres/reports.js';
+import { callPath, callSetting, devicePath, processIdSetting } from '../postgres/template.js';
 import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,
@@ -11,6 +14,7 @@ import {
   callDevice,
   copyDevice,
   type Exchange,
+  type ExchangeStep,
   type FeedReply,
   type FeedRequest,
   type Outcome,
@@ -19,10 +23,7 @@ import {
   type WorkerMessage,
 } from './messages.js';
 import { OutputFilter } from './output-filter.js';
-import { Postgres } from './postgres.js';
-import { reportNames } from './reports.js';
 import { StatementHooks } from './statement-hooks.js';
-import { callPath, callSetting, devicePath, processIdSetting } from './template.js';
 
 /** A worker thread: one Postgres, which blocks whenever it waits for a feed or for a slow client. */
 
@@ -41,6 +42,7 @@ const feeds = new FeedDevices(fetchFeed, () => postgres.subtransaction);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let hasSentOutput = false;
+let currentStep = 0;
 let roles: Seal['roles'] = new Map();
 
 function send(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
@@ -51,7 +53,7 @@ function flushOutput(): void {
   const bytes = output.take();
   hasSentOutput = true;
   Atomics.add(signals, Signal.chunksInTransit, 1);
-  send({ kind: 'output', bytes }, [bytes.buffer]);
+  send({ kind: 'output', step: currentStep, bytes }, [bytes.buffer]);
   while (Atomics.wait(signals, Signal.chunksInTransit, mostChunksInTransit) === 'ok');
 }
 
@@ -90,34 +92,44 @@ function serve({ user, processId, diskMegabytes }: Client): void {
   postgres.overrideSetting('temp_file_limit', String(kilobytes < 2 ** 31 ? kilobytes : -1));
 }
 
+function runStep({ body, encoding: name, privileged, unheard, statement }: ExchangeStep, scope: number): void {
+  hooks.expect(statement, privileged);
+  feeds.beginStep(scope, statement?.kind === 'feed' ? statement.feeds : []);
+  const take = (bytes: Uint8Array): void => {
+    output.write(bytes);
+    if (unheard) output.take();
+    else if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
+  };
+  const input = statement?.kind === 'copy' && statement.hasData ? copyData(scope) : undefined;
+  const encoding = encodingNamed(name ?? 'UTF8');
+  const run = (): void => postgres.inEncoding(encoding?.id ?? utf8Id, () => postgres.run(body, take, input));
+  if (privileged) postgres.asSuperuser(run);
+  else run();
+  if (encoding) output.error &&= decodeError(output.error, encoding);
+}
+
 function exchange(request: Exchange): Outcome {
-  const { statement } = request;
   output.reset();
   hasSentOutput = false;
+  currentStep = 0;
   hooks.expect(undefined);
   if (request.client) serve(request.client);
-  feeds.beginExchange(request.scope, statement?.kind === 'feed' ? statement.feeds : []);
+  feeds.beginStep(request.scope, []);
   Postgres.atInstant(request.clock ?? Date.now(), () => {
     output.error = runUnheard(request.prelude);
   });
   hooks.brokeCursor = false;
   const inPrelude = output.error !== undefined;
-  if (!inPrelude) {
-    hooks.expect(statement, request.privileged);
-    const take = (bytes: Uint8Array): void => {
-      output.write(bytes);
-      if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
-    };
-    const input = statement?.kind === 'copy' && statement.hasData ? copyData(request.scope) : undefined;
-    const encoding = encodingNamed(request.encoding ?? 'UTF8');
-    const run = (): void => postgres.inEncoding(encoding?.id ?? utf8Id, () => postgres.run(request.body, take, input));
-    if (request.privileged) postgres.asSuperuser(run);
-    else run();
-    if (encoding) output.error &&= decodeError(output.error, encoding);
+  for (const [place, step] of request.steps.entries()) {
+    if (output.error) break;
+    if (output.length > 0) flushOutput();
+    currentStep = place;
+    runStep(step, request.scope);
   }
   const lateError = runUnheard(output.error === undefined ? request.afterSuccess : request.afterFailure);
   return {
     kind: 'outcome',
+    lastStep: currentStep,
     output: output.take(),
     error: lateError ?? output.error,
     inPrelude,

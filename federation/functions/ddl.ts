@@ -1,6 +1,6 @@
 import { quoteName, quoteText, typeName } from '../../catalog/ddl.js';
-import { callPath, callSetting, feedDdl, feedRelation, hiddenSchema } from '../engine/template.js';
 import { callColumn } from '../plan/table-functions.js';
+import { callPath, callSetting, feedDdl, feedRelation, hiddenSchema } from '../postgres/template.js';
 import type { CalledFunction, Parameter, TableFunction } from './definition.js';
 import { columnsOf } from './function-table.js';
 import { calledFunctions, firstFunctionDevice, tableFunctions } from './index.js';

@@ -2,8 +2,8 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Predicate, Verdict } from '../../catalog/predicate.js';
 import type { Access, ReadContext, Reader, ReadRequest, Sink, SortKey, Source } from '../../catalog/source.js';
 import type { Column, Row } from '../../catalog/table.js';
+import { noRecords } from '../fetch/admission.js';
 import { callColumn, callsIn, isAboutCall } from '../plan/table-functions.js';
-import { noRecords } from '../run/admission.js';
 import type { Calls } from './calls.js';
 import type { Arguments, TableFunction, Wanted } from './definition.js';
 

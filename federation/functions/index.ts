@@ -1,7 +1,7 @@
 import { cacheFunctions } from '../cache/index.js';
 import type { FedTable } from '../engine/messages.js';
-import { reportNames } from '../engine/reports.js';
 import type { Builtins } from '../plan/builtins.js';
+import { reportNames } from '../postgres/reports.js';
 import { searchFunctions } from '../search/index.js';
 import type { CalledFunction, TableFunction } from './definition.js';
 import { listMisfits } from './misfits.js';

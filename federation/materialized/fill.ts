@@ -1,8 +1,8 @@
 import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Login, Output } from '../client.js';
 import { splitMessages } from '../engine/wire.js';
-import { Spool } from '../run/spool.js';
-import type { Login, Output } from '../session/context.js';
+import { Spool } from '../fetch/spool.js';
 import type { InstalledView } from './install.js';
 import { Version } from './version.js';
 

@@ -1,9 +1,9 @@
+import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
 import { type Node, nodesOf } from '../plan/nodes.js';
-import type { Backend } from '../session/backend.js';
-import type { Snapshot } from '../snapshot.js';
+import type { Snapshot } from '../schema/snapshot.js';
 import type { InstalledView } from './install.js';
 import { causeFor } from './status.js';
 import type { Version } from './version.js';
@@ -12,22 +12,21 @@ import type { MaterializedViews } from './views.js';
 /** The materialized views as one statement sees them: one version of each, however often and long it reads. */
 export class PinnedViews {
   private readonly versions = new Map<InstalledView, Version>();
-  private readonly snapshot: Snapshot;
   private closed = false;
 
   constructor(
     private readonly views: MaterializedViews,
-    private readonly backend: Backend,
-  ) {
-    this.snapshot = backend.snapshot;
-  }
+    private readonly snapshot: Snapshot,
+    private readonly role: Role,
+    private readonly keepsWorker: boolean,
+  ) {}
 
   /** Waits for the first refresh of those that the plan reads. That needs a worker, so the statement must hold none. */
   async prepare(statement: Node, signal: AbortSignal): Promise<void> {
     for (const view of this.snapshot.materialized) {
       if (!nodesOf(statement, 'rtable').some(({ fields }) => fields.relid === String(view.oid))) continue;
       const kept = this.views.of(view);
-      if (!kept.versionFor(view)) this.views.requireSpareWorker(view, this.backend);
+      if (!kept.versionFor(view)) this.views.requireSpareWorker(view, this.keepsWorker);
       await unlessAborted(kept.untilFilled(view), signal);
       this.pin(view);
     }
@@ -74,7 +73,7 @@ export class PinnedViews {
     void view.untilFilled(installed);
     const fields = view.failure
       ? {
-          detail: `Its last refresh failed: ${causeFor(this.backend.identity.user.role, view.failure, this.snapshot).message}`,
+          detail: `Its last refresh failed: ${causeFor(this.role, view.failure, this.snapshot).message}`,
           hint: 'Remove the cause, then try again later or run REFRESH MATERIALIZED VIEW.',
         }
       : { hint: 'Its first refresh is under way. Try again.' };

@@ -2,7 +2,7 @@ import type { Role } from '../../catalog/access.js';
 import { SqlError } from '../../catalog/errors.js';
 import { grantedColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
-import type { Snapshot } from '../snapshot.js';
+import type { Snapshot } from '../schema/snapshot.js';
 import type { Failure } from './view.js';
 import type { MaterializedViews } from './views.js';
 

@@ -1,5 +1,5 @@
 import type { FeedChunk } from '../engine/messages.js';
-import type { Spool } from '../run/spool.js';
+import type { Spool } from '../fetch/spool.js';
 
 const chunkBytes = 256 * 1024;
 

@@ -2,8 +2,7 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import type { MaterializedViewDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { LiveCatalog } from '../live-catalog.js';
-import type { Backend } from '../session/backend.js';
+import type { LiveCatalog } from '../schema/live-catalog.js';
 import { fill, type Refresher } from './fill.js';
 import type { InstalledView } from './install.js';
 import { MaterializedView } from './view.js';
@@ -48,8 +47,8 @@ export class MaterializedViews {
   }
 
   /** A connection that keeps the only worker would wait for a refresh that waits for that connection. */
-  requireSpareWorker({ name }: InstalledView, { keptEngine }: Backend): void {
-    if (!keptEngine || this.workers > 1) return;
+  requireSpareWorker({ name }: InstalledView, keepsWorker: boolean): void {
+    if (!keepsWorker || this.workers > 1) return;
     const message = `a refresh of the materialized view "${name}" needs a worker, and this connection keeps the only one`;
     const hint = 'Refresh it before you open a cursor or create a temporary table, or raise server.workers.';
     throw new SqlError(SqlState.insufficientResources, message, { hint });

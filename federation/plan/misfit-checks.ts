@@ -1,4 +1,3 @@
-import { choice, logical, nullOf, nullTest } from './correlation/terms.js';
 import {
   call,
   castThroughText,
@@ -28,6 +27,7 @@ import {
 } from './nodes.js';
 import { wholeRowMember } from './permissions.js';
 import { planNode } from './plan-nodes.js';
+import { choice, logical, nullOf, nullTest } from './terms.js';
 import { defaultCollation, typeIds } from './types.js';
 
 /**

@@ -1,4 +1,3 @@
-import { decorrelated, type FeedSize } from './correlation/index.js';
 import { streamedScans } from './early-stops.js';
 import { standsAlone, targetList } from './expressions.js';
 import { fieldOf } from './fields.js';
@@ -31,8 +30,8 @@ export type Supplier = { readonly reads: readonly Option[] } & (
 
 export interface ReadPlan {
   readonly reads: readonly Read[];
-  /** Once the reads are done: the plan that Postgres must run, unless it is free to plan again with the feeds' sizes. */
-  plan(sizeOf: FeedSize): string | undefined;
+  /** The plan that Postgres must run, unless it is free to plan again with the feeds' sizes. */
+  readonly plan: string | undefined;
 }
 
 /** The key's columns, if each row that the read delivers is one that Postgres would take a key from. */
@@ -59,8 +58,7 @@ function keyQuals(scan: Scan, tree: PlanTree): Node[] {
 /** `edited` says that the tree is no longer the one that Postgres would make of the statement. */
 export function spellOut(options: readonly Option[], tree: PlanTree, edited: boolean): ReadPlan {
   const apart = keepingApart(options, tree);
-  const finished = (statement: Node): string => writeNode(apart?.(statement) ?? statement);
-  const write = (statement: Node): string => finished(decorrelated(statement, tree) ?? statement);
+  const write = (statement: Node): string => writeNode(apart?.(statement) ?? statement);
   const readsOf = (scans: readonly Scan[]): Option[] =>
     options.filter(({ reference }) => reference.scans.some((scan) => scans.includes(scan)));
 
@@ -103,11 +101,7 @@ export function spellOut(options: readonly Option[], tree: PlanTree, edited: boo
           }
         : undefined,
   }));
-  const plan = (sizeOf: FeedSize): string | undefined => {
-    // Another plan could break ties another way, and then need keys that were not looked up.
-    if (origins.some(dependsOnRowOrder)) return write(tree.statement);
-    const statement = decorrelated(tree.statement, tree, sizeOf) ?? (edited || apart ? tree.statement : undefined);
-    return statement && finished(statement);
-  };
-  return { reads, plan };
+  // Another plan could break ties another way, and then need keys that were not looked up.
+  const isFixed = edited || apart !== undefined || origins.some(dependsOnRowOrder);
+  return { reads, plan: isFixed ? write(tree.statement) : undefined };
 }

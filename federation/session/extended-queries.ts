@@ -1,6 +1,6 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Encoding } from '../encodings/encoding.js';
+import type { Connection, PreparedStatement } from '../connection/connection.js';
 import { recodeDescription } from '../encodings/messages.js';
 import {
   commandComplete,
@@ -13,37 +13,23 @@ import {
   withFormats,
   withoutOrigins,
 } from '../engine/wire.js';
+import { describeQuery } from '../pipeline/analyser.js';
+import { classify } from '../pipeline/classify.js';
+import { forward } from '../pipeline/client-statement.js';
+import { runStatement } from '../pipeline/pipeline.js';
+import type { Reply, Request } from '../pipeline/request.js';
+import { withRestarts } from '../pipeline/restart.js';
 import type { Query, Statement } from '../sql/statements.js';
-import type { Analyser } from './analyser.js';
-import type { Backend } from './backend.js';
-import type { Call } from './call.js';
-import type { Output } from './context.js';
-import type { Executor } from './executor.js';
 import type { Recorder } from './recorder.js';
-import type { Transaction } from './transaction.js';
 
 export interface Binding extends Parameters {
   readonly portal: string;
   readonly statement: string;
 }
 
-type Dispatch = (statement: Statement, call: Call) => Promise<boolean | Buffer[]>;
-
-interface Prepared {
-  /** As the client wrote it, and with its names as the catalog spells them. Undefined for an empty query. */
-  readonly written: Statement | undefined;
-  readonly statement: Statement | undefined;
-  readonly types: readonly number[];
-  readonly rows: Buffer;
-  /** What it was described under. */
-  readonly image: unknown;
-  readonly version: number;
-  readonly encoding: Encoding | undefined;
-}
-
 interface Portal {
   readonly binding: Binding;
-  readonly prepared: Prepared;
+  readonly prepared: PreparedStatement;
   /** A list is rows that pgspan holds and has yet to send. */
   state: 'ready' | 'suspended' | 'done' | Buffer[];
 }
@@ -60,30 +46,27 @@ function nameInWorker(portal: string): string {
 
 /** A connection's prepared statements and portals. They are in a worker only while they run. */
 export class ExtendedQueries {
-  private readonly statements = new Map<string, Prepared>();
   private readonly portals = new Map<string, Portal>();
 
   constructor(
-    private readonly backend: Backend,
-    private readonly transaction: Transaction,
-    private readonly analyser: Analyser,
-    private readonly executor: Executor,
+    private readonly connection: Connection,
     private readonly recorder: Recorder,
-    private readonly output: Output,
-  ) {}
+  ) {
+    connection.transaction.onEnd = () => this.portals.clear();
+  }
 
-  async parse(
-    name: string,
-    [written, ...others]: readonly Statement[],
-    types: readonly number[],
-    signal: AbortSignal,
-  ): Promise<void> {
-    if (name === '') this.statements.delete(name);
-    if (this.statements.has(name))
+  async parse(name: string, sql: string, types: readonly number[], signal: AbortSignal): Promise<void> {
+    const { connection } = this;
+    const { preparedStatements, lease } = connection;
+    if (name === '') preparedStatements.delete(name);
+    if (preparedStatements.has(name))
       throw new SqlError(SqlState.duplicateStatement, `prepared statement "${name}" already exists`);
-    if (others.length > 0)
+    const prepared = await withRestarts(connection, signal, () => {
+      const [written, ...others] = classify(sql, lease.snapshot);
+      if (others.length === 0) return this.prepare(written, types, signal);
       throw new SqlError(SqlState.syntaxError, 'cannot insert multiple commands into a prepared statement');
-    this.statements.set(name, await this.prepare(written, types, signal));
+    });
+    preparedStatements.set(name, prepared);
   }
 
   async bind(binding: Binding, signal: AbortSignal): Promise<void> {
@@ -103,27 +86,34 @@ export class ExtendedQueries {
   async describe(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
     if (kind === 'statement') {
       const prepared = this.statementNamed(name);
-      return this.output.write(Buffer.concat([parameterDescription(prepared.types), this.rowsOf(prepared)]));
+      return this.connection.send(Buffer.concat([parameterDescription(prepared.types), this.rowsOf(prepared)]));
     }
     const portal = this.portals.get(name);
-    if (portal) return this.output.write(withFormats(this.rowsOf(portal.prepared), portal.binding.resultFormats));
+    if (portal) return this.connection.send(withFormats(this.rowsOf(portal.prepared), portal.binding.resultFormats));
     // It may be a cursor from DECLARE.
     await this.forward(serialize.describe({ type: 'P', name }), signal);
   }
 
-  async execute(name: string, maxRows: number, signal: AbortSignal, dispatch: Dispatch): Promise<void> {
+  /** COPY is left out, as its client may wait to be asked for the data. */
+  mayWrite(name: string): boolean {
+    const statement = this.portals.get(name)?.prepared.statement;
+    return statement?.kind === 'query' && statement.leavesState && !statement.copiesIn;
+  }
+
+  async execute(name: string, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
     const portal = this.portals.get(name);
     // A name that was never bound may be that of a cursor from DECLARE.
     if (!portal) await this.fetch(name, maxRows, signal);
-    else if (portal.state === 'ready') await this.start(portal, maxRows, signal, dispatch);
-    else if (portal.state === 'done') await this.output.write(commandComplete('SELECT 0'));
+    else if (portal.state === 'ready') await this.start(portal, maxRows, isLast, signal);
+    else if (portal.state === 'done') await this.connection.send(commandComplete('SELECT 0'));
     else if (portal.state !== 'suspended') await this.sendOwnRows(portal, portal.state, maxRows);
-    else if (!(await this.fetch(nameInWorker(name), maxRows, signal))) await this.finish(name, portal, signal);
+    else if ((await this.fetch(nameInWorker(name), maxRows, signal)).kind === 'sent')
+      await this.finish(name, portal, signal);
   }
 
   async close(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
     if (kind === 'statement') {
-      this.dropStatement(name);
+      this.connection.preparedStatements.delete(name);
       return;
     }
     const portal = this.portals.get(name);
@@ -131,37 +121,25 @@ export class ExtendedQueries {
     if (!portal || portal.state === 'suspended') await this.finish(name, portal, signal);
   }
 
-  dropStatement(name: string): boolean {
-    return this.statements.delete(name);
-  }
-
-  dropStatements(): void {
-    for (const name of this.statements.keys()) if (name !== '') this.statements.delete(name);
-  }
-
-  /** A simple query does this. */
-  dropUnnamed(): void {
-    this.statements.delete('');
-  }
-
-  dropPortals(): void {
-    this.portals.clear();
-  }
-
-  private async start(portal: Portal, maxRows: number, signal: AbortSignal, dispatch: Dispatch): Promise<void> {
-    const { statement, types } = await this.revalidated(portal, signal);
-    if (!statement) return this.output.write(emptyQueryResponse);
+  private async start(portal: Portal, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
+    const { connection } = this;
+    const { statement, types } = portal.prepared;
+    if (!statement) return connection.send(emptyQueryResponse);
     const name = portal.binding.portal;
-    const call = { types, maxRows, ...portal.binding, portal: maxRows > 0 ? nameInWorker(name) : '' };
-    const outcome = await this.recorder.record(statement, () => dispatch(statement, call));
-    if (Array.isArray(outcome)) return this.sendOwnRows(portal, outcome, maxRows);
-    portal.state = outcome ? 'suspended' : 'done';
-    if (outcome) this.transaction.portals.add(name);
+    const request: Request = {
+      classify: async () => (await this.revalidated(portal, signal)).statement ?? statement,
+      call: { types, maxRows, ...portal.binding, portal: maxRows > 0 ? nameInWorker(name) : '' },
+      isLast,
+      signal,
+    };
+    const reply = await this.recorder.record(statement, () => runStatement(request, connection));
+    if (reply.kind === 'unsent') return this.sendOwnRows(portal, reply.messages, maxRows);
+    portal.state = reply.kind === 'suspended' ? 'suspended' : 'done';
+    if (reply.kind === 'suspended') connection.transaction.portals.add(name);
     else if (maxRows > 0 && statement.kind === 'query') await this.finish(name, portal, signal);
   }
 
-  /** Resolves to whether the portal has more rows. */
-  private fetch(portal: string, rows: number, signal: AbortSignal): Promise<boolean> {
+  private fetch(portal: string, rows: number, signal: AbortSignal): Promise<Reply> {
     return this.recorder.recordFetch(() => this.forward(serialize.execute({ portal, rows }), signal));
   }
 
@@ -170,15 +148,15 @@ export class ExtendedQueries {
     const messages = unsent.splice(0, maxRows > 0 && maxRows < unsent.length - 1 ? maxRows : unsent.length);
     const isDone = unsent.length === 0;
     portal.state = isDone ? 'done' : unsent;
-    return this.output.write(Buffer.concat(isDone ? messages : [...messages, portalSuspended]));
+    return this.connection.send(Buffer.concat(isDone ? messages : [...messages, portalSuspended]));
   }
 
-  private rowsOf({ rows, encoding }: Prepared): Buffer {
-    return recodeDescription(rows, encoding, this.transaction.settings.encoding);
+  private rowsOf({ rows, encoding }: PreparedStatement): Buffer {
+    return recodeDescription(rows, encoding, this.connection.transaction.settings.encoding);
   }
 
-  private statementNamed(name: string): Prepared {
-    const prepared = this.statements.get(name);
+  private statementNamed(name: string): PreparedStatement {
+    const prepared = this.connection.preparedStatements.get(name);
     if (prepared) return prepared;
     throw new SqlError(
       SqlState.undefinedStatement,
@@ -190,21 +168,23 @@ export class ExtendedQueries {
     written: Statement | undefined,
     types: readonly number[],
     signal: AbortSignal,
-  ): Promise<Prepared> {
-    const { version, settings } = this.transaction;
-    const context = { written, image: this.backend.snapshot.image, version, encoding: settings.encoding };
+  ): Promise<PreparedStatement> {
+    const { version, settings } = this.connection.transaction;
+    const context = { written, image: this.connection.lease.snapshot.image, version, encoding: settings.encoding };
     const query = queryOf(written);
     if (!written || !query) return { statement: written, types, rows: noData, ...context };
-    this.transaction.requireHealthy();
-    this.backend.startClock();
-    const { text, parameters, rows } = await this.analyser.describe(query, types, signal);
+    this.connection.transaction.admit(query);
+    const { text, parameters, rows } = await describeQuery(query, types, this.connection, signal);
     const statement = written.kind === 'explain' ? { ...written, whole: { ...query, text } } : { ...query, text };
     return { statement, types: parameterTypes(parameters), rows, ...context };
   }
 
   /** A refresh or a change of `search_path` can give `SELECT *` other columns than the client was told of. */
-  private async revalidated({ prepared, binding }: Portal, signal: AbortSignal): Promise<Prepared> {
-    if (prepared.image === this.backend.snapshot.image && prepared.version === this.transaction.version)
+  private async revalidated({ prepared, binding }: Portal, signal: AbortSignal): Promise<PreparedStatement> {
+    if (
+      prepared.image === this.connection.lease.snapshot.image &&
+      prepared.version === this.connection.transaction.version
+    )
       return prepared;
     const fresh = await this.prepare(prepared.written, prepared.types, signal);
     if (!withoutOrigins(fresh.rows).equals(withoutOrigins(this.rowsOf(prepared)))) {
@@ -213,19 +193,20 @@ export class ExtendedQueries {
         routine: 'RevalidateCachedQuery',
       });
     }
-    if (this.statements.get(binding.statement) === prepared) this.statements.set(binding.statement, fresh);
+    if (this.connection.preparedStatements.get(binding.statement) === prepared)
+      this.connection.preparedStatements.set(binding.statement, fresh);
     return fresh;
   }
 
-  private forward(message: Buffer, signal: AbortSignal): Promise<boolean> {
-    this.transaction.requireHealthy();
-    return this.executor.forward(message, signal);
+  private forward(message: Buffer, signal: AbortSignal): Promise<Reply> {
+    this.connection.transaction.requireHealthy();
+    return forward(message, this.connection, signal);
   }
 
   private async finish(name: string, portal: Portal | undefined, signal: AbortSignal): Promise<void> {
     if (portal) portal.state = 'done';
-    if (this.backend.keptEngine && !this.backend.hasBrokenCursor)
-      await this.executor.forward(serialize.close({ type: 'P', name: nameInWorker(name) }), signal);
-    this.transaction.dropPortal(name);
+    if (this.connection.lease.keptEngine && !this.connection.lease.hasBrokenCursor)
+      await forward(serialize.close({ type: 'P', name: nameInWorker(name) }), this.connection, signal);
+    this.connection.transaction.dropPortal(name);
   }
 }

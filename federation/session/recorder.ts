@@ -1,12 +1,10 @@
 import { LRUCache } from 'lru-cache';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { type Activity, type Connection, type RunningStatement, withoutValues } from '../activity.js';
-import { Tally } from '../run/tally.js';
+import { type Connection as Entry, type RunningStatement, withoutValues } from '../activity.js';
+import type { Connection } from '../connection/connection.js';
+import { Tally } from '../fetch/tally.js';
 import { constantsApart } from '../sql/constants-apart.js';
 import type { Statement } from '../sql/statements.js';
-import type { Identity } from './context.js';
-import type { Executor } from './executor.js';
-import type { Transaction } from './transaction.js';
 
 const states = { I: 'idle', T: 'idle in transaction', E: 'idle in transaction (aborted)' } as const;
 const texts = new WeakMap<object, string>();
@@ -40,15 +38,15 @@ function textOf(statement: Statement): string {
 /** Tells the server's records of what one connection does. */
 export class Recorder {
   private running: RunningStatement | undefined;
-  private readonly connection: Connection;
+  private readonly entry: Entry;
 
-  constructor(
-    private readonly activity: Activity,
-    { user, processId }: Identity,
-    transaction: Transaction,
-    private readonly executor: Executor,
-  ) {
-    this.connection = {
+  constructor(private readonly connection: Connection) {
+    const {
+      identity: { user, processId },
+      transaction,
+      shared: { activity },
+    } = connection;
+    this.entry = {
       user: user.name,
       processId,
       status: () => ({
@@ -57,7 +55,7 @@ export class Recorder {
         statement: this.running,
       }),
     };
-    activity.connections.add(this.connection);
+    activity.connections.add(this.entry);
   }
 
   record<T>(statement: Statement, run: () => Promise<T>): Promise<T> {
@@ -69,14 +67,14 @@ export class Recorder {
   }
 
   close(): void {
-    this.activity.connections.delete(this.connection);
+    this.connection.shared.activity.connections.delete(this.entry);
   }
 
   private async recordAs<T>(text: string, run: () => Promise<T>): Promise<T> {
-    const { executor } = this;
+    const { connection } = this;
     const started = performance.now();
-    executor.progress = new Tally();
-    this.running = { text, startedAt: Date.now(), spent: () => executor.progress };
+    connection.progress = new Tally();
+    this.running = { text, startedAt: Date.now(), spent: () => connection.progress };
     let code: string | undefined;
     try {
       return await run();
@@ -85,9 +83,9 @@ export class Recorder {
       throw error;
     } finally {
       this.running = undefined;
-      const { user, processId } = this.connection;
-      const { requests, records, bytes, readUnits } = executor.progress;
-      this.activity.record({
+      const { user, processId } = this.entry;
+      const { requests, records, bytes, readUnits } = connection.progress;
+      connection.shared.activity.record({
         user,
         processId,
         statement: text,

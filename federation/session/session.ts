@@ -1,112 +1,96 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { commandComplete, emptyQueryResponse } from '../engine/wire.js';
-import type { Tally } from '../run/tally.js';
+import type { Identity, Login, Output } from '../client.js';
+import { Connection } from '../connection/connection.js';
+import { cancelled, startDeadline } from '../connection/deadline.js';
+import { Lease } from '../connection/lease.js';
+import { SessionState } from '../connection/session-state.js';
+import type { Shared } from '../connection/shared.js';
+import { emptyQueryResponse } from '../engine/wire.js';
+import type { Tally } from '../fetch/tally.js';
+import { checkSyntax } from '../pipeline/analyser.js';
+import { classify } from '../pipeline/classify.js';
+import { runStatement } from '../pipeline/pipeline.js';
+import { withRestarts } from '../pipeline/restart.js';
 import { checkSettingName, roleSettings, type SettingValues } from '../settings.js';
-import type { Statement } from '../sql/statements.js';
-import { Analyser } from './analyser.js';
-import { Backend } from './backend.js';
-import type { Call } from './call.js';
-import type { Identity, Login, Output, Shared } from './context.js';
-import { cancelled, startDeadline } from './deadline.js';
-import { Executor } from './executor.js';
 import { type Binding, ExtendedQueries } from './extended-queries.js';
-import { statementsOf } from './known-statements.js';
 import { Recorder } from './recorder.js';
-import { refreshView } from './refresh-statement.js';
-import { CountedOutput, Reruns } from './rerun.js';
-import { SessionState } from './session-state.js';
-import { Transaction } from './transaction.js';
 
-/** One client's statements, from its messages to the parts that answer them. */
+/** Answers one client's messages. Its statements go down the pipeline. */
 export class Session {
-  private readonly transaction: Transaction;
-  private readonly analyser: Analyser;
-  private readonly executor: Executor;
   private readonly extended: ExtendedQueries;
   private readonly recorder: Recorder;
-  private readonly reruns: Reruns;
   private deadline: NodeJS.Timeout | undefined;
-  private readonly initialState: SessionState;
   private cancelling = new AbortController();
   private running: Promise<unknown> | undefined;
   private ended = false;
 
-  private constructor(
-    private readonly shared: Shared,
-    private readonly backend: Backend,
-    private readonly output: CountedOutput,
-    private readonly initialValues: SettingValues,
-  ) {
-    this.initialState = backend.state;
-    this.transaction = new Transaction(backend, shared.committer, output, initialValues, () =>
-      this.extended.dropPortals(),
-    );
-    this.analyser = new Analyser(backend, this.transaction);
-    this.executor = new Executor(shared, backend, this.transaction, this.analyser, output);
-    this.recorder = new Recorder(shared.activity, backend.identity, this.transaction, this.executor);
-    this.reruns = new Reruns(shared.catalog, backend, this.transaction, output);
-    this.extended = new ExtendedQueries(backend, this.transaction, this.analyser, this.executor, this.recorder, output);
+  private constructor(private readonly connection: Connection) {
+    this.recorder = new Recorder(connection);
+    this.extended = new ExtendedQueries(connection, this.recorder);
   }
 
   static async open(shared: Shared, identity: Identity, settings: Login['settings'], output: Output): Promise<Session> {
     const given = Array.from(settings, ([name, value]) => [name.toLowerCase(), value] as const);
     for (const [name] of given) checkSettingName(name);
     const { name: user, role } = identity.user;
-    const backend = new Backend(shared, identity, new SessionState(user, new Map([...roleSettings(role), ...given])));
-    backend.enter();
+    const lease = new Lease(shared, identity, new SessionState(user, new Map([...roleSettings(role), ...given])));
+    lease.enter();
     try {
-      const memo = backend.snapshot.memo<SettingValues>('start-up settings');
+      const memo = lease.snapshot.memo<SettingValues>('start-up settings');
       const ask = async (): Promise<SettingValues> => {
-        const result = await backend.visit({
-          body: serialize.sync(),
+        const result = await lease.visit({
+          steps: [{ body: serialize.sync() }],
           signal: new AbortController().signal,
           readsSettings: true,
         });
         if (result.error) throw result.error;
         return result.settings;
       };
-      const values = memo.get(backend.state.key) ?? (await ask());
-      memo.set(backend.state.key, values);
-      return new Session(shared, backend, new CountedOutput(output), values);
+      const values = memo.get(lease.state.key) ?? (await ask());
+      memo.set(lease.state.key, values);
+      return new Session(new Connection(shared, identity, lease, output, values));
     } finally {
-      backend.leave();
+      lease.leave();
     }
   }
 
   get status(): 'I' | 'T' | 'E' {
-    return this.transaction.status;
+    return this.connection.transaction.status;
   }
 
   progress(): Pick<Tally, 'requests' | 'records' | 'readUnits'> {
-    return this.executor.progress;
+    return this.connection.progress;
   }
 
   query(sql: string): Promise<void> {
+    const { connection } = this;
     return this.guarded(async (signal) => {
-      this.extended.dropUnnamed();
-      const statements = statementsOf(sql, this.backend.snapshot);
-      if (statements.length === 0) await this.output.write(emptyQueryResponse);
+      connection.preparedStatements.delete('');
+      const statements = classify(sql, connection.lease.snapshot);
+      if (statements.length === 0) await connection.send(emptyQueryResponse);
       // Postgres runs none of a text that has a syntax error.
       for (const statement of statements.length > 1 ? statements : []) {
-        if (statement.kind === 'query' && !statement.parsed) await this.analyser.checkSyntax(statement, signal);
+        if (statement.kind === 'query' && !statement.parsed) await checkSyntax(statement, connection, signal);
       }
       for (const statement of statements) {
-        this.backend.enter();
+        connection.lease.enter();
         this.restartDeadline();
-        const run = (): Promise<boolean | Buffer[]> =>
-          this.dispatch(statement, undefined, statement === statements.at(-1), signal);
-        const rows = await this.recorder.record(statement, () => this.reruns.run(run, signal));
-        if (Array.isArray(rows)) await this.output.write(Buffer.concat(rows));
+        const request = {
+          classify: () => statement,
+          call: undefined,
+          isLast: () => statement === statements.at(-1),
+          signal,
+        };
+        const reply = await this.recorder.record(statement, () => runStatement(request, connection));
+        if (reply.kind === 'unsent') await connection.send(Buffer.concat(reply.messages));
       }
-      await this.reruns.run(() => this.transaction.sync(signal), signal);
+      await this.endImplicitTransaction(signal);
     });
   }
 
   parse(name: string, sql: string, types: readonly number[]): Promise<void> {
-    return this.rerunnable((signal) =>
-      this.extended.parse(name, statementsOf(sql, this.backend.snapshot), types, signal),
-    );
+    return this.guarded((signal) => this.extended.parse(name, sql, types, signal));
   }
 
   bind(binding: Binding): Promise<void> {
@@ -117,12 +101,10 @@ export class Session {
     return this.guarded((signal) => this.extended.describe(kind, name, signal));
   }
 
-  execute(portal: string, maxRows: number, syncFollows = false): Promise<void> {
-    return this.rerunnable((signal) =>
-      this.extended.execute(portal, maxRows, signal, (statement, call) =>
-        this.dispatch(statement, call, syncFollows, signal),
-      ),
-    );
+  async execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void> {
+    // How a write commits depends on the next message, and the wait for that is no part of the statement's time.
+    if (this.status === 'I' && this.extended.mayWrite(portal)) await syncFollows();
+    return this.guarded((signal) => this.extended.execute(portal, maxRows, syncFollows, signal));
   }
 
   close(kind: 'statement' | 'portal', name: string): Promise<void> {
@@ -130,11 +112,11 @@ export class Session {
   }
 
   sync(): Promise<void> {
-    return this.rerunnable((signal) => this.transaction.sync(signal));
+    return this.guarded((signal) => this.endImplicitTransaction(signal));
   }
 
   fail(): Promise<void> {
-    return this.guarded(() => this.transaction.fail());
+    return this.guarded(() => this.connection.transaction.fail());
   }
 
   cancel(): void {
@@ -143,13 +125,14 @@ export class Session {
 
   async end(): Promise<void> {
     if (this.ended) return;
+    const { lease, transaction } = this.connection;
     this.ended = true;
     this.recorder.close();
     this.cancel();
     await this.running?.catch(() => {});
-    this.backend.enter();
-    await this.transaction.discard().catch(() => this.backend.letGo(true));
-    this.backend.leave();
+    lease.enter();
+    await transaction.discard().catch(() => lease.letGo(true));
+    lease.leave();
   }
 
   private readonly stop = (reason: SqlError): void => {
@@ -158,27 +141,28 @@ export class Session {
 
   private restartDeadline(): void {
     clearTimeout(this.deadline);
-    this.deadline = startDeadline(this.transaction.settings, this.backend.identity.user.role, this.stop);
+    this.deadline = startDeadline(this.connection.transaction.settings, this.connection.role, this.stop);
   }
 
-  private rerunnable(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-    return this.guarded((signal) => this.reruns.run(() => work(signal), signal));
+  /** A commit cannot start again, but it may find that the catalog needs a refresh. */
+  private endImplicitTransaction(signal: AbortSignal): Promise<void> {
+    return withRestarts(this.connection, signal, () => this.connection.transaction.sync(signal));
   }
 
-  /** Any failure fails the transaction. */
+  /** Answers one message. Any failure fails the transaction. */
   private guarded(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-    const { backend } = this;
+    const { lease, transaction, role } = this.connection;
     const attempt = async (): Promise<void> => {
-      backend.enter();
+      lease.enter();
       this.restartDeadline();
       try {
         await work(this.cancelling.signal);
       } catch (error) {
-        await this.transaction.fail();
-        throw backend.loss ?? backend.snapshot.clarify(error, backend.identity.user.role);
+        await transaction.fail();
+        throw lease.loss ?? lease.snapshot.clarify(error, role);
       } finally {
         clearTimeout(this.deadline);
-        backend.leave();
+        lease.leave();
       }
     };
     if (this.ended) return Promise.reject(new SqlError(SqlState.connectionFailure, 'the connection has ended'));
@@ -188,60 +172,5 @@ export class Session {
     });
     this.running = running;
     return running;
-  }
-
-  /** Resolves to whether the portal is suspended, or to rows and their CommandComplete that are yet to be sent. */
-  private async dispatch(
-    statement: Statement,
-    call: Call | undefined,
-    isLast: boolean,
-    signal: AbortSignal,
-  ): Promise<boolean | Buffer[]> {
-    const { transaction } = this;
-    if (!['commit', 'rollback', 'rollback to'].includes(statement.kind)) transaction.requireHealthy();
-    this.backend.startClock();
-    if (statement.kind === 'query') return this.executor.execute(statement, call, signal, isLast);
-    if (statement.kind === 'explain') return (await this.executor.explain(statement, call, signal)) ?? false;
-    const answer = await this.command(statement, signal);
-    if (answer) await this.output.write(answer);
-    return false;
-  }
-
-  private async command(
-    statement: Exclude<Statement, { kind: 'query' | 'explain' }>,
-    signal: AbortSignal,
-  ): Promise<Uint8Array | undefined> {
-    const { transaction } = this;
-    switch (statement.kind) {
-      case 'refused':
-        throw statement.error;
-      case 'reset role':
-        return commandComplete(statement.tag);
-      case 'set':
-        if (statement.name !== undefined) checkSettingName(statement.name);
-        return transaction.set(statement, signal);
-      case 'refresh':
-        return refreshView(statement, this.shared.views, this.backend, transaction, signal);
-      case 'deallocate':
-        if (statement.name === undefined) this.extended.dropStatements();
-        else if (this.extended.dropStatement(statement.name)) return commandComplete('DEALLOCATE');
-        await this.executor.execute(statement.query, undefined, signal);
-        return undefined;
-      case 'discard all':
-        if (this.status !== 'I')
-          throw new SqlError(SqlState.activeTransaction, 'DISCARD ALL cannot run inside a transaction block');
-        await transaction.discard();
-        this.extended.dropStatements();
-        this.backend.state = this.initialState;
-        transaction.restart(this.initialValues);
-        return commandComplete('DISCARD ALL');
-      case 'begin':
-      case 'commit':
-      case 'rollback':
-      case 'savepoint':
-      case 'release':
-      case 'rollback to':
-        return transaction.control(statement, signal);
-    }
   }
 }

@@ -64,9 +64,10 @@ export interface Refresh {
   readonly name: string;
 }
 
-export type Statement =
-  | Query
-  | Explain
+export type Statement = Query | Explain | Command;
+
+/** A statement that pgspan carries out itself. */
+export type Command =
   | Control
   | Setting
   | Refresh

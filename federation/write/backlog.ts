@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
-import { MessageSpool } from '../run/message-spool.js';
-import type { Run } from '../run/run.js';
+import { MessageSpool } from '../fetch/message-spool.js';
+import type { Run } from '../fetch/run.js';
 
 /** Enough that a slow store makes only a long statement hold its worker and its reads open. */
 const mostBytesAhead = 16 * 1024 * 1024;

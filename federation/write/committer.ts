@@ -3,7 +3,7 @@ import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { ownContext, type ReadContext } from '../../catalog/source.js';
 import type { Change, Writer } from '../../catalog/writing.js';
-import type { HourlyUse } from '../run/hourly-use.js';
+import type { HourlyUse } from '../fetch/hourly-use.js';
 import { BulkWrite, count, type Flow, PartlyApplied } from './bulk-write.js';
 import { type Changes, type Commit, isLock, isWrite, only } from './changes.js';
 import { CommitsUnderWay, rowOf } from './commits-under-way.js';

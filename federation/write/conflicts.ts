@@ -1,12 +1,12 @@
 import type { LookupRequest, Page } from '../../catalog/source.js';
 import type { Table, Value } from '../../catalog/table.js';
 import type { ExplainedRead } from '../explain.js';
+import type { Feed } from '../fetch/feed.js';
+import type { Run } from '../fetch/run.js';
+import { Tally } from '../fetch/tally.js';
 import { findTagged, type Node, nodeOf, numberOf } from '../plan/nodes.js';
 import { costOf } from '../plan/options.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import type { Feed } from '../run/feed.js';
-import type { Run } from '../run/run.js';
-import { Tally } from '../run/tally.js';
 import { byPrimaryKey, fetchAll } from './key-lookup.js';
 
 type Key = readonly Value[];

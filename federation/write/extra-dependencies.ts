@@ -1,7 +1,7 @@
 import { printedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { extraColumn } from '../../catalog/table.js';
-import type { ExtraReading } from '../run/extra-members.js';
+import type { ExtraReading } from '../fetch/extra-members.js';
 import type { Target } from './target.js';
 
 /**

@@ -2,12 +2,12 @@ import { defaultLimits } from '../../catalog/access.js';
 import type { Source } from '../../catalog/source.js';
 import type { Column } from '../../catalog/table.js';
 import type { FeedOffer } from '../engine/messages.js';
+import type { Run } from '../fetch/run.js';
 import type { Builtins } from '../plan/builtins.js';
 import { call, functionName, isRepeatable, textConstant, typeIdOf } from '../plan/expressions.js';
 import { type Node, nodeOf, replaceNodes, withFields } from '../plan/nodes.js';
 import { projection, selectOf } from '../plan/plan-nodes.js';
 import { isScan, outputVariable, type PlanTree, type Step } from '../plan/plan-tree.js';
-import type { Run } from '../run/run.js';
 import type { Settings } from '../settings.js';
 import type { Target } from './target.js';
 

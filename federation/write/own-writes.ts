@@ -2,7 +2,7 @@ import type { Field, Predicate } from '../../catalog/predicate.js';
 import type { Access, Page, ReadRequest, Sink, Source } from '../../catalog/source.js';
 import type { Table, Value } from '../../catalog/table.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
-import { isFirstSight } from '../run/first-sight.js';
+import { isFirstSight } from '../fetch/first-sight.js';
 import { asValue, leavesNoRecord } from './differences.js';
 import type { TableDifferences } from './pending.js';
 

@@ -1,10 +1,10 @@
 import { qualifiedName, quoteName, quoteText } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { extraColumn, type Table } from '../../catalog/table.js';
-import { hiddenSchema } from '../engine/template.js';
 import { call, castThroughText, innerInput, integerConstant } from '../plan/expressions.js';
 import { type Item, type Node, nodesOf, numberOf, replaceNodes, withFields } from '../plan/nodes.js';
 import { typeIds } from '../plan/types.js';
+import { hiddenSchema } from '../postgres/template.js';
 import type { Target } from './target.js';
 
 /**

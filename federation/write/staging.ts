@@ -1,19 +1,11 @@
 import { fillerName, qualifiedName, quoteName } from '../../catalog/ddl.js';
 import type { Column } from '../../catalog/table.js';
-import { feedRelation } from '../engine/template.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import { feedRelation } from '../postgres/template.js';
 import { unpackedSql } from './packed-rows.js';
 import type { Target } from './target.js';
 
-/**
- * Postgres works out a write on copies. In a savepoint that is then rolled back, the rows that the statement could touch
- * are put into the otherwise empty table, the statement runs on them, and the table is compared with the feed.
- */
-
-const savepoint = '"pgspan write"';
-
-export const beginSql = `SAVEPOINT ${savepoint}`;
-export const undoSql = `ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`;
+/** The SQL that stages the rows of a write before it is rehearsed, and compares them with the feed afterwards. */
 
 /** For a superuser. Without `withRows` the table stays empty and keeps its feed, which is all that a plain INSERT needs. */
 export function stageSql({ source: { table }, device, oid }: StoreTable, withRows: boolean): string[] {

@@ -1,6 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
 import type { Writer } from '../../catalog/writing.js';
+import type { RunHost } from '../fetch/run.js';
 import {
   findTagged,
   type Node,
@@ -13,7 +14,6 @@ import {
 } from '../plan/nodes.js';
 import { wholeRowMember, writePermissions } from '../plan/permissions.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import type { RunHost } from '../run/run.js';
 import { howToRaise } from '../settings.js';
 import { tokensOf } from '../sql/text.js';
 

@@ -103,7 +103,7 @@ export class Reader {
       const values = parameters.map((value) => Buffer.from(value));
       await session.bind({ portal: '', statement: '', parameters: values, parameterFormats: [], resultFormats: [] });
       // The row past the cap tells a full result from a cut one.
-      await session.execute('', caps.rows + 1);
+      await session.execute('', caps.rows + 1, async () => false);
     } catch (error) {
       const stoppedAtCap = result.cutBy && error instanceof SqlError && error.code === SqlState.queryCanceled;
       if (!stoppedAtCap) throw error;

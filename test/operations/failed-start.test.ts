@@ -7,7 +7,7 @@ import { loadConfig } from '../../src/config/load.js';
 import { startFederation } from '../../src/stores.js';
 import { openSearchUrl } from '../support/opensearch.js';
 
-vi.mock(import('../../federation/engine/template.js'), async (original) => {
+vi.mock(import('../../federation/postgres/template.js'), async (original) => {
   const template = await original();
   return { ...template, builtinsFile: `${template.builtinsFile}.missing` };
 });

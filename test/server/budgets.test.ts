@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { HourlyUse } from '../../federation/run/hourly-use.js';
+import { HourlyUse } from '../../federation/fetch/hourly-use.js';
 import { failure, join, lines, size, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 

@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test } from 'vitest';
-import { Spool } from '../../federation/run/spool.js';
+import { Spool } from '../../federation/fetch/spool.js';
 
 const megabyte = 1024 * 1024;
 

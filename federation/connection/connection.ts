@@ -1,0 +1,57 @@
+import type { Role } from '../../catalog/access.js';
+import type { Identity, Output } from '../client.js';
+import type { Encoding } from '../encodings/encoding.js';
+import { Tally } from '../fetch/tally.js';
+import type { SettingValues } from '../settings.js';
+import type { Statement } from '../sql/statements.js';
+import type { Lease } from './lease.js';
+import type { Shared } from './shared.js';
+import { Transaction } from './transaction.js';
+
+/** What a Parse message leaves behind. It is in a worker only while it runs. */
+export interface PreparedStatement {
+  /** As the client wrote it, and with its names as the catalog spells them. Undefined for an empty query. */
+  readonly written: Statement | undefined;
+  readonly statement: Statement | undefined;
+  readonly types: readonly number[];
+  readonly rows: Buffer;
+  /** The catalog, transaction version and encoding that it was described under. */
+  readonly image: unknown;
+  readonly version: number;
+  readonly encoding: Encoding | undefined;
+}
+
+/** All that one client has between two statements. */
+export class Connection {
+  readonly transaction: Transaction;
+  readonly preparedStatements = new Map<string, PreparedStatement>();
+  /** What was read during the running or last statement, by its own run or by that of a cursor. */
+  progress = new Tally();
+  /** How often the client has been written to. A statement that has begun to answer cannot start again. */
+  sends = 0;
+
+  constructor(
+    readonly shared: Shared,
+    readonly identity: Identity,
+    readonly lease: Lease,
+    readonly output: Output,
+    startUpValues: SettingValues,
+  ) {
+    this.transaction = new Transaction(lease, shared.committer, output, startUpValues);
+  }
+
+  get role(): Role {
+    return this.identity.user.role;
+  }
+
+  readonly send = async (messages: Uint8Array): Promise<void> => {
+    if (messages.length === 0) return;
+    this.sends++;
+    await this.output.write(messages);
+  };
+
+  /** The unnamed statement stays, as it may be the one that is running. */
+  deallocateAll(): void {
+    for (const name of this.preparedStatements.keys()) if (name !== '') this.preparedStatements.delete(name);
+  }
+}

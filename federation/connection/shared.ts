@@ -1,0 +1,21 @@
+import type { Services } from '../../catalog/services.js';
+import type { Activity } from '../activity.js';
+import type { HourlyUse } from '../fetch/hourly-use.js';
+import type { MaterializedViews } from '../materialized/views.js';
+import type { Builtins } from '../plan/builtins.js';
+import type { LiveCatalog } from '../schema/live-catalog.js';
+import type { Committer } from '../write/committer.js';
+
+/** What all sessions have in common. */
+export interface Shared {
+  readonly catalog: LiveCatalog;
+  readonly views: MaterializedViews;
+  readonly activity: Activity;
+  /** By the name of the role. */
+  readonly hours: ReadonlyMap<string, HourlyUse>;
+  readonly committer: Committer;
+  readonly builtins: Builtins;
+  readonly services: Services;
+  /** A private folder for temporary files. */
+  readonly scratch: string;
+}

@@ -1,0 +1,155 @@
+import type { Connection } from '../connection/connection.js';
+import type { PlannedStatement } from '../engine/messages.js';
+import type { Result } from '../engine/running-exchange.js';
+import { parseRows, queries } from '../engine/wire.js';
+import type { Spool } from '../fetch/spool.js';
+import { Postponed } from '../functions/calls.js';
+import { type Node, readNode, writeNode } from '../plan/nodes.js';
+import type { StoreTable } from '../plan/plan-tree.js';
+import type { Explain, Query } from '../sql/statements.js';
+import type { SqlText } from '../sql/text.js';
+import { requireNoNewTable, type Target, targetOf, unsupported, writerOf } from '../write/target.js';
+import { withSpellingCorrected } from './analyser.js';
+import { conclude, statementVisit, withoutRowLimit } from './client-statement.js';
+import type { Execution } from './execution.js';
+import { checkJsonUse } from './json-use.js';
+import { cachedPlan, considerCaching } from './plan-cache.js';
+import type { Reply } from './request.js';
+
+/** The bind stage: Postgres parses and plans the statement, and is stopped just before it would read a store table. */
+
+export interface BoundStatement {
+  /** With its names as the catalog spells them. */
+  readonly query: Query;
+  readonly explain?: Explain | undefined;
+}
+
+export interface BoundRead extends BoundStatement {
+  readonly kind: 'read';
+  readonly plan: Node;
+  /** Set if Postgres must run this plan rather than plan again. */
+  readonly fixedPlan?: string | undefined;
+  /** For EXECUTE, the text of the PREPARE, which is what Postgres plans. */
+  readonly preparedSql?: string | undefined;
+}
+
+export interface BoundWrite extends BoundStatement {
+  readonly kind: 'write';
+  readonly plan: Node;
+  readonly target: Target;
+}
+
+export interface BoundCopy extends BoundStatement {
+  readonly kind: 'copy';
+  readonly target: Target;
+  readonly data: Spool;
+}
+
+export type Bound = BoundRead | BoundWrite | BoundCopy | { readonly kind: 'answered'; readonly reply: Reply };
+
+export async function bind(statement: Query | Explain, execution: Execution): Promise<Bound> {
+  if (statement.kind === 'query')
+    return statement.copiesIn ? bindCopy(statement, execution) : bindQuery(statement, execution);
+  const whole = { ...execution, call: withoutRowLimit(execution.call) };
+  // Tools that ask for XML or YAML draw the plan, and understand only Postgres's.
+  if (statement.format === 'text' || statement.format === 'json') return bindQuery(statement.whole, whole, statement);
+  if (statement.analyze) return bindQuery(statement.whole, whole);
+  const { query, result } = await attempt(statement.whole, whole, () => undefined);
+  return { kind: 'answered', reply: await conclude(query, result, execution.connection) };
+}
+
+async function bindQuery(written: Query, execution: Execution, explain?: Explain): Promise<Bound> {
+  const { connection, call, run, tables, signal } = execution;
+  const cached = explain ? undefined : cachedPlan(written, call, connection);
+  if (cached) return { kind: 'read', ...cached };
+
+  if (written.cursor === 'plain') connection.transaction.requireBlock('DECLARE CURSOR');
+  const preparedSql = written.executes && (await preparedTexts(connection, signal)).get(written.executes);
+  const { query, result } = await attempt(written, execution, (sql) => ({ kind: 'capture', sql: preparedSql || sql }));
+  if (result.plan === undefined) return { kind: 'answered', reply: await conclude(query, result, connection) };
+
+  const plan = readNode(result.plan);
+  const target = targetOf(plan, (oid) => connection.lease.snapshot.tableByOid(oid));
+  if (target) {
+    if (explain?.analyze) throw unsupported('EXPLAIN ANALYZE cannot change a store table', 'Leave out ANALYZE.');
+    if (!explain) admitWrite(query, plan, target, result, connection);
+    return { kind: 'write', query, explain, plan, target };
+  }
+  const read = { kind: 'read', query, explain, preparedSql } as const;
+  const { members = [], guarded } = (await checkJsonUse(plan, connection, run)) ?? {};
+  if (guarded) return { ...read, plan: guarded, fixedPlan: writeNode(guarded) };
+  const namesAreFixed = members.every(({ operand }) => operand.tag === 'CONST');
+  if (!explain && !tables.calls.wereMade && namesAreFixed) await considerCaching(query, call, connection, signal);
+  // The arguments of EXECUTE are worked out anew when it runs, but the reads suit those of this plan.
+  return { ...read, plan, fixedPlan: query.executes && result.plan };
+}
+
+/** The data is taken whole before Postgres sees it, so that a slow client holds no worker. */
+async function bindCopy(written: Query, given: Execution): Promise<Bound> {
+  const execution = { ...given, call: undefined };
+  const { connection, run, signal } = execution;
+  const { query, result } = await attempt(written, execution, () => ({ kind: 'copy', hasData: false }));
+  if (!result.copyResponse) return { kind: 'answered', reply: await conclude(query, result, connection) };
+  const table = result.copyTarget === undefined ? undefined : connection.lease.snapshot.tableByOid(result.copyTarget);
+  if (table) requireWritable(table, result, connection);
+
+  const data = run.newSpool();
+  connection.sends++;
+  for await (const bytes of connection.output.copyIn(result.copyResponse)) {
+    signal.throwIfAborted();
+    data.append(Buffer.from(bytes));
+  }
+  if (table) return { kind: 'copy', query, data, target: { table, command: 'insert', dependsOn: [], sets: [] } };
+  const visit = { ...statementVisit(query, { kind: 'copy', hasData: true }, execution), data };
+  return { kind: 'answered', reply: await conclude(query, await connection.lease.visit(visit), connection) };
+}
+
+/** Sends the statement to Postgres. A failure leaves the transaction as it was, so that another spelling can be tried. */
+async function attempt(
+  written: Query,
+  execution: Execution,
+  expectation: (sql: string) => PlannedStatement | undefined,
+): Promise<{ query: Query; result: Result }> {
+  const { connection, call, signal } = execution;
+  const { lease, transaction } = connection;
+  if (written.leavesState) {
+    const parameters = call?.parameters.map((value) => Buffer.from(value?.subarray(0, 200) ?? [])) ?? [];
+    transaction.prober.watchNamesIn([written.text.sql, ...parameters].join(' '));
+  }
+  const repeatable = !written.leavesState && !lease.keptEngine;
+  const send = async (text: SqlText): Promise<Result> => {
+    const visit = statementVisit({ ...written, text }, expectation(text.sql), execution);
+    const result = await lease.visit({ ...visit, rollsBack: 'on failure', repeatable });
+    if (!(result.error instanceof Postponed)) return result;
+    await result.error.answered;
+    return send(text);
+  };
+  const { text, result } = await withSpellingCorrected(written.text, call?.types ?? [], connection, signal, send);
+  return { query: { ...written, text }, result };
+}
+
+/** The texts of PREPARE, by name. The connection's state learns of one only when its transaction ends. */
+async function preparedTexts({ lease }: Connection, signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
+  if (!lease.irreplaceable) return lease.state.prepared;
+  const body = queries(['SELECT name, statement FROM pg_catalog.pg_prepared_statements WHERE from_sql']);
+  const { output } = await lease.visit({ steps: [{ body }], signal, rollsBack: 'on failure' });
+  return new Map(parseRows(output) as [string, string][]);
+}
+
+function admitWrite(query: Query, plan: Node, target: Target, result: Result, connection: Connection): void {
+  if (query.executes)
+    throw unsupported(
+      'EXECUTE cannot change a store table',
+      'Send the statement itself, or have the driver prepare it.',
+    );
+  requireNoNewTable(plan, query.text.sql);
+  requireWritable(target.table, result, connection);
+}
+
+/** The levels above READ COMMITTED promise that nothing read has changed, which no store can check. */
+function requireWritable({ source }: StoreTable, { settings }: Result, { transaction }: Connection): void {
+  const isolation = settings.transaction_isolation;
+  if (transaction.status !== 'I' && !isolation?.startsWith('read '))
+    throw unsupported(`a store table cannot be changed at the isolation level ${isolation}`, 'Use READ COMMITTED.');
+  writerOf(source);
+}

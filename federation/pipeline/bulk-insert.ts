@@ -1,0 +1,97 @@
+import { duplicateKey } from '../../catalog/write-errors.js';
+import type { Change } from '../../catalog/writing.js';
+import { parseRows } from '../engine/wire.js';
+import type { Fetched } from '../fetch/fetch-reads.js';
+import { writeNode } from '../plan/nodes.js';
+import { Backlog } from '../write/backlog.js';
+import { insertionOf } from '../write/differences.js';
+import { mayWriteEarly } from '../write/inserted-rows.js';
+import { requireBudget, type Target, writerOf } from '../write/target.js';
+import { type Execution, partialPlanStep } from './execution.js';
+import type { PlannedBulkInsert } from './plan.js';
+
+/** The rows of a bulk INSERT, which Postgres is still selecting while the first are written. */
+export interface InsertedRows {
+  readonly kind: 'inserted rows';
+  readonly target: Target;
+  readonly backlog: Backlog;
+  /** Resolves when Postgres is done. It never rejects: a failure is the run's. */
+  readonly selecting: Promise<void>;
+  /** Whether writing may start before the last row is there. */
+  readonly overlaps: boolean;
+}
+
+/** A fault that all rows have, or any fault of a small statement, is found before the first write. */
+const rowsCheckedFirst = 1000;
+
+function* changesIn(messages: Uint8Array, target: Target): Iterable<Change> {
+  for (const row of parseRows(messages)) yield insertionOf(row, target);
+}
+
+function checkFirst(rows: number, backlog: Backlog, target: Target): void {
+  const keys = new Set<string>();
+  for (const messages of backlog.messages) {
+    for (const change of changesIn(messages, target)) {
+      const key = JSON.stringify(change.key);
+      if (keys.has(key)) throw duplicateKey(change);
+      writerOf(change.source).check(change);
+      if (keys.add(key).size === rows) return;
+    }
+  }
+}
+
+async function* piecesOf(backlog: Backlog, target: Target): AsyncIterable<Iterable<Change>> {
+  for await (const messages of backlog.take()) yield changesIn(messages, target);
+}
+
+export function startBulkInsert(
+  { target, rows }: PlannedBulkInsert,
+  fetched: Fetched,
+  execution: Execution,
+): InsertedRows {
+  const { connection, run, tables } = execution;
+  const backlog = new Backlog(run);
+  const take = async (messages: Uint8Array): Promise<void> => {
+    run.signal.throwIfAborted();
+    backlog.add(messages);
+    requireBudget(backlog.rows, run.host, 'at least ');
+    await backlog.room();
+  };
+  const overlaps = mayWriteEarly(tables.treeOf(rows), target, run);
+  const step = partialPlanStep(fetched.plan ?? writeNode(rows), run.offers());
+  const select = async (): Promise<void> => {
+    const steps = [{ ...step, output: (messages: Uint8Array) => take(messages).catch(run.fail) }];
+    const { output, error } = await connection.lease.visit({ steps, run, signal: run.signal, rollsBack: 'on failure' });
+    if (error) throw error;
+    await take(output);
+    backlog.complete();
+  };
+  return { kind: 'inserted rows', target, backlog, overlaps, selecting: select().catch(run.fail) };
+}
+
+/** So few rows that they can be committed atomically still are. */
+export async function writeInsertedRows(
+  { target, backlog, selecting, overlaps }: InsertedRows,
+  { connection, run, signal }: Execution,
+): Promise<void> {
+  const { committer } = connection.shared;
+  const { batchSize } = run.host.settings;
+  const { atomicChanges } = writerOf(target.table.source);
+  try {
+    const firstRows = Math.max(Math.min(rowsCheckedFirst, batchSize ?? Infinity), atomicChanges + 1);
+    await backlog.filled(overlaps ? firstRows : Infinity);
+    checkFirst(firstRows, backlog, target);
+    if (backlog.rows <= atomicChanges) {
+      const all = [...backlog.messages].flatMap((messages) => [...changesIn(messages, target)]);
+      await committer.commit(all, false, signal, connection.role);
+    } else {
+      const total = (): number | undefined => (backlog.isComplete ? backlog.rows : undefined);
+      await committer.stream({ pieces: piecesOf(backlog, target), total, stop: run.fail }, signal, batchSize);
+    }
+  } catch (error) {
+    if (!backlog.isComplete) run.fail(error);
+    throw error;
+  } finally {
+    await selecting;
+  }
+}

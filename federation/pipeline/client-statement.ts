@@ -1,0 +1,63 @@
+import { serialize } from 'pg-protocol';
+import { type Call, callMessages, simpleMessages } from '../connection/call.js';
+import type { Connection } from '../connection/connection.js';
+import type { Step, Visit } from '../connection/lease.js';
+import { inClientEncoding } from '../encodings/messages.js';
+import type { PlannedStatement } from '../engine/messages.js';
+import type { Result } from '../engine/running-exchange.js';
+import { queries } from '../engine/wire.js';
+import type { Query } from '../sql/statements.js';
+import { withSourcePosition } from '../sql/text.js';
+import { type Execution, withExecution } from './execution.js';
+import type { Reply } from './request.js';
+
+/** Takes the client's own messages to a worker, and the answer back. */
+
+/** A prepared statement without parameters keeps its last plan, which may have been edited to suit other feeds. */
+const discardPlans: Step = { body: queries(['DISCARD PLANS']), unheard: true };
+
+/** The call without its row limit, for a statement whose rows pgspan holds and hands out itself. */
+export function withoutRowLimit(call: Call | undefined): Call | undefined {
+  return call && { ...call, portal: '', maxRows: 0 };
+}
+
+export function statementVisit(
+  query: Query,
+  statement: PlannedStatement | undefined,
+  { connection, call, run, signal }: Execution,
+  step: Partial<Step> = {},
+): Visit {
+  const { sql } = query.text;
+  const messages = call ? callMessages(sql, call) : simpleMessages(sql, query.parsed);
+  return {
+    steps: [
+      ...(query.leavesState || connection.lease.irreplaceable ? [discardPlans] : []),
+      { ...inClientEncoding(messages, run.host.settings.encoding), statement, output: connection.send, ...step },
+    ],
+    seeds: query.seeds,
+    run,
+    signal,
+    readsSettings: query.leavesState,
+    ...((query.leavesState || call?.maxRows) && { keeps: ({ suspended }: Result) => query.leavesState || suspended }),
+  };
+}
+
+/** Sends the last of the statement's output, or throws its error. */
+export async function conclude(query: Query, result: Result, { transaction, send }: Connection): Promise<Reply> {
+  if (!result.error) transaction.requireIntactCursors();
+  await send(result.output);
+  if (result.error) throw withSourcePosition(result.error, query.text);
+  if (query.leavesState) transaction.noteChange(result);
+  return { kind: result.suspended ? 'suspended' : 'sent' };
+}
+
+/** Passes on a message about a portal or cursor that lives in the connection's worker. */
+export function forward(message: Buffer, connection: Connection, signal: AbortSignal): Promise<Reply> {
+  return withExecution(connection, { call: undefined, isLast: () => false, signal }, async ({ run }) => {
+    const step = inClientEncoding(Buffer.concat([message, serialize.sync()]), run.host.settings.encoding);
+    const result = await connection.lease.visit({ steps: [{ ...step, output: connection.send }], signal, run });
+    await connection.send(result.output);
+    if (result.error) throw result.error;
+    return { kind: result.suspended ? 'suspended' : 'sent' };
+  });
+}

@@ -1,0 +1,67 @@
+import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
+import { commandComplete, splitMessages } from '../engine/wire.js';
+import { requireAtomic } from '../write/committer.js';
+import { type Target, writerOf } from '../write/target.js';
+import { writeInsertedRows } from './bulk-insert.js';
+import type { Effect } from './execute.js';
+import type { Execution } from './execution.js';
+import type { Rehearsed } from './rehearsal.js';
+import type { Reply } from './request.js';
+import { WriteConflict } from './restart.js';
+
+/** The commit stage: takes a statement's changes to the stores, or to its transaction, and then answers the client. */
+
+/** A transaction's writes are held in memory. */
+const mostPendingWrites = 100_000;
+
+export async function commit(effect: Effect, execution: Execution): Promise<Reply> {
+  const { connection, call, signal } = execution;
+  if (effect.kind === 'none') return effect.reply;
+  if (effect.kind === 'inserted rows') {
+    await awaitStores(writeInsertedRows(effect, execution), effect.target, execution);
+    return { kind: 'unsent', messages: [commandComplete(`INSERT 0 ${effect.backlog.rows}`)] };
+  }
+  const { write, matched, answer } = effect;
+  if (write.autocommit) {
+    // A statement that leaves its one row as it was took effect when it read that row.
+    const due = matched.writes === 0 && matched.length === 1 ? [] : matched;
+    const { shared, transaction, role } = connection;
+    await awaitStores(
+      shared.committer.commit(due, transaction.settings.atomicWrites, signal, role),
+      write.target,
+      execution,
+    );
+  } else holdInTransaction(effect, execution);
+  if (call?.maxRows) return { kind: 'unsent', messages: [...answer].flatMap(splitMessages) };
+  for (const messages of answer) await connection.send(messages);
+  return { kind: 'sent' };
+}
+
+/** Tells a conflict, which a new run of the statement may get past, from other failures. */
+async function awaitStores(committing: Promise<void>, { command }: Target, { connection }: Execution): Promise<void> {
+  try {
+    await committing;
+    connection.transaction.noteStoreCommit();
+  } catch (error) {
+    if (!(error instanceof SqlError) || error instanceof TableChanged) throw error;
+    const { code, message, fields } = error;
+    const isConflict =
+      code === SqlState.serializationFailure || (command === 'upsert' && code === SqlState.uniqueViolation);
+    throw isConflict ? new WriteConflict(code, message, fields) : error;
+  }
+}
+
+/** If this throws, the transaction fails, and the rollback that must follow takes back what was added. */
+function holdInTransaction({ write, matched }: Rehearsed, { connection }: Execution): void {
+  const { writes, settings, status } = connection.transaction;
+  if (writes.size + matched.length > mostPendingWrites) {
+    const message = `a transaction can hold ${mostPendingWrites} matched rows at most`;
+    const hint = 'Send the statement by itself, outside a transaction.';
+    throw new SqlError(SqlState.programLimitExceeded, message, { hint });
+  }
+  for (const { change, after } of matched.differences()) {
+    const net = writes.add({ change: { ...change, inBlock: status !== 'I' }, after });
+    if (net.kind !== 'check') writerOf(write.target.table.source).check(net);
+  }
+  if (settings.atomicWrites && writes.written > 0) requireAtomic(writes.changes());
+}

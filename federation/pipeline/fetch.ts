@@ -1,0 +1,30 @@
+import type { Feed } from '../fetch/feed.js';
+import { type Fetched, fetchReads } from '../fetch/fetch-reads.js';
+import { StagedMisfits } from '../fetch/staged-misfits.js';
+import type { Target } from '../write/target.js';
+import type { Execution } from './execution.js';
+import type { Planned } from './plan.js';
+
+/** The fetch stage: runs the chosen reads into feeds. */
+
+/** What a cursor reads before its first FETCH says how much it wants. */
+const firstCursorRows = 100;
+
+export async function fetch(planned: Planned, execution: Execution): Promise<Fetched> {
+  const { call, run } = execution;
+  if (!planned.reads) return { plan: undefined, reports: [] };
+  if (planned.kind === 'rehearsal') {
+    const feed = targetFeed(planned.target, execution);
+    feed.staged = new StagedMisfits(feed.table, planned.reads.tree);
+  }
+  if (planned.kind !== 'read' || planned.explain) return fetchReads(planned.reads, run, undefined);
+  const fetchSize = planned.query.cursor ? firstCursorRows : call?.maxRows || undefined;
+  if (fetchSize === undefined && !planned.query.leavesState) run.deferredChecks = new Set();
+  return fetchReads(planned.reads, run, fetchSize);
+}
+
+/** The rows that a write could touch, with all their columns. */
+export function targetFeed({ table }: Target, { run, tables }: Execution): Feed {
+  const columns = table.source.table.columns.map(({ name }) => name);
+  return run.plannedFeed(tables.byDevice(table.device), columns);
+}

@@ -1,0 +1,48 @@
+import type { Connection } from '../connection/connection.js';
+import { bind } from './bind.js';
+import { runCommand } from './commands.js';
+import { commit } from './commit.js';
+import { execute } from './execute.js';
+import { withExecution } from './execution.js';
+import { explain } from './explain.js';
+import { fetch } from './fetch.js';
+import { plan } from './plan.js';
+import type { Reply, Request } from './request.js';
+import { withRestarts } from './restart.js';
+
+/**
+ * The way of every statement, from any interface:
+ *
+ *     classify → bind → plan → fetch → execute → commit
+ *
+ * No worker is held from one stage to the next, so a stage may wait for a store for as long as that takes. A stage
+ * that finds the catalog stale or a row changed throws, and the statement starts again from the top.
+ */
+export function runStatement(request: Request, connection: Connection): Promise<Reply> {
+  return withRestarts(connection, request.signal, async () => {
+    const statement = await request.classify();
+    connection.transaction.admit(statement);
+    if (statement.kind !== 'query' && statement.kind !== 'explain')
+      return runCommand(statement, connection, request.signal);
+
+    return withExecution(connection, request, async (execution) => {
+      // Postgres resolves the names and makes its plan. A statement that reads no store is answered there and then.
+      const bound = await bind(statement, execution);
+      if (bound.kind === 'answered') return bound.reply;
+
+      // pgspan's rules choose the reads that this plan needs.
+      const planned = await plan(bound, execution);
+      if (planned.explain?.analyze === false) return explain(planned.explain, planned, undefined, execution);
+
+      // The connectors' records go into feeds. A read that nothing waits for goes on while Postgres runs.
+      const fetched = await fetch(planned, execution);
+
+      // Postgres runs the statement on the feeds. A write is rehearsed on copies of its rows.
+      const effect = await execute(planned, fetched, execution);
+      if (planned.explain) return explain(planned.explain, planned, fetched, execution);
+
+      // What a write would change goes to the stores, or into the transaction.
+      return commit(effect, execution);
+    });
+  });
+}

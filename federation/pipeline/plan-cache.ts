@@ -1,0 +1,108 @@
+import { LRUCache } from 'lru-cache';
+import { type Call, callMessages, plainCall } from '../connection/call.js';
+import type { Connection } from '../connection/connection.js';
+import type { Step } from '../connection/lease.js';
+import { queries } from '../engine/wire.js';
+import { type Node, readNode } from '../plan/nodes.js';
+import { type PlanTemplate, planTemplate } from '../plan/plan-template.js';
+import { valueType } from '../plan/types.js';
+import type { Snapshot } from '../schema/snapshot.js';
+import { constantsApart } from '../sql/constants-apart.js';
+import type { Query } from '../sql/statements.js';
+import { tokensOf } from '../sql/text.js';
+import { respelled } from './analyser.js';
+
+/** Spares a statement that has been sent twice before, by any connection and with any keys, the visit that binds it. */
+
+/** A statement with the constants that it compares with as parameters. */
+interface Shape {
+  readonly key: string;
+  readonly sql: string;
+  readonly call: Call;
+}
+
+const longestText = 8192;
+const longestPlan = 64 * 1024;
+const movingTime = /(?<![a-z])(now|today|tomorrow|yesterday)(?![a-z])/i;
+
+const caches = new WeakMap<Snapshot, LRUCache<string, PlanTemplate | 'seen' | 'unfit'>>();
+
+/** Postgres turns a string such as `'today'` or `'now()'` into a fixed time as it parses. */
+function changesMeaning(sql: string): boolean {
+  return tokensOf(sql).some(({ text }) => /['$]$/.test(text) && movingTime.test(text));
+}
+
+/** V8 walks and copies the objects of its own parser much faster than those that grew field by field. */
+function compacted(plan: Node): Node {
+  return JSON.parse(JSON.stringify(plan));
+}
+
+function parameterText({ parameters, parameterFormats, types }: Call, place: number): string | undefined {
+  const value = parameters[place];
+  if (!value) return undefined;
+  const bytes = Buffer.from(value.buffer, value.byteOffset, value.length);
+  const type = valueType(types[place] ?? 0)?.type;
+  if (parameterFormats[parameterFormats.length > 1 ? place : 0] !== 1 || type === 'text') return bytes.toString();
+  if (type === 'bigint' && bytes.length === 8) return String(bytes.readBigInt64BE());
+  const isShort = (type === 'smallint' && bytes.length === 2) || (type === 'integer' && bytes.length === 4);
+  return isShort ? String(bytes.readIntBE(0, bytes.length)) : undefined;
+}
+
+export function cachedPlan(
+  written: Query,
+  call: Call | undefined,
+  connection: Connection,
+): { query: Query; plan: Node } | undefined {
+  if (!isCacheable(written, connection)) return undefined;
+  const query = call ? written : { ...written, text: respelled(written.text, [], connection).text };
+  const shape = shapeOf(query, call, connection);
+  const known = cacheOf(connection).get(shape.key);
+  const plan = typeof known === 'function' && known((place) => parameterText(shape.call, place));
+  return plan ? { query, plan } : undefined;
+}
+
+/** For a statement that has just been bound. The second time, Postgres is asked for its generic plan. */
+export async function considerCaching(
+  query: Query,
+  call: Call | undefined,
+  connection: Connection,
+  signal: AbortSignal,
+): Promise<void> {
+  if (!isCacheable(query, connection)) return;
+  const cache = cacheOf(connection);
+  const { key, sql, call: values } = shapeOf(query, call, connection);
+  const known = cache.get(key);
+  if (known === undefined) cache.set(key, 'seen');
+  if (known !== 'seen') return;
+  cache.set(key, 'unfit');
+  if (changesMeaning(sql)) return;
+  const steps: Step[] = [
+    { body: queries(['SET LOCAL plan_cache_mode = force_generic_plan']), unheard: true },
+    { body: callMessages(sql, { ...values, portal: '', maxRows: 0 }), statement: { kind: 'capture', sql } },
+  ];
+  const { plan } = await connection.lease.visit({ steps, signal, rollsBack: 'always' });
+  const template =
+    plan && plan.length <= longestPlan && planTemplate(compacted(readNode(plan)), connection.shared.builtins);
+  if (template) cache.set(key, template);
+}
+
+function cacheOf({ lease: { snapshot } }: Connection): LRUCache<string, PlanTemplate | 'seen' | 'unfit'> {
+  const cache = caches.get(snapshot) ?? new LRUCache({ max: 256 });
+  caches.set(snapshot, cache);
+  return cache;
+}
+
+function isCacheable({ parsed, leavesState, executes, text }: Query, { transaction, lease }: Connection): boolean {
+  // Keys are read from the parameters as UTF-8.
+  if (transaction.settings.encoding) return false;
+  const isShared = transaction.namespaceKey !== undefined && !lease.keptEngine;
+  return isShared && parsed && !leavesState && !executes && text.sql.length <= longestText;
+}
+
+function shapeOf({ text: { sql } }: Query, given: Call | undefined, { transaction }: Connection): Shape {
+  const call = given ?? plainCall;
+  const apart = constantsApart(sql);
+  const key = `${transaction.namespaceKey}\0\0${apart?.shape ?? `${call.types}\0${sql}`}`;
+  if (!apart) return { key, sql, call };
+  return { key, sql: apart.sql, call: { ...plainCall, parameters: apart.constants.map((text) => Buffer.from(text)) } };
+}

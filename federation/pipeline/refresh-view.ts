@@ -1,0 +1,52 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { grantedColumns } from '../../catalog/grants.js';
+import { unlessAborted } from '../../catalog/unless-aborted.js';
+import type { Connection } from '../connection/connection.js';
+import { commandComplete, parseRows, queries } from '../engine/wire.js';
+import { type InstalledView, viewSchema } from '../materialized/install.js';
+import { causeFor } from '../materialized/status.js';
+import type { Refresh } from '../sql/statements.js';
+
+const command = 'REFRESH MATERIALIZED VIEW';
+
+/** As elsewhere, a name needs no quotes for its capitals unless that leaves it in doubt. */
+function viewNamed({ schema, name }: Refresh, installed: readonly InstalledView[]): InstalledView {
+  const views = (schema ?? viewSchema) === viewSchema ? installed : [];
+  const alike = views.filter((view) => view.name.toLowerCase() === name);
+  const view = views.find((other) => other.name === name) ?? (alike.length === 1 ? alike[0] : undefined);
+  if (view) return view;
+  const message = `materialized view "${schema ? `${schema}.` : ''}${name}" does not exist`;
+  const hint = 'Declare it under materialized_views in the configuration.';
+  throw new SqlError(SqlState.undefinedTable, message, { hint });
+}
+
+async function checkTransaction({ lease, transaction }: Connection, signal: AbortSignal): Promise<void> {
+  const { output, error } = await lease.visit({ steps: [{ body: queries(['SHOW transaction_read_only']) }], signal });
+  if (error) throw error;
+  if (parseRows(output)[0]?.[0] === 'on')
+    throw new SqlError(SqlState.readOnly, `cannot execute ${command} in a read-only transaction`);
+  if (transaction.writes.size === 0) return;
+  throw new SqlError(SqlState.activeTransaction, `${command} cannot follow a write in the same transaction`, {
+    hint: 'It would not see that write. Commit first.',
+  });
+}
+
+/** Answers REFRESH MATERIALIZED VIEW. Readers never wait for a refresh, so CONCURRENTLY changes nothing. */
+export async function refreshView(statement: Refresh, connection: Connection, signal: AbortSignal): Promise<Buffer> {
+  const { lease, role } = connection;
+  const { views } = connection.shared;
+  const view = viewNamed(statement, lease.snapshot.materialized);
+  if (!role.mayRefresh || grantedColumns(role, view).length === 0) {
+    const hint = `To refresh it, roles.${role.name} needs "refresh: true" and a grant on ${viewSchema}.${view.name}.`;
+    throw new SqlError(SqlState.insufficientPrivilege, `permission denied for materialized view ${view.name}`, {
+      hint,
+    });
+  }
+  await checkTransaction(connection, signal);
+  views.requireSpareWorker(view, lease.keptEngine !== undefined);
+  const failure = await unlessAborted(views.of(view).refresh(), signal);
+  if (!failure) return commandComplete(command);
+  const { code, message, fields } = causeFor(role, failure, lease.snapshot);
+  const { detail, hint } = fields;
+  throw new SqlError(code, `the materialized view "${view.name}" could not be refreshed: ${message}`, { detail, hint });
+}

@@ -1,0 +1,115 @@
+import type { OutputSink, Step } from '../connection/lease.js';
+import type { PlannedStatement } from '../engine/messages.js';
+import { queries } from '../engine/wire.js';
+import { MessageSpool } from '../fetch/message-spool.js';
+import { type Node, readNode, writeNode } from '../plan/nodes.js';
+import { withSourcePosition } from '../sql/text.js';
+import { feedConflicts } from '../write/conflicts.js';
+import { MatchedRows } from '../write/matched-rows.js';
+import { isRowTooBig, packingSql, readingPacked } from '../write/packed-rows.js';
+import { canonicalOutputSql, differenceSql, stageSql } from '../write/staging.js';
+import { ignoringConflicts, requireBudget } from '../write/target.js';
+import { statementVisit, withoutRowLimit } from './client-statement.js';
+import type { Execution } from './execution.js';
+import { targetFeed } from './fetch.js';
+import { checkJsonUse } from './json-use.js';
+import { looksUpConflicts, type PlannedRehearsal } from './plan.js';
+
+/**
+ * Postgres works out a write on copies, in one visit: the rows that it could touch are staged in the otherwise empty
+ * table, the statement runs on them, the table is compared with the feed, and all is rolled back.
+ */
+
+export interface Rehearsed {
+  readonly kind: 'rehearsed';
+  readonly write: PlannedRehearsal;
+  readonly matched: MatchedRows;
+  /** What the client is to be told once the changes are made. */
+  readonly answer: MessageSpool;
+}
+
+/** Which keys an INSERT takes shows only when it runs. It runs again while those turn out to be in the store. */
+export async function rehearse(write: PlannedRehearsal, execution: Execution): Promise<Rehearsed> {
+  const { connection, run } = execution;
+  const foundConflicts = ({ matched }: Rehearsed): Promise<boolean> =>
+    feedConflicts(matched.newKeys(), targetFeed(write.target, execution), run);
+  for (;;) {
+    let rehearsed: Rehearsed;
+    try {
+      rehearsed = await rehearseOnce(write, execution);
+    } catch (error) {
+      // An upsert can fail only because a key is taken for new, so its error stands once all its keys are looked up.
+      if (write.target.command !== 'upsert' || !write.plan || run.signal.aborted) throw error;
+      if (await foundConflicts(await rehearseOnce(write, execution, ignoringConflicts(write.plan)))) continue;
+      throw error;
+    }
+    requireBudget(rehearsed.matched.writes + connection.transaction.writes.written, run.host);
+    if (!looksUpConflicts(write) || !(await foundConflicts(rehearsed))) return rehearsed;
+  }
+}
+
+/** With a `plan`, Postgres runs that in place of the statement's, on an empty table. */
+async function rehearseOnce(
+  write: PlannedRehearsal,
+  execution: Execution,
+  plan?: Node,
+  isPacked = false,
+): Promise<Rehearsed> {
+  const { connection, run } = execution;
+  const { query, target, data, isGuarded } = write;
+  const feed = targetFeed(target, execution);
+  const withRows = !plan && (feed.rows > 0 || target.command === 'update' || target.command === 'delete');
+  const answer = new MessageSpool(run.newSpool());
+  const matched = new MatchedRows(new MessageSpool(run.newSpool()), target, feed.staged, withRows);
+  const sinkOf =
+    (spool: Pick<MessageSpool, 'append'>): OutputSink =>
+    (messages) =>
+      Promise.resolve()
+        .then(() => spool.append(messages))
+        .catch(run.fail);
+  const privileged = (statements: readonly string[]): Step => ({
+    body: queries(statements),
+    statement: { kind: 'feed', sql: statements.at(-1) as string, feeds: [feed.offer()], plan: undefined },
+    privileged: true,
+  });
+  // Postgres plans the statement anew on the staged rows, and so the edits of its plan are made anew too.
+  const revisePlan = async (text: string): Promise<string> => {
+    const staged = readNode(text);
+    const guarded = (isGuarded && (await checkJsonUse(staged, connection, undefined))?.guarded) || staged;
+    return writeNode(isPacked ? readingPacked(guarded, target) : guarded);
+  };
+  const statement: PlannedStatement = data
+    ? { kind: 'copy', hasData: true }
+    : {
+        kind: 'feed',
+        sql: query.text.sql,
+        feeds: run.offers(),
+        plan: plan && writeNode(plan),
+        isRevised: !plan && (isGuarded || isPacked),
+        writes: target.table.oid,
+      };
+  const call = data ? undefined : withoutRowLimit(execution.call);
+  const own = statementVisit(query, statement, { ...execution, call }, { output: sinkOf(answer) });
+  const steps = [
+    { ...privileged([...(isPacked ? packingSql(target) : []), ...stageSql(target.table, withRows)]), unheard: true },
+    ...own.steps,
+    { ...privileged([canonicalOutputSql, differenceSql(target, withRows, isPacked)]), output: sinkOf(matched) },
+  ];
+  const result = await connection.lease.visit({
+    steps,
+    run,
+    signal: own.signal,
+    seeds: own.seeds,
+    data,
+    revisePlan,
+    rollsBack: 'always',
+    deadRows: () => feed.rows + matched.length + 1,
+  });
+  run.signal.throwIfAborted();
+  if (isRowTooBig(result.error) && !isPacked) return rehearseOnce(write, execution, plan, true);
+  if (result.error)
+    throw steps[result.lastStep]?.privileged ? result.error : withSourcePosition(result.error, query.text);
+  matched.append(result.output);
+  matched.requireNoMisfit();
+  return { kind: 'rehearsed', write, matched, answer };
+}

@@ -1,0 +1,98 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Source } from '../../catalog/source.js';
+import type { Shared } from '../connection/shared.js';
+import { withNearest } from '../fetch/nearest.js';
+import type { Substitutions } from '../fetch/on-error.js';
+import { Calls } from '../functions/calls.js';
+import type { Caller } from '../functions/definition.js';
+import { functionSource } from '../functions/function-table.js';
+import { firstFunctionDevice, functionFeeds, tableFunctions } from '../functions/index.js';
+import type { Node } from '../plan/nodes.js';
+import { buildPlanTree, type PlanTree, type StoreTable } from '../plan/plan-tree.js';
+import type { Snapshot } from '../schema/snapshot.js';
+import { versioned, withoutVersions } from '../write/fresh-reads.js';
+import { withOwnWrites } from '../write/own-writes.js';
+import type { PendingWrites } from '../write/pending.js';
+
+/**
+ * The tables as one statement sees them: the stores' with its transaction's writes, and with versions where it changes
+ * one, and those of table functions with its calls.
+ */
+export class StatementTables {
+  readonly calls: Calls;
+  private readonly seen = new Map<number, StoreTable>();
+
+  constructor(
+    private readonly snapshot: Snapshot,
+    private readonly pending: PendingWrites,
+    private readonly shared: Shared,
+    private readonly substitutions: Substitutions,
+    caller: Omit<Caller, 'source' | 'services'>,
+  ) {
+    this.calls = new Calls({ ...caller, services: shared.services, source: (table) => this.searchable(table) });
+  }
+
+  byDevice(device: number): StoreTable {
+    const table =
+      this.seen.get(device) ?? this.functionTable(device) ?? this.current(this.snapshot.tableByDevice(device));
+    this.seen.set(device, table);
+    return table;
+  }
+
+  /** The tree of a plan, which takes the feeds of the `filled` devices for given, and `standIns` for their devices' tables. */
+  treeOf(statement: Node, filled?: ReadonlySet<number>, standIns?: ReadonlyMap<number, StoreTable>): PlanTree {
+    const tableByOid = (oid: number): StoreTable | undefined => {
+      const table = this.byOid(oid);
+      return !table || filled?.has(table.device) ? undefined : (standIns?.get(table.device) ?? table);
+    };
+    return buildPlanTree(statement, tableByOid, this.shared.builtins);
+  }
+
+  private byOid(oid: number): StoreTable | undefined {
+    const table = this.snapshot.tableByOid(oid) ?? functionFeeds(this.shared.builtins).find((feed) => feed.oid === oid);
+    return table && this.byDevice(table.device);
+  }
+
+  /** From here on, the table is read with versions. */
+  toChange(device: number, isScannedOnce: boolean): StoreTable {
+    const table = this.byDevice(device);
+    this.seen.set(device, { ...table, source: versioned(table.source, isScannedOnce) });
+    return this.byDevice(device);
+  }
+
+  /** For a table to change that is not staged. Its plan may be edited, and then takes the filler column for marks. */
+  dropVersions(device: number): void {
+    const table = this.byDevice(device);
+    this.seen.set(device, { ...table, source: withoutVersions(table.source) });
+  }
+
+  private functionTable(device: number): StoreTable | undefined {
+    const definition = tableFunctions[device - firstFunctionDevice];
+    const feedOid = this.shared.builtins.feeds[device] as number;
+    return definition && { source: functionSource(definition, this.calls), device, oid: 0, feedOid };
+  }
+
+  private searchable(which: Parameters<Caller['source']>[0]): Source | undefined {
+    const { snapshot } = this;
+    const found =
+      typeof which === 'number'
+        ? snapshot.tableByOid(which)
+        : snapshot.tables.find(({ source: { table } }) => table.schema === which.schema && table.name === which.name);
+    const own = (found && this.pending.of(found.source.table)?.values()) ?? [];
+    if (!found || Array.from(own).every(({ change }) => change.kind === 'check')) return found?.source;
+    const { schema, name } = found.source.table;
+    throw new SqlError(
+      SqlState.featureNotSupported,
+      `a search cannot see this transaction's changes to ${schema}.${name}`,
+      {
+        hint: 'Commit first.',
+      },
+    );
+  }
+
+  private current(table: StoreTable): StoreTable {
+    const own = this.pending.of(table.source.table);
+    const source = this.substitutions.over(own ? withOwnWrites(table.source, own) : table.source);
+    return { ...table, source: withNearest(source, this.calls.caller.admit) };
+  }
+}

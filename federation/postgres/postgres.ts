@@ -1,0 +1,314 @@
+import { readFileSync } from 'node:fs';
+import { PGlite } from '@electric-sql/pglite';
+import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
+import { vector } from '@electric-sql/pglite-pgvector';
+import { serialize } from 'pg-protocol';
+import { quoteName } from '../../catalog/ddl.js';
+import { utf8Id } from '../encodings/libraries.js';
+import { conversionRoutines } from '../encodings/routines.js';
+import type { BootOptions } from '../engine/messages.js';
+import { insertPermission, wholeRowMember, writePermissions } from '../plan/permissions.js';
+import { type Internals, Linker, type Pointer } from './internals.js';
+import { hookSettings } from './setting-hooks.js';
+import { shareMemoryInThisThread } from './shared-memory.js';
+import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
+
+/** One Postgres, driven through PGlite's internals. */
+
+interface DeviceStream {
+  handle?: DeviceHandle;
+}
+
+export interface DeviceHandle {
+  /** Fills the start of `target` and returns how many bytes that was, or undefined to fail the read. */
+  read(target: Uint8Array): number | undefined;
+  close(): void;
+}
+
+export interface Device {
+  size(): number;
+  open(): DeviceHandle;
+}
+
+export interface Hooks {
+  /** Called for each query to plan. Returns a plan in Postgres's text form to run instead of the planner's. */
+  beforePlanning(sql: string): string | undefined;
+  /** `plan` may be called only during the call. Returns a plan to run instead. */
+  afterPlanning(sql: string, plan: () => string): string | undefined;
+  /** Called before any executor or COPY opens its relations. */
+  beforeExecution(accesses: readonly RelationAccess[]): void;
+  /** Called before Postgres closes the files that were opened in this subtransaction or a later one. */
+  beforeAbort(subtransaction: number): void;
+}
+
+export interface RelationAccess {
+  readonly oid: number;
+  readonly withChildren: boolean;
+  readonly inserts: boolean;
+  /** It changes or locks rows. */
+  readonly writes: boolean;
+  readonly readsSystemColumn: boolean;
+}
+
+const errorLevel = 21;
+const superuserContext = 5;
+const overrideSource = 10;
+const longJumpStatus = 100;
+const subtransactionAbort = 2;
+const ioErrno = 29;
+/** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
+const localUserIdChange = 1;
+const permissionPattern = /:relid (\d+) :inh (true|false) :requiredPerms (\d+) .*?:selectedCols \(b ?(\d*)/g;
+const noMoreInput = (): Uint8Array => serialize.copyFail('it has no data here');
+
+export class Postgres {
+  private input: Uint8Array = new Uint8Array();
+  private moreInput = noMoreInput;
+  private onOutput: (bytes: Uint8Array) => void = () => {};
+  private lockedRole: number | undefined;
+  private readonly setClientEncoding: (id: number) => void;
+  private clientEncoding = utf8Id;
+
+  private constructor(
+    private readonly wasm: Internals,
+    linker: Linker,
+  ) {
+    this.setClientEncoding = hookSettings(wasm, linker);
+    const read = (address: Pointer, capacity: number): number => {
+      if (this.input.length === 0) this.input = this.moreInput();
+      const part = this.input.subarray(0, capacity);
+      wasm.HEAPU8.set(part, address);
+      this.input = this.input.subarray(part.length);
+      return part.length;
+    };
+    const write = (address: Pointer, length: number): number => {
+      this.onOutput(wasm.HEAPU8.subarray(address, address + length));
+      return length;
+    };
+    wasm._pgl_set_rw_cbs(wasm.addFunction(read, 'ipi'), wasm.addFunction(write, 'ipi'));
+  }
+
+  static async start(options: BootOptions): Promise<Postgres> {
+    shareMemoryInThisThread();
+    const settings = Object.entries({ ...serverSettings, search_path: options.searchPath });
+    const linker = new Linker();
+    const symbols = {
+      ...conversionRoutines({
+        memory: () => postgres.wasm.HEAPU8,
+        functionAt: (pointer) => linker.functionAt(pointer),
+        raise: (sqlState, message) => postgres.raise(sqlState, message),
+      }),
+      // Feeds are in UTF-8, but file_fdw would read them in the client's encoding, binary ones included.
+      BeginCopyFrom: (...values: number[]) =>
+        postgres.inEncoding(utf8Id, () => postgres.wasm._BeginCopyFrom(...values)),
+      // Called for every row, so under UTF-8 it allocates nothing.
+      NextCopyFrom: (state: Pointer, context: Pointer, values: Pointer, nulls: Pointer): number =>
+        postgres.clientEncoding === utf8Id
+          ? postgres.wasm._NextCopyFrom(state, context, values, nulls)
+          : postgres.nextRowInUtf8(state, context, values, nulls),
+    };
+    const pglite = await PGlite.create({
+      dataDir: options.directory,
+      database: databaseName,
+      pgliteWasmModule: options.module,
+      extensions: { linker: linker.providing(symbols), file_fdw, vector },
+      startParams: [...PGlite.defaultStartParams, ...settings.flatMap(([name, value]) => ['-c', `${name}=${value}`])],
+      ...(options.image === undefined && { loadDataDir: new Blob([readFileSync(templateArchive)]) }),
+    });
+    const postgres: Postgres = new Postgres(pglite.Module as unknown as Internals, linker);
+    return postgres;
+  }
+
+  /**
+   * Answers frontend messages. If this throws, Postgres is in an unknown state and must not be used again. Only COPY FROM
+   * STDIN asks for `moreInput`, and would die of getting none.
+   */
+  run(messages: Uint8Array, onOutput: (bytes: Uint8Array) => void, moreInput = noMoreInput): void {
+    const { wasm } = this;
+    this.moreInput = moreInput;
+    this.input = messages;
+    this.onOutput = onOutput;
+    while (this.input.length > 0 || wasm._pq_buffer_remaining_data() > 0) {
+      // A rollback restores the role that its transaction began with, so the lock is renewed for every message.
+      if (this.lockedRole !== undefined) wasm._SetUserIdAndSecContext(this.lockedRole, localUserIdChange);
+      this.recovering(wasm._PostgresMainLoopOnce);
+    }
+    this.recovering(wasm._PostgresSendReadyForQueryIfNecessary);
+    wasm._pgl_pq_flush();
+  }
+
+  /** Reporting an error can raise another, such as for a character that the client's encoding lacks. */
+  private recovering(step: () => void): void {
+    const { wasm } = this;
+    const stack = wasm.stackSave();
+    try {
+      step();
+    } catch (thrown) {
+      if ((thrown as { status?: number }).status !== longJumpStatus) throw thrown;
+      wasm.stackRestore(stack);
+      this.recovering(wasm._PostgresMainLongJmp);
+    }
+  }
+
+  /** Has Postgres read and write messages in this encoding. At all other times it uses UTF-8, whatever is set. */
+  inEncoding<T>(id: number, action: () => T): T {
+    const outer = this.clientEncoding;
+    if (id === outer) return action();
+    this.clientEncoding = id;
+    this.setClientEncoding(id);
+    try {
+      return action();
+    } finally {
+      this.clientEncoding = outer;
+      this.setClientEncoding(outer);
+    }
+  }
+
+  private nextRowInUtf8(...values: Pointer[]): number {
+    return this.inEncoding(utf8Id, () => this.wasm._NextCopyFrom(...values));
+  }
+
+  /** Makes Postgres see one instant, as it takes its time from JavaScript's clock. */
+  static atInstant(milliseconds: number, action: () => void): void {
+    const { now } = Date;
+    Date.now = () => milliseconds;
+    try {
+      action();
+    } finally {
+      Date.now = now;
+    }
+  }
+
+  /** Ends any transaction, and goes on as this role with no way back for SQL. */
+  become(role: { readonly name: string; readonly oid: number }): void {
+    if (role.oid === this.lockedRole) return;
+    const quietly = (sql: string): void => this.run(serialize.query(sql), () => {});
+    quietly('ROLLBACK');
+    this.lockedRole = undefined;
+    this.wasm._SetUserIdAndSecContext(superuserOid, 0);
+    // What the last role set, a read-only default for one, must not get in the way.
+    quietly('RESET ALL');
+    quietly(`SET SESSION AUTHORIZATION ${quoteName(role.name)}`);
+    this.lockedRole = role.oid;
+    if (this.setting('session_authorization') !== role.name) throw new Error('the role could not be changed');
+  }
+
+  asSuperuser(action: () => void): void {
+    const { lockedRole } = this;
+    this.lockedRole = superuserOid;
+    action();
+    this.lockedRole = lockedRole;
+  }
+
+  /** Sets what RESET goes back to as well, with a superuser's rights. The value must be valid. */
+  overrideSetting(name: string, value: string): void {
+    const { wasm } = this;
+    const stack = wasm.stackSave();
+    wasm._SetConfigOption(
+      wasm.stringToUTF8OnStack(name),
+      wasm.stringToUTF8OnStack(value),
+      superuserContext,
+      overrideSource,
+    );
+    wasm.stackRestore(stack);
+  }
+
+  /** Its ids grow within a transaction. */
+  get subtransaction(): number {
+    return this.wasm._GetCurrentSubTransactionId();
+  }
+
+  get memoryBytes(): number {
+    return this.wasm.HEAPU8.length;
+  }
+
+  static disableTimers(): void {
+    // Postgres's timeouts could fire only between exchanges, by when it may be serving another connection.
+    Object.assign(globalThis, { setTimeout: () => undefined });
+  }
+
+  setting(name: string): string | undefined {
+    const stack = this.wasm.stackSave();
+    const value = this.wasm._GetConfigOption(this.wasm.stringToUTF8OnStack(name), 1, 0);
+    this.wasm.stackRestore(stack);
+    return value === 0 ? undefined : this.wasm.UTF8ToString(value);
+  }
+
+  /** Setting these from any thread cancels the running statement. Postgres clears them before it reads a message. */
+  get cancelFlags(): Int32Array[] {
+    const { HEAPU8, _QueryCancelPending, _InterruptPending } = this.wasm;
+    return [_QueryCancelPending, _InterruptPending].map((address) => new Int32Array(HEAPU8.buffer, address, 1));
+  }
+
+  /** Raises an error inside Postgres. Only for hooks; the texts are printf formats. */
+  raise(sqlState: string, message: string, hint?: string): void {
+    const { wasm } = this;
+    wasm._errstart(errorLevel, 0);
+    wasm._errcode([...sqlState].reduce((code, digit, place) => code + ((digit.charCodeAt(0) - 48) << (6 * place)), 0));
+    wasm._errmsg(wasm.stringToUTF8OnStack(message), 0);
+    if (hint) wasm._errhint(wasm.stringToUTF8OnStack(hint), 0);
+    wasm._errfinish(0, 0, 0);
+  }
+
+  installHooks(hooks: Hooks): void {
+    const { wasm } = this;
+    const nodeText = (node: Pointer): string => wasm.UTF8ToString(wasm._nodeToString(node));
+    const readNode = (text: string): Pointer => {
+      const address = wasm.stringToNewUTF8(text);
+      const node = wasm._stringToNode(address);
+      wasm._free(address);
+      return node;
+    };
+    const plan = (query: Pointer, text: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer => {
+      const sql = text === 0 ? '' : wasm.UTF8ToString(text);
+      const given = hooks.beforePlanning(sql);
+      const result =
+        given === undefined ? wasm._standard_planner(query, text, options, parameters, explain) : readNode(given);
+      const edited = hooks.afterPlanning(sql, () => nodeText(result));
+      return edited === undefined ? result : readNode(edited);
+    };
+    const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
+      hooks.beforeExecution(
+        Array.from(
+          nodeText(permissions).matchAll(permissionPattern),
+          ([, oid, inherits, permissions, firstColumn]) => ({
+            oid: Number(oid),
+            withChildren: inherits === 'true',
+            inserts: (Number(permissions) & insertPermission) !== 0,
+            writes: (Number(permissions) & writePermissions) !== 0,
+            readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
+          }),
+        ),
+      );
+      return 1;
+    };
+    const onSubtransaction = (event: number, id: number): number => {
+      if (event === subtransactionAbort) hooks.beforeAbort(id);
+      return 0;
+    };
+    wasm._RegisterSubXactCallback(wasm.addFunction(onSubtransaction, 'viiip'), 0);
+    wasm.setValue(wasm._planner_hook, wasm.addFunction(plan, 'pppipp'), 'i32');
+    wasm.setValue(wasm._ExecutorCheckPerms_hook, wasm.addFunction(checkPermissions, 'ippi'), 'i32');
+  }
+
+  addDevice(path: string, number: number, device: Device): void {
+    const { FS } = this.wasm;
+    const id = FS.makedev(1000 + (number >> 8), number & 0xff);
+    FS.registerDevice(id, {
+      open: (stream: DeviceStream): void => {
+        stream.handle = device.open();
+      },
+      // pg_read_file seeks to the start before it reads.
+      llseek: (): number => 0,
+      close: (stream: DeviceStream): void => stream.handle?.close(),
+      read: (stream: DeviceStream, _heap: unknown, address: Pointer, length: number): number => {
+        const count = stream.handle?.read(this.wasm.HEAPU8.subarray(address, address + length));
+        if (count === undefined) throw new FS.ErrnoError(ioErrno);
+        return count;
+      },
+    });
+    const node = FS.mkdev(path, id);
+    const operations = node.node_ops;
+    node.node_ops = { ...operations, getattr: () => ({ ...operations.getattr(node), size: device.size() }) };
+  }
+}

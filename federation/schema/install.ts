@@ -1,0 +1,90 @@
+import { serialize } from 'pg-protocol';
+import type { User } from '../../catalog/access.js';
+import { dropTableDdl, qualifiedName, relationDdl, schemaDdl, tableDdl, userDdl } from '../../catalog/ddl.js';
+import type { RelationDeclaration } from '../../catalog/declarations.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { sameShape } from '../../catalog/shape.js';
+import type { Source } from '../../catalog/source.js';
+import type { Engine } from '../engine/engine.js';
+import { parseRows } from '../engine/wire.js';
+import type { StoreTable } from '../plan/plan-tree.js';
+import { devicePath, feedRelation } from '../postgres/template.js';
+import type { Unreadable } from './snapshot.js';
+
+/** Puts users, tables and relations into a worker that is still a superuser. */
+
+/** Returns the object id of each user's role. */
+export async function installSchemasAndUsers(
+  engine: Engine,
+  schemas: readonly string[],
+  users: readonly User[],
+): Promise<Map<string, number>> {
+  const oids = await engine.query([...schemas.map(schemaDdl), ...users.map(userDdl)].join(';'));
+  return new Map(users.map(({ name }, index) => [name, Number(oids[index]?.[0])]));
+}
+
+export function byName(tables: readonly StoreTable[]): Map<string, StoreTable> {
+  return new Map(tables.map((table) => [qualifiedName(table.source.table), table]));
+}
+
+/**
+ * Makes Postgres's tables those of the sources. One that only gains columns keeps its object id, and one that changes
+ * in another way is made anew. One that Postgres refuses stays as it was, and does not stop the others.
+ */
+export async function installTables(
+  engine: Engine,
+  installed: readonly StoreTable[],
+  sources: readonly Source[],
+  users: readonly User[],
+  firstDevice: number,
+): Promise<{ tables: StoreTable[]; failures: Unreadable[] }> {
+  const tables = byName(installed);
+  const wanted = new Set(sources.map(({ table }) => qualifiedName(table)));
+  for (const [name, { source }] of tables) {
+    if (wanted.has(name)) continue;
+    await engine.query(dropTableDdl(source.table));
+    tables.delete(name);
+  }
+
+  const devices = freeDevices(firstDevice, new Set(Array.from(tables.values(), ({ device }) => device)));
+  const failures: Unreadable[] = [];
+  for (const source of sources) {
+    const { table } = source;
+    const before = tables.get(qualifiedName(table));
+    if (before && sameShape(table, before.source.table)) {
+      tables.set(qualifiedName(table), { ...before, source });
+      continue;
+    }
+    const device = before?.device ?? devices.next().value;
+    const feed = { relation: feedRelation(device), path: devicePath(device) };
+    const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed, users)));
+    const [oid, feedOid] = parseRows(output)[0] ?? [];
+    if (error) failures.push({ schema: table.schema, table: table.name, error });
+    else tables.set(qualifiedName(table), { source, device, oid: Number(oid), feedOid: Number(feedOid) });
+  }
+  return { tables: [...tables.values()], failures };
+}
+
+function* freeDevices(first: number, taken: ReadonlySet<number>): Generator<number, never> {
+  for (let device = first; ; device++) if (!taken.has(device)) yield device;
+}
+
+export function relationName({ from, to }: RelationDeclaration): string {
+  return [from, to].map(({ schema, table, columns }) => `${schema}.${table}(${columns.join(', ')})`).join(' to ');
+}
+
+export async function installRelation(engine: Engine, relation: RelationDeclaration): Promise<void> {
+  const install = async (toIsKey: boolean): Promise<Error | undefined> =>
+    (await engine.setUp(serialize.query(relationDdl(relation, toIsKey)))).error;
+  const first = await install(true);
+  const error = first instanceof SqlError && first.code === SqlState.invalidForeignKey ? await install(false) : first;
+  if (!error) return;
+  const detail = error instanceof SqlError ? error.fields.detail : undefined;
+  const hint =
+    'Names under relations are exact, and the columns at both ends need the same type, which can be declared.';
+  throw new SqlError(
+    SqlState.configFileError,
+    `the relation from ${relationName(relation)} cannot be shown: ${detail ?? error.message}`,
+    { hint },
+  );
+}

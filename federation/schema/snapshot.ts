@@ -1,0 +1,199 @@
+import { LRUCache } from 'lru-cache';
+import type { Role } from '../../catalog/access.js';
+import { qualifiedName } from '../../catalog/ddl.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { grantedColumns, grantsOn } from '../../catalog/grants.js';
+import { sameShape } from '../../catalog/shape.js';
+import type { Source } from '../../catalog/source.js';
+import { extraColumn } from '../../catalog/table.js';
+import type { Image } from '../engine/image.js';
+import { type InstalledView, viewSchema } from '../materialized/install.js';
+import type { StoreTable } from '../plan/plan-tree.js';
+import type { Spellings } from '../sql/spelling.js';
+import { noMerge } from '../write/target.js';
+import { type Name, placeholderIn, qualifyHint } from './placeholders.js';
+
+/** A table that discovery could not describe, or with no name, a store that it could not list. */
+export interface Unreadable {
+  readonly schema: string;
+  readonly table?: string;
+  readonly error: Error;
+}
+
+/** The configured views that Postgres has. */
+export interface Views {
+  readonly plain: readonly string[];
+  readonly materialized: readonly InstalledView[];
+}
+
+const memoCharacters = 8 * 1024 * 1024;
+
+/** The relation that Postgres did not find, or found only a placeholder for, as its error spells it. */
+export function missingRelation(error: Error): string | undefined {
+  return /^relation "(.*)" does not exist$/s.exec(error.message)?.[1] ?? placeholderIn(error);
+}
+
+/** Whether a missing relation may have meant this table, or with none given, any table of the schema. */
+export function mayMean(missing: string, { schema, table = unqualified(missing) }: Omit<Unreadable, 'error'>): boolean {
+  return [table, `${schema}.${table}`].some((name) => name.toLowerCase() === missing.toLowerCase());
+}
+
+function unqualified(name: string): string {
+  return name.replace(/^[^.]*\./, '');
+}
+
+function withHint({ code, message, fields }: SqlError, hint: string): SqlError {
+  return new SqlError(code, message, { ...fields, hint: [fields.hint, hint].join(' ').trim() });
+}
+
+/** A store's error may quote its addresses, accounts and records, so a role hears it only of a table that it is granted. */
+function causeFor(role: Role, { schema, table, error }: Unreadable, missing: string): SqlError {
+  const name = table ?? unqualified(missing);
+  const isTold = schema === viewSchema || grantsOn(role, { schema, name }).length > 0;
+  if (!isTold) return new SqlError(SqlState.undefinedTable, `${schema}.${name} cannot be read at present`);
+  return error instanceof SqlError ? error : new SqlError(SqlState.internalError, error.message);
+}
+
+/** The catalog as one refresh left it. A statement sees one snapshot from start to end. */
+export class Snapshot {
+  readonly spellings: Spellings;
+  readonly materialized: readonly InstalledView[];
+  private readonly byOid = new Map<number, StoreTable>();
+  private readonly byDevice = new Map<number, StoreTable>();
+  private readonly tableNames = new Set<string>();
+  private readonly memos = new Map<string, LRUCache<string, object>>();
+
+  constructor(
+    readonly image: Image,
+    readonly tables: readonly StoreTable[],
+    readonly unreadable: readonly Unreadable[],
+    readonly views: Views,
+    readonly placeholders: readonly Name[],
+  ) {
+    this.materialized = views.materialized;
+    this.spellings = spellingsOf(tables, views);
+    for (const { name } of views.materialized) this.tableNames.add(name.toLowerCase());
+    for (const table of tables) {
+      this.byOid.set(table.oid, table).set(table.feedOid, table);
+      this.byDevice.set(table.device, table);
+      this.tableNames.add(table.source.table.name.toLowerCase());
+    }
+  }
+
+  readonly isStoreTable = (name: string): boolean => this.tableNames.has(name.toLowerCase());
+
+  tableByOid(oid: number): StoreTable | undefined {
+    return this.byOid.get(oid);
+  }
+
+  tableByDevice(device: number): StoreTable {
+    return this.byDevice.get(device) as StoreTable;
+  }
+
+  /** The same image, with each table read through a newer source if that has its shape. */
+  withSources(sources: readonly Source[], unreadable = this.unreadable): Snapshot {
+    const named = new Map(sources.map((source) => [qualifiedName(source.table), source]));
+    const tables = this.tables.map((table) => {
+      const source = named.get(qualifiedName(table.source.table));
+      return source && sameShape(source.table, table.source.table) ? { ...table, source } : table;
+    });
+    return new Snapshot(this.image, tables, unreadable, this.views, this.placeholders);
+  }
+
+  /** A cache, shared by all connections, of things that follow from this catalog and a text. */
+  memo<T extends object>(name: string): LRUCache<string, T> {
+    const memo =
+      this.memos.get(name) ??
+      new LRUCache({ max: 2000, maxSize: memoCharacters, sizeCalculation: (_, key) => key.length + 1 });
+    this.memos.set(name, memo);
+    return memo as unknown as LRUCache<string, T>;
+  }
+
+  /** Adds to one of Postgres's errors what only pgspan knows about its cause. */
+  clarify(error: unknown, role: Role): unknown {
+    if (!(error instanceof SqlError)) return error;
+    if (error.fields.routine === undefined) return this.redact(error, role);
+    const { code, message } = error;
+    if (code === SqlState.undefinedColumn && this.tables.length > 0) {
+      return withHint(
+        error,
+        `What has no column is in ${extraColumn}, as in ${extraColumn}->>'name'. To give it one, declare it in pgspan.yaml or run SELECT pgspan.refresh().`,
+      );
+    }
+    if (
+      code === SqlState.insufficientPrivilege &&
+      /^(permission denied for|must be owner of) (table|schema|(materialized )?view|database)/.test(message)
+    ) {
+      return withHint(
+        error,
+        `The role "${role.name}" may do only what its grants say. Writes need --allow-writes or a grant with "write: true", and only temporary objects can be created.`,
+      );
+    }
+    if (message.startsWith('tablesample method ')) {
+      return new SqlError(SqlState.featureNotSupported, 'pgspan does not support TABLESAMPLE', {
+        hint: 'Use LIMIT, or WHERE random() < 0.01.',
+      });
+    }
+    // Postgres would name the table's hidden child.
+    if (/^cannot execute MERGE on relation "pgspan_feed\d+"/.test(message)) return noMerge();
+    if (/^cannot ALTER TABLE "pgspan_feed\d+" because it is being used/.test(message)) {
+      return new SqlError(code, 'a store table cannot be changed while this connection has a cursor open on it', {
+        hint: 'Close the cursor first.',
+      });
+    }
+    const missing = missingRelation(error);
+    return missing === undefined ? error : this.explainAbsence(error, missing, role);
+  }
+
+  private explainAbsence(error: SqlError, missing: string, role: Role): SqlError {
+    if (error.code !== SqlState.undefinedTable) {
+      const { schema } = this.placeholders.find(({ name }) => name === missing) ?? {};
+      if (schema === undefined) return error;
+      const qualified = `${schema}.${missing}`;
+      const deleted = new SqlError(SqlState.undefinedTable, `relation "${qualified}" does not exist`);
+      const problem = this.problemOf(qualified);
+      return withHint(problem ? causeFor(role, problem, qualified) : deleted, qualifyHint);
+    }
+    const problem = this.problemOf(missing);
+    if (!problem) return withHint(error, 'If it is new in its store, run SELECT pgspan.refresh().');
+    const cause = causeFor(role, problem, missing);
+    // An unqualified name may as well be a slip of the pen as a table of the store that is down.
+    if (problem.table !== undefined || missing.includes('.')) return cause;
+    return withHint(error, `The schema ${problem.schema} could not be listed: ${cause.message}`);
+  }
+
+  private problemOf(missing: string): Unreadable | undefined {
+    const candidates = this.unreadable.filter((problem) => mayMean(missing, problem));
+    return candidates.find(({ table }) => table !== undefined) ?? candidates[0];
+  }
+
+  /** An error about a column's value gives its record's key, which a grant of some columns may not include. */
+  private redact(error: SqlError, role: Role): SqlError {
+    const { schema, table: name, column } = error.fields;
+    const table = this.tables
+      .map(({ source }) => source.table)
+      .find((other) => other.schema === schema && other.name === name);
+    if (!table || column === undefined || grantedColumns(role, table) === 'all') return error;
+    const hint = 'A role that may read the whole table is told which record it is, and the remedy.';
+    return new SqlError(
+      error.code,
+      `a record of ${schema}.${name} has a value that does not fit the column "${column}"`,
+      { hint },
+    );
+  }
+}
+
+export function spellingsOf(tables: readonly StoreTable[], { plain, materialized }: Views): Spellings {
+  const spellings = new Map<string, Set<string>>();
+  const relations = [...tables.map(({ source }) => source.table), ...materialized];
+  const names = relations.flatMap(({ schema, name, columns }) => [
+    schema,
+    name,
+    ...columns.map((column) => column.name),
+  ]);
+  for (const name of [...names, ...plain]) {
+    const folded = name.toLowerCase();
+    if (name !== folded) spellings.set(folded, (spellings.get(folded) ?? new Set()).add(name));
+  }
+  return spellings;
+}

@@ -1,0 +1,61 @@
+import type { Row, Value } from '../../catalog/table.js';
+import type { Change } from '../../catalog/writing.js';
+import { parseRows } from '../engine/wire.js';
+import type { MessageSpool } from '../fetch/message-spool.js';
+import type { StagedMisfits } from '../fetch/staged-misfits.js';
+import { countRows } from './backlog.js';
+import type { Changes } from './changes.js';
+import { type Difference, differenceOf, isUnchanged, newKeyOf } from './differences.js';
+import type { Target } from './target.js';
+
+/** The rows of `differenceSql`, one for each record that a write matched. They stay spooled, and are parsed at each use. */
+export class MatchedRows implements Changes {
+  length = 0;
+  /** How many of them are changed, rather than only to be checked. */
+  writes = 0;
+
+  constructor(
+    private readonly spool: MessageSpool,
+    private readonly target: Target,
+    private readonly misfits: StagedMisfits | undefined,
+    private readonly mayBeUnchanged: boolean,
+  ) {}
+
+  append(messages: Uint8Array): void {
+    const rows = countRows(messages);
+    this.length += rows;
+    this.writes += rows - (this.mayBeUnchanged ? parseRows(messages).filter(isUnchanged).length : 0);
+    this.spool.append(messages);
+  }
+
+  /** A matched row may need a misfit, which must fail the statement even if there is nothing to commit. */
+  requireNoMisfit(): void {
+    if (this.misfits?.hidesAny) for (const _ of this.differences());
+  }
+
+  *differences(): Iterable<Difference> {
+    for (const row of this.rows()) {
+      const difference = differenceOf(row, this.target);
+      yield this.misfits?.restore(difference) ?? difference;
+    }
+  }
+
+  *[Symbol.iterator](): Iterator<Change> {
+    for (const { change } of this.differences()) yield change;
+  }
+
+  newKeys(): Iterable<readonly Value[]> {
+    return { [Symbol.iterator]: () => this.eachNewKey() };
+  }
+
+  private *eachNewKey(): Iterator<readonly Value[]> {
+    for (const row of this.rows()) {
+      const key = newKeyOf(row, this.target);
+      if (key) yield key;
+    }
+  }
+
+  private *rows(): Iterable<Row> {
+    for (const messages of this.spool) yield* parseRows(messages);
+  }
+}
