@@ -1,23 +1,12 @@
 import type { ColumnDeclaration, TableDeclaration, TimeFormat } from './declarations.js';
 import { columnName } from './naming.js';
-import { retyped } from './retyping.js';
-import { type Column, extraColumn, maxColumns, type ScalarType } from './table.js';
-import type { Stored } from './values/stored.js';
+import { type FoundType, retyped } from './retyping.js';
+import { type Column, extraColumn, maxColumns } from './table.js';
 
 export type Path = ColumnDeclaration['path'];
 
 /** An attribute or field that discovery came upon. */
-export interface FoundColumn {
-  /** In the store's own spelling. */
-  readonly name: string;
-  readonly type: ScalarType;
-  readonly array: boolean;
-  readonly dimensions?: number;
-  readonly comment?: string;
-  /** What the store's own schema says of its type, where it says anything. A refresh follows a change of this. */
-  readonly definition?: string;
-  /** Its sampled values, without nulls. */
-  readonly sample?: () => readonly Stored[];
+export interface FoundColumn extends FoundType {
   /** What an object holds, for `flatten`. */
   readonly members?: readonly FoundColumn[];
 }

@@ -1,6 +1,5 @@
-import type { ErrorFields } from '../errors.js';
-import { SqlError, SqlState } from '../errors.js';
-import type { OnError, Row, Value } from '../table.js';
+import { type ErrorFields, SqlError, SqlState, TableChanged } from '../errors.js';
+import type { Column, OnError, Row, Value } from '../table.js';
 import { Misfit, type MisfitPlace, misfitError } from './misfit.js';
 
 /**
@@ -9,7 +8,15 @@ import { Misfit, type MisfitPlace, misfitError } from './misfit.js';
  */
 
 export interface MarkedMisfit {
-  readonly error: { readonly code: string; readonly message: string; readonly fields: ErrorFields };
+  readonly error: {
+    readonly code: string;
+    readonly message: string;
+    readonly fields: ErrorFields;
+    /** Set if the column can widen for the value. The error is then a `TableChanged` with this reason. */
+    readonly widening?: string | undefined;
+  };
+  /** Set if the column widens as soon as the value is read, even by a statement that does not need it. */
+  readonly widensAtOnce?: boolean | undefined;
   /** What the attribute holds: "an object". */
   readonly found: string;
   /** Set if even `IS NULL` has no sure answer. */
@@ -30,14 +37,20 @@ export function misfitIn(value: Value): MarkedMisfit {
   return JSON.parse(value.slice(1));
 }
 
-export function errorOf({ error }: Pick<MarkedMisfit, 'error'>): SqlError {
-  return new SqlError(error.code, error.message, error.fields);
+export function errorOf({ error: { code, message, fields, widening } }: Pick<MarkedMisfit, 'error'>): SqlError {
+  const { schema = '', table: name = '' } = fields;
+  return widening ? new TableChanged({ schema, name }, widening) : new SqlError(code, message, fields);
 }
 
-/** Reads a record's columns. A misfit is marked if `marks` is set, and otherwise throws the error that names the record. */
+/** Where a misfit lies, and what `Widenings.note` has said of it. */
+export interface MisfitReport extends MisfitPlace {
+  readonly wider?: (Pick<Column, 'type' | 'array'> & { readonly isHarmless: boolean }) | undefined;
+}
+
+/** Reads a record's columns. A misfit is marked if `marks` is set, and otherwise throws its error. */
 export function recordDecoder<Record extends object, Context = void>(
   readers: readonly ((record: Record, context: Context) => Value | null)[],
-  placeOf: (record: Record, column: number) => MisfitPlace,
+  report: (record: Record, column: number) => MisfitReport,
   marks: boolean,
 ): (record: Record, context: Context) => Row {
   return (record, context) => {
@@ -46,22 +59,31 @@ export function recordDecoder<Record extends object, Context = void>(
       const read = readers[at] as (typeof readers)[number];
       try {
         row[at] = read(record, context);
-      } catch (misfit) {
-        if (!(misfit instanceof Misfit)) throw misfit;
-        const error = misfitError(misfit, placeOf(record, at));
-        if (!marks) throw error;
-        const isText = misfit.code === SqlState.characterNotInRepertoire;
-        const replace = isText ? unlessMisfit(() => read(storable(record), storable(context))) : undefined;
-        row[at] = marked({
-          error: { code: error.code, message: error.message, fields: error.fields },
-          found: misfit.found,
-          // OpenSearch takes "" for no number.
-          mayBeNull: misfit.found === '""',
-          substitutes: { null: null, first: misfit.first && unlessMisfit(misfit.first), replace },
-        });
+      } catch (error) {
+        if (!(error instanceof Misfit)) throw error;
+        const misfit = describe(error, report(record, at), () => read(storable(record), storable(context)));
+        if (!marks) throw errorOf(misfit);
+        row[at] = marked(misfit);
       }
     }
     return row;
+  };
+}
+
+function describe(misfit: Misfit, report: MisfitReport, readReplaced: () => Value | null): MarkedMisfit {
+  const { found, first } = misfit;
+  const { column, wider } = report;
+  const { code, message, fields } = misfitError(misfit, report);
+  const widening =
+    wider && `the column "${column.name}" holds ${found}, and becomes ${wider.type}${wider.array ? '[]' : ''}`;
+  const replace = code === SqlState.characterNotInRepertoire ? unlessMisfit(readReplaced) : undefined;
+  return {
+    error: { code, message, fields, widening },
+    widensAtOnce: wider?.isHarmless,
+    found,
+    // OpenSearch takes "" for no number.
+    mayBeNull: found === '""',
+    substitutes: wider?.isHarmless ? {} : { null: null, first: first && unlessMisfit(first), replace },
   };
 }
 

@@ -1,6 +1,5 @@
-import type { PlacedColumn } from '../columns.js';
 import { SqlError, SqlState } from '../errors.js';
-import { extraColumn, type Value } from '../table.js';
+import { type Column, extraColumn, type Value } from '../table.js';
 
 /** Thrown by a converter, which knows the value alone. The connector, which knows the record, calls `misfitError`. */
 export class Misfit extends Error {
@@ -23,11 +22,11 @@ export interface MisfitPlace {
   readonly table: string;
   /** The record's key as a reader would write it: `id = "a"`. */
   readonly key: string;
-  readonly column: Pick<PlacedColumn, 'name' | 'type' | 'array' | 'path'>;
+  readonly column: Column;
 }
 
 export function misfitError(misfit: Misfit, { schema, table, key, column }: MisfitPlace): SqlError {
-  const { name, path } = column;
+  const { name, path = [] } = column;
   const type = column.array ? `${column.type}[]` : column.type;
   const attribute = path.length === 0 ? 'an attribute without a column' : `attribute ${JSON.stringify(path.join('.'))}`;
   const place = path.length === 1 && path[0] === name ? '' : `, path: ${JSON.stringify(path)}`;
