@@ -1,12 +1,12 @@
 # The checkout with its development dependencies. docker-compose.yml runs dynalite and the shop's loader from it.
-FROM node:20-slim AS checkout
+FROM node:26-slim AS checkout
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
 RUN npm run build
 
-FROM node:20-slim
+FROM node:26-slim
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --omit=dev --ignore-scripts && npm cache clean --force

@@ -3,13 +3,17 @@ import { configDefaults, defineConfig } from 'vitest/config';
 /** Only this release of OpenSearch can be installed with the neural-search plugin. */
 const hasNeuralSearch = process.env.PGSPAN_TEST_OPENSEARCH_VERSION === '2.19.1';
 
-export default defineConfig({
+const folders = '{src,protocol,catalog,federation,connectors,test,bench}';
+const slowTests = `${folders}/**/*.slow.test.ts`;
+
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ['{src,protocol,catalog,federation,connectors,test,bench}/**/*.test.ts'],
+    include: [mode === 'slow' ? slowTests : `${folders}/**/*.test.ts`],
     exclude: [
       ...configDefaults.exclude,
       'test/clients/**',
       'test/clusters/**',
+      ...(mode === 'slow' ? [] : [slowTests]),
       ...(hasNeuralSearch ? [] : ['test/search/neural-search.test.ts']),
     ],
     globalSetup: 'test/support/global-setup.ts',
@@ -17,4 +21,4 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 300_000,
   },
-});
+}));

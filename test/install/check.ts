@@ -1,7 +1,8 @@
 // Installs pgspan outside the checkout, from a tarball and from git, and has each copy answer the join. It needs the
 // npm registry and takes a minute, so it is not part of `npm test`. The copy from git is that of the last commit.
+import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
@@ -34,11 +35,22 @@ function pack(cleanup: Cleanup): string {
   return join(folder, String(readdirSync(folder)[0]));
 }
 
+/** Later releases of the AWS SDK drop Node 20 within the ranges that its own packages ask for, so it is bundled. */
+function assertLockedAwsSdk(installed: string): void {
+  const read = (...path: string[]) => JSON.parse(readFileSync(join(...path), 'utf8'));
+  const locked = Object.entries(read(checkout, 'package-lock.json').packages).filter(([path]) =>
+    /@(aws|smithy)/.test(path),
+  );
+  assert.notEqual(locked.length, 0);
+  for (const [path, { version }] of locked) assert.equal(read(installed, path, 'package.json').version, version, path);
+}
+
 /** Returns the installed command. */
 function install(source: string, cleanup: Cleanup): string {
   const folder = emptyFolder(cleanup);
   writeFileSync(join(folder, 'package.json'), '{}');
-  npm(folder, 'install', '--no-audit', '--no-fund', source);
+  npm(folder, 'install', '--no-audit', '--no-fund', '--engine-strict', source);
+  assertLockedAwsSdk(join(folder, 'node_modules/pgspan'));
   return join(folder, 'node_modules/.bin/pgspan');
 }
 
@@ -57,6 +69,6 @@ await runScript(async (cleanup) => {
     const client = await pgspan.connect();
     const answer = await runOnWire(client, 'simple', revenueByCountry).finally(() => client.end());
     assertAnswer(answer, await expectationFor(revenueByCountry, (sql) => plain.run(sql)));
-    console.log(`Installed from ${source}, pgspan answers the join.`);
+    console.log(`Installed from ${source}, pgspan answers the join on Node ${process.version}.`);
   }
 });
