@@ -77,7 +77,7 @@ export class Conversation {
         await session.bind(request.binding);
         return wire.send(bindComplete);
       case 'describe':
-        return session.describe(request.target, request.name);
+        return session.describe(request.target, request.name, wire.nextType === Frontend.execute);
       case 'execute':
         return session.execute(request.portal, request.maxRows, async () => (await wire.peekType()) === Frontend.sync);
       case 'close':

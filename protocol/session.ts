@@ -6,8 +6,8 @@ export interface Session {
   query(sql: string): Promise<void>;
   parse(statement: string, sql: string, parameterTypes: readonly number[]): Promise<void>;
   bind(binding: Binding): Promise<void>;
-  /** Writes ParameterDescription (for a statement) and RowDescription or NoData. */
-  describe(kind: 'statement' | 'portal', name: string): Promise<void>;
+  /** Writes ParameterDescription (for a statement) and RowDescription or NoData. If `executeFollows`, that may do so instead. */
+  describe(kind: 'statement' | 'portal', name: string, executeFollows: boolean): Promise<void>;
   /** `syncFollows` waits for the next message. If that is Sync, the statement may commit by itself. */
   execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void>;
   close(kind: 'statement' | 'portal', name: string): Promise<void>;

@@ -29,6 +29,8 @@ export class Connection {
   progress = new Tally();
   /** How often the client has been written to. A statement that has begun to answer cannot start again. */
   sends = 0;
+  /** A RowDescription that goes out with the first rows. Until then, a restart may give the statement other columns. */
+  heldDescription: { readonly portal: string; readonly message: Buffer } | undefined;
 
   constructor(
     readonly shared: Shared,
@@ -47,7 +49,9 @@ export class Connection {
   readonly send = async (messages: Uint8Array): Promise<void> => {
     if (messages.length === 0) return;
     this.sends++;
-    await this.output.write(messages);
+    const held = this.heldDescription;
+    this.heldDescription = undefined;
+    await this.output.write(held ? Buffer.concat([held.message, messages]) : messages);
   };
 
   /** The unnamed statement stays, as it may be the one that is running. */

@@ -83,15 +83,25 @@ export class ExtendedQueries {
     this.portals.set(portal, { binding, prepared, state: 'ready' });
   }
 
-  async describe(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
+  async describe(
+    kind: 'statement' | 'portal',
+    name: string,
+    executeFollows: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
     if (kind === 'statement') {
       const prepared = this.statementNamed(name);
       return this.connection.send(Buffer.concat([parameterDescription(prepared.types), this.rowsOf(prepared)]));
     }
     const portal = this.portals.get(name);
-    if (portal) return this.connection.send(withFormats(this.rowsOf(portal.prepared), portal.binding.resultFormats));
-    // It may be a cursor from DECLARE.
-    await this.forward(serialize.describe({ type: 'P', name }), signal);
+    // A name that was never bound may be that of a cursor from DECLARE.
+    if (!portal) return void (await this.forward(serialize.describe({ type: 'P', name }), signal));
+    const { prepared, binding } = portal;
+    const message = withFormats(this.rowsOf(prepared), binding.resultFormats);
+    // A client that names its statement, or picks a format for each column, relies on an earlier description.
+    const isFirst = binding.statement === '' && binding.resultFormats.length <= 1 && !message.equals(noData);
+    if (executeFollows && isFirst) this.connection.heldDescription = { portal: name, message };
+    else await this.connection.send(message);
   }
 
   /** COPY is left out, as its client may wait to be asked for the data. */
@@ -101,14 +111,21 @@ export class ExtendedQueries {
   }
 
   async execute(name: string, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
+    const { connection } = this;
     const portal = this.portals.get(name);
-    // A name that was never bound may be that of a cursor from DECLARE.
-    if (!portal) await this.fetch(name, maxRows, signal);
-    else if (portal.state === 'ready') await this.start(portal, maxRows, isLast, signal);
-    else if (portal.state === 'done') await this.connection.send(commandComplete('SELECT 0'));
-    else if (portal.state !== 'suspended') await this.sendOwnRows(portal, portal.state, maxRows);
-    else if ((await this.fetch(nameInWorker(name), maxRows, signal)).kind === 'sent')
-      await this.finish(name, portal, signal);
+    try {
+      // A name that was never bound may be that of a cursor from DECLARE.
+      if (!portal) await this.fetch(name, maxRows, signal);
+      else if (portal.state === 'ready') await this.start(portal, maxRows, isLast, signal);
+      else if (portal.state === 'done') await this.connection.send(commandComplete('SELECT 0'));
+      else if (portal.state !== 'suspended') await this.sendOwnRows(portal, portal.state, maxRows);
+      else if ((await this.fetch(nameInWorker(name), maxRows, signal)).kind === 'sent')
+        await this.finish(name, portal, signal);
+    } finally {
+      const held = connection.heldDescription;
+      connection.heldDescription = undefined;
+      if (held) await connection.send(held.message);
+    }
   }
 
   async close(kind: 'statement' | 'portal', name: string, signal: AbortSignal): Promise<void> {
@@ -181,20 +198,20 @@ export class ExtendedQueries {
 
   /** A refresh or a change of `search_path` can give `SELECT *` other columns than the client was told of. */
   private async revalidated({ prepared, binding }: Portal, signal: AbortSignal): Promise<PreparedStatement> {
-    if (
-      prepared.image === this.connection.lease.snapshot.image &&
-      prepared.version === this.connection.transaction.version
-    )
-      return prepared;
+    const { connection } = this;
+    const { lease, transaction, preparedStatements } = connection;
+    if (prepared.image === lease.snapshot.image && prepared.version === transaction.version) return prepared;
     const fresh = await this.prepare(prepared.written, prepared.types, signal);
-    if (!withoutOrigins(fresh.rows).equals(withoutOrigins(this.rowsOf(prepared)))) {
+    const { portal, statement, resultFormats } = binding;
+    if (connection.heldDescription?.portal === portal)
+      connection.heldDescription = { portal, message: withFormats(fresh.rows, resultFormats) };
+    else if (!withoutOrigins(fresh.rows).equals(withoutOrigins(this.rowsOf(prepared)))) {
       // Drivers know this routine's name, and prepare again when they see it.
       throw new SqlError(SqlState.featureNotSupported, 'cached plan must not change result type', {
         routine: 'RevalidateCachedQuery',
       });
     }
-    if (this.connection.preparedStatements.get(binding.statement) === prepared)
-      this.connection.preparedStatements.set(binding.statement, fresh);
+    if (preparedStatements.get(statement) === prepared) preparedStatements.set(statement, fresh);
     return fresh;
   }
 

@@ -97,8 +97,8 @@ export class Session {
     return this.guarded((signal) => this.extended.bind(binding, signal));
   }
 
-  describe(kind: 'statement' | 'portal', name: string): Promise<void> {
-    return this.guarded((signal) => this.extended.describe(kind, name, signal));
+  describe(kind: 'statement' | 'portal', name: string, executeFollows = false): Promise<void> {
+    return this.guarded((signal) => this.extended.describe(kind, name, executeFollows, signal));
   }
 
   async execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void> {
@@ -116,6 +116,7 @@ export class Session {
   }
 
   fail(): Promise<void> {
+    this.connection.heldDescription = undefined;
     return this.guarded(() => this.connection.transaction.fail());
   }
 

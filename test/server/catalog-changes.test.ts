@@ -107,7 +107,9 @@ describe('a table that is made again', () => {
     await keeper.query('CREATE TEMP TABLE mine ()');
     await remake('held', { key: { id: 'S', n: 'N' }, items: [{ id: 'a', n: 1 }] });
     const sql = 'SELECT * FROM held WHERE id = $1';
-    expect(await failure(client, sql, ['a'])).toMatchObject({ code: '40001' });
+    expect(await client.query({ name: 'told', text: sql, values: ['a'] }).catch((error) => error)).toMatchObject({
+      code: '40001',
+    });
     expect(await value(client, sql, ['a'])).toBe('a|1|NULL');
     expect(await failure(keeper, sql, ['a'])).toMatchObject({
       code: '40001',
@@ -115,6 +117,13 @@ describe('a table that is made again', () => {
     });
     await keeper.query('DROP TABLE mine');
     expect(await value(keeper, sql, ['a'])).toBe('a|1|NULL');
+  });
+
+  test('is described with its new columns to a client that sends Describe along with Execute', async () => {
+    const client = await rig.connect();
+    await remake('held', { key: { id: 'S', k: 'S' }, items: [{ id: 'a', k: 'b' }] });
+    const { rows } = await client.query('SELECT * FROM held WHERE id = $1', ['a']);
+    expect(rows).toEqual([{ id: 'a', k: 'b', _extra: null }]);
   });
 });
 

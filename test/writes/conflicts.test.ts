@@ -1,7 +1,9 @@
 import { DeleteItemCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import { serialize } from 'pg-protocol';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { dynamoClient } from '../../sandbox/dynamodb/dynalite.js';
 import { transactions } from '../../sandbox/dynamodb/transactions.js';
+import { RawClient } from '../protocol/harness.js';
 import { failure, lines, until, useServer, value } from '../server/rig.js';
 import { as, usersOf } from '../server/users.js';
 import { stoppedBy } from '../support/writable.js';
@@ -211,4 +213,19 @@ describe('a write that is applied in part', () => {
 test('the refusal of a lock does not advise reading without one', async () => {
   const { code, hint } = await failure(client, 'SELECT 1 FROM items FOR UPDATE');
   expect([code, hint]).toEqual(['0A000', expect.not.stringContaining('Leave out')]);
+});
+
+test.each([
+  ['items', 'id', () => rig.dynamodb, /UpdateItem/],
+  ['docs', '_id', () => rig.opensearch, /bulk/],
+])('an UPDATE of %s whose Sync comes in a later packet is still retried', async (table, key, relay, write) => {
+  const raw = new RawClient(client.connection.stream.removeAllListeners('data'));
+  const text = `UPDATE ${table} SET n = n + 1 WHERE ${key} = 'a'`;
+  interpose(relay(), write, () => other.query(text));
+  raw.send(serialize.parse({ text }), serialize.bind(), serialize.execute());
+  // Another connection's round trip, so that the server has had the first packet by itself.
+  await other.query(`SELECT * FROM ${table}`);
+  expect(await raw.send(serialize.sync()).until()).toBe('1 2 C Z:I');
+  expect(await value(other, `SELECT n FROM ${table} WHERE ${key} = 'a'`)).toBe('3');
+  raw.socket.destroy();
 });
