@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from './errors.js';
-import type { Access, ReadContext, Reader } from './source.js';
+import type { AccessPath, ReadContext, Reader } from './read.js';
 import type { Value } from './table.js';
 import { compareText } from './values/compare.js';
 import type { StoredObject } from './values/stored.js';
@@ -57,7 +57,7 @@ export interface Candidates<Each = Match> {
   readonly cutShort: boolean;
 }
 
-export type SearchPlan = Omit<Access, 'verdicts'>;
+export type SearchPlan = Omit<AccessPath, 'verdicts'>;
 
 /**
  * A table's full-text search. While the table stands still, a query gives the same matches in the same order every

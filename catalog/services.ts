@@ -1,4 +1,4 @@
-import type { ReadContext } from './source.js';
+import type { ReadContext } from './read.js';
 
 /** What pgspan's own SQL functions use besides the stores' tables. */
 export interface Services {

@@ -1,15 +1,5 @@
 import type { Predicate } from './predicate.js';
-import type { Access, Page, ReadContext } from './source.js';
-
-/** pgvector's `<=>`, `<->` and `<#>`. The last is negated, so that for all three less is nearer. */
-export type Distance = 'cosine' | 'l2' | 'inner product';
-
-export interface Nearness {
-  /** A vector column, and a vector of its length. */
-  readonly column: string;
-  readonly vector: readonly number[];
-  readonly distance: Distance;
-}
+import type { AccessPath, Distance, Nearness, Page, ReadContext } from './read.js';
 
 export interface NearestRequest extends Nearness {
   /** The columns of each delivered row, in this order. They may include the vector. */
@@ -20,7 +10,7 @@ export interface NearestRequest extends Nearness {
   readonly marksMisfits?: boolean;
 }
 
-export interface NearestPlan extends Access {
+export interface NearestPlan extends AccessPath {
   /** The most rows that one `find` can give. */
   readonly most: number;
 }

@@ -1,13 +1,13 @@
 import type { SqlError } from './errors.js';
-import type { ReadContext, Source } from './source.js';
-import type { Value } from './table.js';
+import type { ReadContext } from './read.js';
+import type { Table, Value } from './table.js';
 
 /** A column's new contents. An array comes as its elements. */
 export type Contents = Value | readonly (Value | null)[] | null;
 
 /** What one transaction does to one record. */
 export interface Change {
-  readonly source: Source;
+  readonly source: { readonly table: Table };
   /**
    * `replace` is a delete and an insert of the same key. A `check` writes nothing: a statement matched the record and
    * left it as it was, and the commit holds only if it is still so.
@@ -65,5 +65,5 @@ export interface Writer {
   /** Applies each by itself, and resolves to an error for each that was not. It gets no checks, and never rejects. */
   apply(changes: readonly Change[], context: WriteContext): Promise<readonly SqlError[]>;
   /** Resolves once reads see what `apply` has written to these tables. `commit` sees to that itself. */
-  publish(sources: readonly Source[]): Promise<void>;
+  publish(sources: readonly Change['source'][]): Promise<void>;
 }

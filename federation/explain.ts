@@ -1,4 +1,4 @@
-import type { Access } from '../catalog/source.js';
+import type { AccessPath } from '../catalog/read.js';
 import { indexSearch } from './fetch/nearest.js';
 import type { ReadReport } from './fetch/reading.js';
 import { dollarsFor, type Tally } from './fetch/tally.js';
@@ -36,7 +36,7 @@ interface Cost {
 /** One read, under the names that FORMAT JSON gives its parts. */
 interface Entry {
   readonly Table: string;
-  readonly Access: string;
+  readonly AccessPath: string;
   readonly Reads: string;
   readonly Columns: readonly string[];
   readonly Conditions: readonly { readonly Condition: string; readonly Trust: string; readonly Reason?: string }[];
@@ -90,7 +90,7 @@ function extent({ option, keysFrom }: ReadReport): string {
   }
 }
 
-function estimated({ requests, records, readUnits }: Access): Cost {
+function estimated({ requests, records, readUnits }: AccessPath): Cost {
   return { Requests: Math.ceil(requests), Records: Math.ceil(records), 'Read Units': Math.ceil(readUnits * 2) / 2 };
 }
 
@@ -169,7 +169,7 @@ function linesOf(entry: Entry): string[] {
       linesOf(child).map((line, index) => (index === 0 ? '-> ' : '   ') + line),
     ),
   ];
-  return [`${entry.Access} on ${entry.Table}: ${entry.Reads}`, ...details.map((line) => `  ${line}`)];
+  return [`${entry.AccessPath} on ${entry.Table}: ${entry.Reads}`, ...details.map((line) => `  ${line}`)];
 }
 
 export function explainLines(
@@ -188,7 +188,7 @@ export function explainLines(
       .filter(({ keysFrom }) => keysFrom.at(-1) === supplier)
       .map((report) => ({
         Table: tableName(report.option),
-        Access: report.option.access.path,
+        AccessPath: report.option.access.path,
         Reads: report.extent ?? extent(report),
         Columns: columnsOf(report.option),
         Conditions: conditionsOf(report.option, tree),

@@ -1,4 +1,4 @@
-import type { Access } from '../catalog/source.js';
+import type { AccessPath } from '../catalog/read.js';
 import { numberOf } from './plan/nodes.js';
 import type { PlanTree } from './plan/plan-tree.js';
 
@@ -15,7 +15,7 @@ function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-export function remoteEstimate({ root: { node } }: PlanTree, accesses: readonly Access[]): string {
+export function remoteEstimate({ root: { node } }: PlanTree, accesses: readonly AccessPath[]): string {
   const records = sum(accesses.map((access) => access.records));
   const cost = sum(accesses.map((access) => access.requests)) * requestCost + records * recordCost;
   // Postgres knows which steps reduce rows, but not how few of them a read by key gives.

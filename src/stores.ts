@@ -1,6 +1,6 @@
 import type { Role } from '../catalog/access.js';
+import type { Connector, Finding, Need } from '../catalog/connector.js';
 import type { Embedder, Services } from '../catalog/services.js';
-import type { Connector, Finding, Need } from '../catalog/source.js';
 import type { AwsIdentity } from '../connectors/aws-credentials.js';
 import type { DynamoCache } from '../connectors/dynamodb/cache/index.js';
 import { tableNeeds } from '../connectors/dynamodb/iam.js';

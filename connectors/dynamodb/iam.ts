@@ -1,9 +1,9 @@
 // What an IAM policy must allow. It loads no SDK.
 import type { Role } from '../../catalog/access.js';
+import type { Finding, Need } from '../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../catalog/declarations.js';
 import { mayWrite } from '../../catalog/grants.js';
 import { tablesToShow } from '../../catalog/naming.js';
-import type { Finding, Need } from '../../catalog/source.js';
 
 /** IAM judges a transaction by the actions within it. */
 export const writeActions = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'].map(

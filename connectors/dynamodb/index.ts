@@ -1,5 +1,5 @@
+import type { Connector } from '../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../catalog/declarations.js';
-import type { Connector } from '../../catalog/source.js';
 import { Client, type DynamoConnection } from './client.js';
 import { DynamoConnector } from './discovery/connector.js';
 

@@ -1,4 +1,5 @@
-import type * as contract from '../../catalog/source.js';
+import type * as contract from '../../catalog/read.js';
+import type { AggregatePushdown, KeyLookups, Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
 import type { VectorSearch } from '../../catalog/vectors.js';
 import type { Client } from './client.js';
@@ -25,13 +26,13 @@ import type { DynamoWriter } from './write/writer.js';
 /** Below this many items, one more scan segment costs more in requests than it saves in time. */
 const itemsPerSegment = 250;
 
-export class DynamoSource implements contract.Source {
+export class DynamoSource implements Source {
   readonly table: Table;
   readonly slices = true;
   readonly vectors: VectorSearch | undefined;
   readonly #watch: LayoutWatch;
   readonly #checks: ItemChecks;
-  #lastGet: { readonly request: contract.ReadRequest; readonly strategy: ReadStrategy } | undefined;
+  #lastGet: { readonly request: contract.ScanRequest; readonly strategy: ReadStrategy } | undefined;
 
   constructor(
     readonly model: TableModel,
@@ -45,19 +46,31 @@ export class DynamoSource implements contract.Source {
     writer.serve(this.table, model);
   }
 
-  planRead(request: contract.ReadRequest, consistentRead: boolean): contract.ReadPlan {
-    return this.#strategyFor(request, consistentRead).plan;
-  }
+  readonly planScan: Source['planScan'] = (request, consistentRead) => ({
+    ...this.#strategyFor(request, consistentRead).plan,
+    request,
+    splits: [null],
+  });
 
-  planLookup(request: contract.LookupRequest, keys: number, consistentRead: boolean): contract.LookupPlan | undefined {
-    return planLookup(this.model, request, keys, consistentRead)?.plan;
-  }
+  readonly read: Source['read'] = ({ request }, context, sink) => this.#read(request, context, sink);
 
-  planSummary(request: contract.SummaryRequest, consistentRead: boolean): contract.Access | undefined {
-    return planCount(this.model, request, consistentRead)?.plan;
-  }
+  readonly lookups: KeyLookups = {
+    plan: (request, keys, consistentRead) => {
+      const plan = planLookup(this.model, request, keys, consistentRead)?.plan;
+      return plan && { ...plan, request, split: null };
+    },
+    open: ({ request }, context, sink) => this.#lookUp(request, context, sink),
+  };
 
-  read(request: contract.ReadRequest, context: contract.ReadContext, sink: contract.Sink): contract.Reader {
+  readonly aggregates: AggregatePushdown = {
+    plan: (request, consistentRead) => {
+      const plan = planCount(this.model, request, consistentRead)?.plan;
+      return plan && { ...plan, request, split: null };
+    },
+    read: ({ request }, context, sink) => this.#summarize(request, context, sink),
+  };
+
+  #read(request: contract.ScanRequest, context: contract.ReadContext, sink: contract.Sink): contract.Reader {
     const { model } = this;
     const strategy = this.#strategyFor(request, context.consistentRead);
     const { plan, route, ranges, segments, direction, stable, audited, awaited } = strategy;
@@ -79,7 +92,7 @@ export class DynamoSource implements contract.Source {
     return requests.checkedReader(reader);
   }
 
-  lookUp(request: contract.LookupRequest, context: contract.ReadContext, sink: contract.Sink): contract.Lookup {
+  #lookUp(request: contract.LookupRequest, context: contract.ReadContext, sink: contract.Sink): contract.Lookup {
     const strategy = planLookup(this.model, request, keysPerBatch, context.consistentRead);
     if (!strategy) throw new Error(`no index of ${this.table.name} serves a lookup that was planned`);
     const requests = this.#requests(context);
@@ -88,8 +101,8 @@ export class DynamoSource implements contract.Source {
     return { fetch: (keys) => requests.checked(() => lookup.fetch(keys)), close: () => lookup.close() };
   }
 
-  async summarize(
-    request: contract.SummaryRequest,
+  async #summarize(
+    request: contract.AggregateRequest,
     context: contract.ReadContext,
     sink: contract.Sink,
   ): Promise<boolean> {
@@ -110,7 +123,7 @@ export class DynamoSource implements contract.Source {
   }
 
   /** A read is planned and then started. Nothing in between can change how one item is got. */
-  #strategyFor(request: contract.ReadRequest, consistentRead: boolean): ReadStrategy {
+  #strategyFor(request: contract.ScanRequest, consistentRead: boolean): ReadStrategy {
     if (this.#lastGet?.request === request) return this.#lastGet.strategy;
     const strategy = planRead(this.model, request, consistentRead);
     if (isOneGet(strategy)) this.#lastGet = { request, strategy };

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { ReadContext } from '../../catalog/source.js';
-import type { Distance, NearestPlan, NearestRequest, Neighbours, VectorSearch } from '../../catalog/vectors.js';
+import type { Distance, ReadContext } from '../../catalog/read.js';
+import type { NearestPlan, NearestRequest, Neighbours, VectorSearch } from '../../catalog/vectors.js';
 import { rowDecoder } from './model/decode.js';
 import type { Parts } from './model/entity.js';
 import { identityOf } from './model/layout.js';

@@ -1,8 +1,9 @@
 import pLimit from 'p-limit';
+import type { Finding } from '../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../catalog/declarations.js';
 import { isDenial, SqlError } from '../../catalog/errors.js';
 import { tablesToShow } from '../../catalog/naming.js';
-import { type Finding, ownContext } from '../../catalog/source.js';
+import { ownContext } from '../../catalog/read.js';
 import { listCluster, settingsCall } from './discover/listing.js';
 import { multiSearch } from './discover/multi-search.js';
 import { nothing } from './query.js';

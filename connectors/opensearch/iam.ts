@@ -1,4 +1,4 @@
-import type { Need } from '../../catalog/source.js';
+import type { Need } from '../../catalog/connector.js';
 import type { Connection } from './transport/cluster.js';
 
 /** AWS's own host names give a domain's name or a collection's id. A custom one gives neither. Writes are POSTs too. */

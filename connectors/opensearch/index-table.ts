@@ -1,7 +1,7 @@
 import type { PlacedColumn } from '../../catalog/columns.js';
 import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
 import type { Field, Predicate } from '../../catalog/predicate.js';
-import type { ReadContext } from '../../catalog/source.js';
+import type { ReadContext } from '../../catalog/read.js';
 import { fieldsOf } from '../../catalog/values/evaluate.js';
 import { fieldPath } from './decode/column-reader.js';
 import type { Layout } from './layout.js';

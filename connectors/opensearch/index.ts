@@ -1,5 +1,5 @@
+import type { Connector, Discovery, Finding } from '../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../catalog/declarations.js';
-import type { Connector, Discovery, Finding } from '../../catalog/source.js';
 import { diagnose } from './diagnose.js';
 import { Tables } from './discover/tables.js';
 import { hasSecurityPlugin } from './security/plugin.js';

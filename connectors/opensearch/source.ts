@@ -1,5 +1,6 @@
 import type { Predicate } from '../../catalog/predicate.js';
-import type { Access, ReadContext, Source } from '../../catalog/source.js';
+import type { AccessPath, ReadContext } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
 import { isSelective, shareOfAll, shareOfKey } from './estimate.js';
 import type { IndexTable } from './index-table.js';
@@ -26,7 +27,7 @@ export function sourceOf(index: IndexTable, table: Table, writer: ClusterWriter)
   const pageSize = pageSizeOf(index, undefined);
 
   /** The cost of fetching a share of the documents, as far as they pass the filter. */
-  function access(path: string, filter: readonly Predicate[], share: number): Access {
+  function access(path: string, filter: readonly Predicate[], share: number): AccessPath {
     const search = filterFor(filter, index, layout);
     const verdicts = verdictsFor(filter, search);
     const pushed = filter.filter((_, at) => verdicts[at]?.trust !== 'local');
@@ -45,42 +46,51 @@ export function sourceOf(index: IndexTable, table: Table, writer: ClusterWriter)
     slices: true,
     vectors: vectorSearchOf(index),
 
-    planRead(request) {
+    planScan(request) {
       const { filter, order } = request;
       const slice = sliceOf(request, index);
       if (slice) {
         const cost = access(`Search of slice ${slice.index} of ${slice.count}`, filter, 1 / slice.count);
-        return { ...cost, requests: Math.max(cost.requests, 3), ordered: false };
+        return { ...cost, requests: Math.max(cost.requests, 3), ordered: false, request, splits: [null] };
       }
       const ordered = orderingFor(order, index, layout) !== undefined;
-      return { ...access(ordered ? 'Sorted search' : 'Search', filter, 1), ordered };
+      return { ...access(ordered ? 'Sorted search' : 'Search', filter, 1), ordered, request, splits: [null] };
     },
 
-    planLookup(request, keys) {
-      const { filter, keyFields } = request;
-      const batchSize = batchSizeFor(keyFields, index, layout);
-      if (batchSize === undefined) return undefined;
-      const path = `Search by ${keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ')}`;
-      const cost = access(path, filter, Math.min(1, keys * shareOfKey(keyFields, index)));
-      const requests = Math.max(cost.requests, Math.ceil(keys / batchSize));
-      return { ...cost, scans: false, requests, batchSize, concurrency: concurrentFetches };
+    lookups: {
+      plan(request, keys) {
+        const { filter, keyFields } = request;
+        const batchSize = batchSizeFor(keyFields, index, layout);
+        if (batchSize === undefined) return undefined;
+        const path = `Search by ${keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ')}`;
+        const cost = access(path, filter, Math.min(1, keys * shareOfKey(keyFields, index)));
+        const requests = Math.max(cost.requests, Math.ceil(keys / batchSize));
+        return { ...cost, scans: false, requests, batchSize, concurrency: concurrentFetches, request, split: null };
+      },
+      open: ({ request }, context, sink) => new IndexLookup(index, request, context, sink),
     },
 
-    planSummary(request, consistentRead) {
-      if ((consistentRead && idsIn(request.filter, index)) || !summaryPlanFor(request, index, layout)) return undefined;
-      const { rows } = access('', request.filter, 1);
-      const groups = Math.max(1, Math.min(rows, Math.ceil(1 / shareOfKey(request.groups, index))));
-      const verdicts = request.filter.map(() => ({ trust: 'exact' }) as const);
-      const requests = Math.ceil(groups / pageSize);
-      const records = request.groups.length > 0 ? groups : 0;
-      return {
-        path: 'Aggregation',
-        verdicts,
-        rows: groups,
-        records,
-        requests,
-        readUnits: 0,
-      };
+    aggregates: {
+      plan(request, consistentRead) {
+        if ((consistentRead && idsIn(request.filter, index)) || !summaryPlanFor(request, index, layout))
+          return undefined;
+        const { rows } = access('', request.filter, 1);
+        const groups = Math.max(1, Math.min(rows, Math.ceil(1 / shareOfKey(request.groups, index))));
+        const verdicts = request.filter.map(() => ({ trust: 'exact' }) as const);
+        const requests = Math.ceil(groups / pageSize);
+        const records = request.groups.length > 0 ? groups : 0;
+        return {
+          path: 'Aggregation',
+          verdicts,
+          rows: groups,
+          records,
+          requests,
+          readUnits: 0,
+          request,
+          split: null,
+        };
+      },
+      read: ({ request }, context, sink) => summarize(index, request, context, sink),
     },
 
     countRows: (filter: readonly Predicate[], context: ReadContext) =>
@@ -95,13 +105,11 @@ export function sourceOf(index: IndexTable, table: Table, writer: ClusterWriter)
         return hits.total?.value ?? 0;
       }),
 
-    read(request, context, sink) {
+    read({ request }, context, sink) {
       const ids = context.consistentRead && !sliceOf(request, index) ? idsIn(request.filter, index) : undefined;
       return ids
         ? readById(index, ids, request, context, sink)
         : new IndexReader(index, request, context, sink, layout);
     },
-    lookUp: (request, context, sink) => new IndexLookup(index, request, context, sink),
-    summarize: (request, context, sink) => summarize(index, request, context, sink),
   };
 }

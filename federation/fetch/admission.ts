@@ -1,5 +1,6 @@
 import type { Predicate } from '../../catalog/predicate.js';
-import type { ReadRequest, Source } from '../../catalog/source.js';
+import type { ScanRequest } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import type { Option } from '../plan/options.js';
 import type { Run } from './run.js';
 
@@ -25,12 +26,12 @@ function isPreview(option: Option): boolean {
 /** Other conditions are left out, since their estimates are mere guesses, and multiply to nothing. */
 function hasNarrowEqualities(source: Source, filter: readonly Predicate[]): boolean {
   const equalities = filter.filter((predicate) => predicate.kind === 'in' && !predicate.negated);
-  const { records } = source.planRead({ columns: [], filter: equalities, identify: false, order: [] }, false);
+  const { records } = source.planScan({ columns: [], filter: equalities, identify: false, order: [] }, false);
   return records < source.table.estimatedRows * narrowShare;
 }
 
 /** Only the data tells whether a pushed condition, such as `n >= 0`, leaves anything out. */
-async function scanObjectionTo(option: Option & { request: ReadRequest }, run: Run): Promise<Error | undefined> {
+async function scanObjectionTo(option: Option & { request: ScanRequest }, run: Run): Promise<Error | undefined> {
   const { source } = option.reference.table;
   const { filter, order } = option.request;
   const objection = run.budget.scanObjection(source.table, option.access);

@@ -1,5 +1,6 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { ReadContext, Reader, ReadRequest, Sink, Source } from '../../catalog/source.js';
+import type { ReadContext, Reader, ScanPlan, Sink } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 
 /** The row that gives a search its vector is read twice, for the search and for Postgres. Both must get one vector. */
@@ -7,14 +8,15 @@ import type { Row } from '../../catalog/table.js';
 /** For each statement, the vectors of the reads that found one row, by table, column and filter. */
 const vectorsRead = new WeakMap<object, Map<string, unknown>>();
 
-export function readComparingVectors(source: Source, request: ReadRequest, context: ReadContext, sink: Sink): Reader {
+export function readComparingVectors(source: Source, plan: ScanPlan, context: ReadContext, sink: Sink): Reader {
   const { schema, name: table, columns } = source.table;
   const { statement } = context;
+  const { request } = plan;
   const vectors = columns.filter(({ name, type }) => type === 'vector' && request.columns.includes(name));
-  if (!statement || vectors.length === 0 || request.filter.length === 0) return source.read(request, context, sink);
+  if (!statement || vectors.length === 0 || request.filter.length === 0) return source.read(plan, context, sink);
 
   const first: Row[] = [];
-  const reader = source.read(request, context, (page) => {
+  const reader = source.read(plan, context, (page) => {
     first.push(...page.rows.slice(0, 2 - first.length));
     sink(page);
   });

@@ -1,4 +1,4 @@
-import type { Reader } from '../../catalog/source.js';
+import type { Reader } from '../../catalog/read.js';
 import type { Row } from '../../catalog/table.js';
 import type { Option } from '../plan/options.js';
 

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Limits, Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Access, Usage } from '../../catalog/source.js';
+import type { AccessPath, Usage } from '../../catalog/read.js';
 import type { Table } from '../../catalog/table.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import { howToRaise, type limitSettings } from '../settings.js';
@@ -28,7 +28,7 @@ function amount(count: number): string {
   return count.toLocaleString('en-US', { maximumFractionDigits: 1 });
 }
 
-function wayOf({ path }: Access): string {
+function wayOf({ path }: AccessPath): string {
   return `Its way to read the table is: ${path}.`;
 }
 
@@ -57,7 +57,7 @@ export class Budget {
   }
 
   /** The most records of one request of this read, if the budget is tight. */
-  pageSize({ records, readUnits }: Pick<Access, Meter>): number | undefined {
+  pageSize({ records, readUnits }: Pick<AccessPath, Meter>): number | undefined {
     if (!this.turns) return undefined;
     const byUnits = readUnits > 0 ? (this.allowance.readUnits * Math.max(1, records)) / readUnits : Infinity;
     return Math.max(1, Math.floor(Math.min(this.allowance.records, byUnits) / (tightConcurrency + 1)));
@@ -86,7 +86,7 @@ export class Budget {
   }
 
   /** Why reading to the end in this way must not start, if so. `exact` says that its size is no estimate. */
-  objection(table: Table, access: Access, exact = false): SqlError | undefined {
+  objection(table: Table, access: AccessPath, exact = false): SqlError | undefined {
     const scan = access.scans ? this.scanObjection(table, access) : undefined;
     if (scan || !(exact || access.scans)) return scan;
     const margin = exact ? 1 : estimateError;
@@ -97,12 +97,12 @@ export class Budget {
     return this.exceeded(meter, `${need}, and may read ${amount(this.limits[meter])}`, wayOf(access));
   }
 
-  admit(table: Table, access: Access): void {
+  admit(table: Table, access: AccessPath): void {
     const objection = this.objection(table, access);
     if (objection) throw objection;
   }
 
-  scanObjection({ schema, name }: Table, access?: Access): SqlError | undefined {
+  scanObjection({ schema, name }: Table, access?: AccessPath): SqlError | undefined {
     if (this.role.mayScan) return undefined;
     const hint = 'Give a condition on a key or an index, or a plain LIMIT. EXPLAIN shows how a table would be read.';
     return new SqlError(SqlState.budgetExceeded, `the role "${this.role.name}" may not scan ${schema}.${name}`, {
@@ -112,7 +112,7 @@ export class Budget {
   }
 
   /** Whether a count is worth a request, to know beforehand if the read fits. */
-  mayExceed({ records }: Access): boolean {
+  mayExceed({ records }: AccessPath): boolean {
     return records > this.allowance.records;
   }
 

@@ -1,4 +1,4 @@
-import type { Page } from '../../catalog/source.js';
+import type { Page } from '../../catalog/read.js';
 import type { Row, Value } from '../../catalog/table.js';
 import { errorOf, misfitIn } from '../../catalog/values/marked.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';

@@ -41,8 +41,8 @@ async function fill(
       ]),
     });
   });
-  const exact = await reference.table.source
-    .summarize(request, run.context(access, tally), sink)
+  const exact = await reference.table.source.aggregates
+    ?.read(access, run.context(access, tally), sink)
     .catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error)));
   return {
     option,

@@ -1,4 +1,4 @@
-import type { Usage } from '../../catalog/source.js';
+import type { Usage } from '../../catalog/read.js';
 
 export type Amounts = Pick<Usage, 'records' | 'readUnits'>;
 

@@ -1,5 +1,5 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
-import type { Lookup } from '../../catalog/source.js';
+import type { Lookup } from '../../catalog/read.js';
 import type { Value } from '../../catalog/table.js';
 import { costOf, keyCost, type Option } from '../plan/options.js';
 import { isFirstSight } from './first-sight.js';
@@ -99,7 +99,7 @@ export class KeyedRead {
 
   private costOfKeys(count: number): number {
     const { reference, request } = this.option;
-    const plan = reference.table.source.planLookup(request, count, this.host.consistentRead);
+    const plan = reference.table.source.lookups?.plan(request, count, this.host.consistentRead);
     return plan ? costOf(plan) : 0;
   }
 

@@ -1,5 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Access, Page, ReadContext, Reader, ReadRequest, Sink, Source } from '../../catalog/source.js';
+import type { AccessPath, Page, ReadContext, Reader, ScanRequest, Sink } from '../../catalog/read.js';
+import { rewritten } from '../../catalog/rewrite.js';
+import type { Source } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 import type { NearestPlan, NearestRequest, VectorSearch } from '../../catalog/vectors.js';
 import type { Anchor, NearTo } from '../plan/nearness.js';
@@ -19,20 +21,24 @@ interface IndexSearch {
 /** The index computes distances its own way, in single precision. */
 const distanceError = 1e-4;
 
-function unordered(request: ReadRequest): ReadRequest {
-  return { ...request, order: [], expectedRows: undefined };
+function unordered<Request extends ScanRequest>(request: Request): Request {
+  return { ...request, order: [], expectedRows: undefined, rowsPerKey: undefined };
 }
 
 /** Postgres has the row read for itself too, so this read must be cheap, and select the same row. */
 function isFoundByKey({ source, request }: Anchor, consistentRead: boolean): boolean {
-  const { scans, verdicts } = source.planRead(request, consistentRead);
+  const { scans, verdicts } = source.planScan(request, consistentRead);
   return !scans && verdicts.every(({ trust }) => trust === 'exact');
 }
 
 /** Undefined unless just one row matches, and has a vector. */
 async function vectorAt({ source, request }: Anchor, context: ReadContext): Promise<number[] | undefined> {
   const rows: Row[] = [];
-  const reader = source.read(request, context, (page) => void rows.push(...page.rows));
+  const reader = source.read(
+    source.planScan(request, context.consistentRead),
+    context,
+    (page) => void rows.push(...page.rows),
+  );
   await reader.advance(2).finally(() => reader.close());
   const text = rows.length === 1 && rows[0]?.[0];
   return text ? JSON.parse(text) : undefined;
@@ -41,7 +47,7 @@ async function vectorAt({ source, request }: Anchor, context: ReadContext): Prom
 /** How an index would answer the request, or why none does. `anchored` is the anchor's vector, once it has been read. */
 export function indexSearch(
   source: Source,
-  wanted: ReadRequest,
+  wanted: ScanRequest,
   consistentRead: boolean,
   anchored?: readonly number[],
 ): IndexSearch | string {
@@ -61,7 +67,7 @@ export function indexSearch(
   const plan = vectors.plan(request, expectedRows, consistentRead);
   if ('obstacle' in plan) return plan.obstacle;
   if (expectedRows > plan.most) return `the index gives at most ${plan.most} rows`;
-  const exact = source.planRead(unordered(wanted), consistentRead);
+  const exact = source.planScan(unordered(wanted), consistentRead);
   const narrowsMore = exact.verdicts.some(({ trust }, at) => trust === 'exact' && plan.verdicts[at]?.trust === 'local');
   if (narrowsMore && !exact.scans && exact.records <= 100) return 'the conditions leave few rows';
   return { vectors, request, plan, within, anchor };
@@ -92,35 +98,27 @@ function nearestReader(
 }
 
 /** `admit` throws if the role or the budget rules out the exact read. */
-export function withNearest(source: Source, admit: (source: Source, access: Access) => void): Source {
+export function withNearest(source: Source, admit: (source: Source, access: AccessPath) => void): Source {
   if (!source.table.columns.some(({ type }) => type === 'vector')) return source;
-  const isNearest = ({ order }: ReadRequest): boolean => order[0]?.nearTo !== undefined;
-  const plain = <T extends ReadRequest>(request: T): T =>
-    isNearest(request) ? { ...request, order: [], rowsPerKey: undefined } : request;
+  const isNearest = ({ order }: ScanRequest): boolean => order[0]?.nearTo !== undefined;
+  const exactly = rewritten(source, { request: (request) => (isNearest(request) ? unordered(request) : request) });
   return {
-    table: source.table,
-    writer: source.writer,
-    vectors: source.vectors,
-    slices: source.slices,
-    countRows: source.countRows?.bind(source),
-    planSummary: source.planSummary.bind(source),
-    summarize: source.summarize.bind(source),
-    planLookup: (request, keys, consistentRead) => source.planLookup(plain(request), keys, consistentRead),
-    lookUp: (request, context, sink) => source.lookUp(plain(request), context, sink),
+    ...source,
+    lookups: exactly.lookups,
 
-    planRead(request, consistentRead) {
-      if (!isNearest(request)) return source.planRead(request, consistentRead);
-      const exact = source.planRead(unordered(request), consistentRead);
-      const search = indexSearch(source, request, consistentRead);
-      if (typeof search === 'string') return { ...exact, ordered: false };
+    planScan(request, consistentRead) {
+      const exact = exactly.planScan(request, consistentRead);
+      const search = isNearest(request) && indexSearch(source, request, consistentRead);
+      if (typeof search !== 'object') return exact;
       // The planner takes the LIMIT's share of these, as it does for any read in order.
       const whole = Math.max(exact.rows, search.plan.rows);
-      return { ...search.plan, rows: whole, records: whole, ordered: true };
+      return { ...search.plan, request, splits: exact.splits, rows: whole, records: whole, ordered: true };
     },
 
-    read(request, context, sink) {
+    read(plan, context, sink) {
+      const { request } = plan;
       const search = isNearest(request) && indexSearch(source, request, context.consistentRead);
-      if (typeof search !== 'object') return readComparingVectors(source, plain(request), context, sink);
+      if (typeof search !== 'object') return readComparingVectors(exactly, plan, context, sink);
       const seen = new Set<string>();
       const deliver = ({ rows, ids = [] }: Page, isNew: (id: string) => boolean): number => {
         const fresh = ids.map(isNew);
@@ -131,8 +129,8 @@ export function withNearest(source: Source, admit: (source: Source, access: Acce
       const rest: Sink = (page) => void deliver(page, (id) => !seen.has(id));
       let exact: Reader | undefined;
       const readExactly = (reason: string): Promise<boolean> => {
-        const all = { ...unordered(request), identify: true };
-        admit(source, source.planRead(all, context.consistentRead));
+        const all = source.planScan({ ...unordered(request), identify: true }, context.consistentRead);
+        admit(source, all);
         context.remark?.(`searched exactly, because ${reason}`);
         exact = source.read(all, context, rest);
         return exact.advance(Infinity);

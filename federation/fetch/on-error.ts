@@ -1,6 +1,8 @@
 import { printedName, quoteText } from '../../catalog/ddl.js';
 import type { Field, Predicate, Verdict } from '../../catalog/predicate.js';
-import type { Access, LookupRequest, Page, ReadRequest, Source, SummaryRequest } from '../../catalog/source.js';
+import type { AggregateRequest, LookupRequest, Page, ScanRequest } from '../../catalog/read.js';
+import { rewritten } from '../../catalog/rewrite.js';
+import type { Source } from '../../catalog/source.js';
 import { hasSubstitutes } from '../../catalog/substitutes.js';
 import type { Column, OnError, Table, Value } from '../../catalog/table.js';
 import { fieldsOf } from '../../catalog/values/evaluate.js';
@@ -14,7 +16,7 @@ import type { Settings } from '../settings.js';
 
 type Leaf = Exclude<Predicate, { operands: unknown } | { kind: 'opaque' }>;
 
-type Asked = Pick<ReadRequest, 'columns' | 'filter' | 'versioned' | 'marksMisfits'>;
+type Asked = Pick<ScanRequest, 'columns' | 'filter' | 'versioned' | 'marksMisfits'>;
 
 const reason = 'on_error may put another value in its place';
 const unpushed: Predicate = { kind: 'opaque', text: reason };
@@ -97,11 +99,11 @@ function substituting(
     filter: request.filter.map(pushable),
     marksMisfits: true,
   });
-  const stored = <T extends ReadRequest>(request: T): T => ({
+  const stored = <T extends ScanRequest>(request: T): T => ({
     ...filtered(request),
     order: request.order.some(isAffected) ? [] : request.order,
   });
-  const storedLookup = (request: LookupRequest): LookupRequest => {
+  const storedLookup = <T extends LookupRequest>(request: T): T => {
     const { keyFields, order, filter } = request;
     const isPlain = ![...keyFields, ...order].some(isAffected) && !filter.some(involves);
     // Each value of a list finds its record, and ids keep that from coming twice.
@@ -109,15 +111,12 @@ function substituting(
     if (isPlain) return stored(request);
     return { ...stored(request), keyFields: keyFields.map(sought), identify, rowsPerKey: undefined };
   };
-  const withVerdicts = <T extends Access>(access: T, { filter }: Asked): T => ({
-    ...access,
-    verdicts: access.verdicts.map((verdict, at): Verdict => {
-      const predicate = filter[at] as Predicate;
-      if (!involves(predicate)) return verdict;
-      if (pushable(predicate) === unpushed) return { trust: 'local', reason };
-      return verdict.trust === 'exact' ? { trust: 'superset', reason } : verdict;
-    }),
-  });
+  const weakened = (verdict: Verdict, { filter }: Asked, at: number): Verdict => {
+    const predicate = filter[at] as Predicate;
+    if (!involves(predicate)) return verdict;
+    if (pushable(predicate) === unpushed) return { trust: 'local', reason };
+    return verdict.trust === 'exact' ? { trust: 'superset', reason } : verdict;
+  };
 
   /** A write gets no substitutes for the table that it changes, so it fails where it would act on one. */
   const substitute = (value: Value, column: string, { versioned, marksMisfits }: Asked): Value | null => {
@@ -137,10 +136,10 @@ function substituting(
       isMarked(value) ? substitute(value, request.columns[at] as string, request) : value;
     return { ...page, rows: page.rows.map((row) => (row.some(isMarked) ? row.map(shown) : row)) };
   };
-  const { vectors } = source;
+  const { vectors, aggregates } = source;
 
-  /** A store's summary gives up on a list, a blank or a group key with a NUL, but not on every other misfit. */
-  const maySummarize = ({ filter, measures }: SummaryRequest): boolean => {
+  /** A store's aggregation gives up on a list, a blank or a group key with a NUL, but not on every other misfit. */
+  const mayAggregate = ({ filter, measures }: AggregateRequest): boolean => {
     const isSafe = ({ column }: { readonly column: string }): boolean =>
       choicesOf(column).every((choice) => choice === 'first') ||
       source.table.columns.some(
@@ -155,37 +154,41 @@ function substituting(
     return filter.every(holds) && measures.every((measure) => measure.kind === 'rows' || isSafe(measure));
   };
 
+  const { planScan, read, lookups } = rewritten(source, {
+    request: (request) => (isLookup(request) ? storedLookup(request) : stored(request)),
+    verdict: weakened,
+    sink: (sink, request) => (page) => sink(substituted(page, request)),
+  });
   return {
-    table: source.table,
-    writer: source.writer,
+    ...source,
+    planScan,
+    read,
+    lookups: lookups && {
+      ...lookups,
+      // A key with U+FFFD would not find the record that it was replaced in.
+      plan: (request, keys, consistentRead) =>
+        request.keyFields.some(({ column }) => choicesOf(column).includes('replace'))
+          ? undefined
+          : lookups.plan(request, keys, consistentRead),
+    },
+    aggregates: aggregates && {
+      ...aggregates,
+      plan: (request, consistentRead) =>
+        mayAggregate(request) ? aggregates.plan(filtered(request), consistentRead) : undefined,
+    },
     vectors: vectors && {
       distances: (column) => vectors.distances(column),
       plan(request, rows, consistentRead) {
         const plan = vectors.plan(filtered(request), rows, consistentRead);
-        return 'obstacle' in plan ? plan : withVerdicts(plan, request);
+        if ('obstacle' in plan) return plan;
+        return { ...plan, verdicts: plan.verdicts.map((verdict, at) => weakened(verdict, request, at)) };
       },
       find: async (request, rows, context) =>
         substituted(await vectors.find(filtered(request), rows, context), request),
     },
-    text: source.text,
-    slices: source.slices,
-    countRows: source.countRows?.bind(source),
-    planRead(request, consistentRead) {
-      const asked = stored(request);
-      const plan = withVerdicts(source.planRead(asked, consistentRead), request);
-      return { ...plan, ordered: plan.ordered && asked.order === request.order };
-    },
-    planLookup(request, keys, consistentRead) {
-      // A key with U+FFFD would not find the record that it was replaced in.
-      if (request.keyFields.some(({ column }) => choicesOf(column).includes('replace'))) return undefined;
-      const plan = source.planLookup(storedLookup(request), keys, consistentRead);
-      return plan && withVerdicts(plan, request);
-    },
-    planSummary: (request, consistentRead) =>
-      maySummarize(request) ? source.planSummary(filtered(request), consistentRead) : undefined,
-    summarize: (request, context, sink) => source.summarize(filtered(request), context, sink),
-    read: (request, context, sink) => source.read(stored(request), context, (page) => sink(substituted(page, request))),
-    lookUp: (request, context, sink) =>
-      source.lookUp(storedLookup(request), context, (page) => sink(substituted(page, request))),
   };
+}
+
+function isLookup(request: ScanRequest): request is LookupRequest {
+  return 'keyFields' in request;
 }

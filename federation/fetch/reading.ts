@@ -1,5 +1,6 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
-import type { Access, Page, Reader, ReadRequest, Sink } from '../../catalog/source.js';
+import type { Page, Reader, ScanPlan, ScanRequest, Sink } from '../../catalog/read.js';
+import type { KeyLookups } from '../../catalog/source.js';
 import type { Option } from '../plan/options.js';
 import type { Read } from '../plan/read-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
@@ -23,6 +24,11 @@ export interface ReadReport {
 
 function marked({ rows, ids }: Page, mark: string): Page {
   return { rows: rows.map((row) => [...row, mark]), ...(ids && { ids: ids.map((id) => `\0${mark}\0${id}`) }) };
+}
+
+/** A misfit fails the statement only if Postgres uses the value. */
+function markingMisfits<Plan extends { readonly request: ScanRequest }>(plan: Plan): Plan {
+  return { ...plan, request: { ...plan.request, marksMisfits: true } };
 }
 
 /** One planned read under way. */
@@ -82,25 +88,24 @@ export class Reading implements ReadReport {
   }
 
   /** If the store does not permit the keyed read that the conditions lead to, it reads the whole table. */
-  private openReader({ request, access }: { request: ReadRequest; access: Access }): Reader {
+  private openReader({ access }: { access: ScanPlan }): Reader {
+    const { request } = access;
     const { run } = this;
     const { source } = this.option.reference.table;
     const remark = (text: string): void => {
       this.remark = text;
     };
-    const open = (wanted: ReadRequest, way: Access): Reader =>
-      run.own(
-        source.read({ ...wanted, marksMisfits: true }, { remark, ...run.context(way, this.tally) }, this.deliver),
-      );
-    const reader = open(request, access);
+    const open = (plan: ScanPlan): Reader =>
+      run.own(source.read(markingMisfits(plan), { remark, ...run.context(plan, this.tally) }, this.deliver));
+    const reader = open(access);
     const rowsBefore = this.rows;
     const readWhole = async (error: unknown): Promise<boolean> => {
       const hasWhole = request.filter.length > 0 && !isFunctionTable(this.option.reference.table);
       if (!isDenial(error) || !hasWhole || this.rows > rowsBefore) throw error;
       const whole = { columns: request.columns, identify: request.identify, filter: [], order: [] };
-      const plan = source.planRead(whole, run.host.settings.consistentRead);
+      const plan = source.planScan(whole, run.host.settings.consistentRead);
       if (run.budget.objection(source.table, plan)) throw error;
-      await open(whole, plan)
+      await open(plan)
         .advance(Number.POSITIVE_INFINITY)
         .catch((cause: unknown) => Promise.reject(isDenial(cause) ? error : cause));
       this.remark = 'read whole, because reading by key is not permitted';
@@ -147,7 +152,11 @@ export class Reading implements ReadReport {
     const objection = run.budget.objection(source.table, option.instead.access);
     const target = new KeyedRead(option, {
       lookup: run.own(
-        source.lookUp({ ...option.request, marksMisfits: true }, run.context(option.access, tally), this.deliver),
+        (source.lookups as KeyLookups).open(
+          markingMisfits(option.access),
+          run.context(option.access, tally),
+          this.deliver,
+        ),
       ),
       tally,
       batchSize: run.batchSize,

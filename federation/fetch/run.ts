@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
 import { grantedColumns, readableColumns } from '../../catalog/grants.js';
-import type { Access, Page, ReadContext, Reader, ReadRequest, Usage } from '../../catalog/source.js';
+import type { AccessPath, Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
 import type { Row } from '../../catalog/table.js';
 import { type FeedChunk, type FeedOffer, type FeedRequest, planDevice } from '../engine/messages.js';
 import type { PinnedViews } from '../materialized/pinned.js';
@@ -80,7 +80,7 @@ export class Run {
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
-  context(access: Pick<Access, 'records' | 'readUnits'>, tally?: Tally): ReadContext {
+  context(access: Pick<AccessPath, 'records' | 'readUnits'>, tally?: Tally): ReadContext {
     const { budget } = this;
     const { consistentRead, pageSize } = this.host.settings;
     return {
@@ -173,11 +173,11 @@ export class Run {
     const objection = isFunctionTable(table) ? undefined : this.budget.scanObjection(source.table);
     if (objection) throw objection;
     const columns = readableColumns(this.host.role, source.table);
-    const request: ReadRequest = { columns, filter: [], identify: false, order: [] };
-    const context = this.context(source.planRead(request, this.host.settings.consistentRead));
+    const request: ScanRequest = { columns, filter: [], identify: false, order: [] };
+    const plan = source.planScan(request, this.host.settings.consistentRead);
     const feed = this.newFeed(table, columns);
     const sink = this.sink((page) => feed.add(page));
-    await streamInto(feed, this.own(source.read(request, context, sink)), firstStreamedRows, true);
+    await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)), firstStreamedRows, true);
     return feed;
   }
 }

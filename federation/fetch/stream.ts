@@ -1,4 +1,4 @@
-import type { Reader } from '../../catalog/source.js';
+import type { Reader } from '../../catalog/read.js';
 import type { Feed } from './feed.js';
 
 const largestStep = 50_000;

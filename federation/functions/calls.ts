@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { ReadContext } from '../../catalog/source.js';
+import type { ReadContext } from '../../catalog/read.js';
 import type { Arguments, CalledFunction, Caller, Parameter } from './definition.js';
 import { calledFunctions } from './index.js';
 

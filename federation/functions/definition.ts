@@ -1,6 +1,7 @@
 import type { Role } from '../../catalog/access.js';
+import type { AccessPath, ReadContext, Reader } from '../../catalog/read.js';
 import type { Services } from '../../catalog/services.js';
-import type { Access, ReadContext, Reader, Source } from '../../catalog/source.js';
+import type { Source } from '../../catalog/source.js';
 import type { Column, Row } from '../../catalog/table.js';
 
 /** The functions of the schema `pgspan` that pgspan answers itself, outside Postgres. */
@@ -22,7 +23,7 @@ export interface Caller {
   /** The store table with this object id, or this schema and name. It throws if the transaction has changed it. */
   source(table: number | { readonly schema: string; readonly name: string }): Source | undefined;
   /** Throws if the role or the budget rules out reading to the end in this way. */
-  admit(source: Source, access: Access): void;
+  admit(source: Source, access: AccessPath): void;
   notice(message: string, hint: string): void;
 }
 
@@ -45,7 +46,7 @@ export interface TableFunction extends Definition {
   /** Besides `rank`, which numbers the rows from 1 in the order that they are delivered, and comes second. */
   readonly columns: readonly Column[];
   /** Estimates for reading to the end. It throws for bad arguments and missing grants, and sends nothing. */
-  plan(args: Arguments, wanted: Wanted, caller: Caller): Omit<Access, 'verdicts'>;
+  plan(args: Arguments, wanted: Wanted, caller: Caller): Omit<AccessPath, 'verdicts'>;
   /** Scores must not rise from one row to the next, so that `ORDER BY score DESC` can stop early too. */
   open(
     args: Arguments,

@@ -1,6 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Predicate, Verdict } from '../../catalog/predicate.js';
-import type { Access, ReadContext, Reader, ReadRequest, Sink, SortKey, Source } from '../../catalog/source.js';
+import type { AccessPath, ReadContext, Reader, ScanPlan, ScanRequest, Sink, SortKey } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import type { Column, Row } from '../../catalog/table.js';
 import { noRecords } from '../fetch/admission.js';
 import { callColumn, callsIn, isAboutCall } from '../plan/table-functions.js';
@@ -68,7 +69,7 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
     if (!args) throw unplanned();
     return args;
   };
-  const wantedBy = ({ columns, filter, expectedRows = Infinity }: ReadRequest): Wanted => {
+  const wantedBy = ({ columns, filter, expectedRows = Infinity }: ScanRequest): Wanted => {
     const { first, last } = rankRange(filter);
     const rows = Math.max(1, Math.min(first - 1 + expectedRows, last));
     return {
@@ -77,7 +78,7 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
     };
   };
 
-  function open(call: string, request: ReadRequest, context: ReadContext, sink: Sink): Reader {
+  function open(call: string, request: ScanRequest, context: ReadContext, sink: Sink): Reader {
     const wanted = wantedBy(request);
     const { first, last } = rankRange(request.filter);
     const places = request.columns.map((column) => wanted.columns.indexOf(column));
@@ -111,7 +112,7 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
   function readCalls(
     list: readonly string[],
     rows: number,
-    ...how: [ReadRequest, ReadContext, Sink]
+    ...how: [ScanRequest, ReadContext, Sink]
   ): Promise<unknown> {
     return Promise.all(
       list.map(async (call) => {
@@ -123,10 +124,10 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
 
   const source: Source = {
     table,
-    planRead(request) {
+    planScan(request) {
       const verdicts = request.filter.map(verdictOn);
       const list = callsIn({ kind: 'and', operands: request.filter });
-      if (!list) return { ...unknownCalls, verdicts, ordered: false };
+      if (!list) return { ...unknownCalls, verdicts, request, splits: [], ordered: false };
       const plans = list.map((call) => definition.plan(argumentsOf(call), wantedBy(request), calls.caller));
       const total = (measure: 'rows' | 'records' | 'requests' | 'readUnits'): number =>
         plans.reduce((sum, plan) => sum + plan[measure], 0);
@@ -138,39 +139,47 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
         readUnits: total('readUnits'),
         scans: plans.some(({ scans }) => scans),
         verdicts,
+        request,
+        splits: list,
         ordered: list.length === 1 && followsRank(request.order),
       };
     },
-    planLookup({ keyFields, filter, order, rowsPerKey }, keys) {
-      if (keyFields.length !== 1 || keyFields[0]?.column !== callColumn) return undefined;
-      const rows = keys * ((followsRank(order) && rowsPerKey) || rowsPerCall);
-      const access: Access = { ...unknownCalls, verdicts: filter.map(verdictOn), rows, records: rows, requests: keys };
-      return { ...access, batchSize: 1, concurrency: concurrentCalls };
-    },
-    planSummary: () => undefined,
-    summarize: async () => false,
-    read(request, context, sink) {
-      const [call, ...others] = callsIn({ kind: 'and', operands: request.filter }) ?? [];
+    read({ request, splits: [call, ...others] }: ScanPlan<string>, context, sink) {
       if (call === undefined) throw unplanned();
       if (others.length === 0) return open(call, request, context, sink);
       const advance = (): Promise<boolean> =>
         readCalls([call, ...others], Infinity, request, context, sink).then(() => false);
       return { advance, close: async () => {} };
     },
-    lookUp(request, context, sink) {
-      const expectedRows = followsRank(request.order) ? request.rowsPerKey : undefined;
-      return {
-        close: async () => {},
-        async fetch(keys) {
-          const wanted = wantedBy({ ...request, expectedRows });
-          for (const call of keys.flat()) {
-            const access = definition.plan(argumentsOf(call), wanted, calls.caller);
-            // A call that stops early is held to the budget as it reads, but a scan remains one.
-            calls.caller.admit(source, { ...access, ...(wanted.expectedRows && noRecords), verdicts: [] });
-          }
-          await readCalls(keys.flat(), expectedRows ?? Infinity, { ...request, expectedRows }, context, sink);
-        },
-      };
+    lookups: {
+      plan(request, keys) {
+        const { keyFields, filter, order, rowsPerKey } = request;
+        if (keyFields.length !== 1 || keyFields[0]?.column !== callColumn) return undefined;
+        const rows = keys * ((followsRank(order) && rowsPerKey) || rowsPerCall);
+        const access: AccessPath = {
+          ...unknownCalls,
+          verdicts: filter.map(verdictOn),
+          rows,
+          records: rows,
+          requests: keys,
+        };
+        return { ...access, request, split: null, batchSize: 1, concurrency: concurrentCalls };
+      },
+      open({ request }, context, sink) {
+        const expectedRows = followsRank(request.order) ? request.rowsPerKey : undefined;
+        return {
+          close: async () => {},
+          async fetch(keys) {
+            const wanted = wantedBy({ ...request, expectedRows });
+            for (const call of keys.flat()) {
+              const access = definition.plan(argumentsOf(call), wanted, calls.caller);
+              // A call that stops early is held to the budget as it reads, but a scan remains one.
+              calls.caller.admit(source, { ...access, ...(wanted.expectedRows && noRecords), verdicts: [] });
+            }
+            await readCalls(keys.flat(), expectedRows ?? Infinity, { ...request, expectedRows }, context, sink);
+          },
+        };
+      },
     },
   };
   return source;

@@ -1,7 +1,8 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { readableColumns } from '../../catalog/grants.js';
+import type { ScanRequest } from '../../catalog/read.js';
 import { badArgument } from '../../catalog/search.js';
-import type { ReadRequest, Source } from '../../catalog/source.js';
+import type { Source } from '../../catalog/source.js';
 import type { Row, Value } from '../../catalog/table.js';
 import { isMarked, misfitIn } from '../../catalog/values/marked.js';
 import type { Arguments, Caller, TableFunction } from './definition.js';
@@ -10,7 +11,7 @@ import type { Arguments, Caller, TableFunction } from './definition.js';
 
 const recordsPerStep = 5000;
 
-function readFor(args: Arguments, caller: Caller): { source: Source; request: ReadRequest; checked: string[] } {
+function readFor(args: Arguments, caller: Caller): { source: Source; request: ScanRequest; checked: string[] } {
   const source = caller.source(Number(args.source));
   if (!source) throw badArgument('the source is not a table of a store', "Name one, such as 'opensearch.logs'.");
   const { table } = source;
@@ -46,7 +47,7 @@ export const listMisfits: TableFunction = {
   ],
   plan(args, _wanted, caller) {
     const { source, request } = readFor(args, caller);
-    return source.planRead(request, false);
+    return source.planScan(request, false);
   },
   open(args, wanted, caller, context, sink) {
     const { source, request, checked } = readFor(args, caller);
@@ -63,7 +64,7 @@ export const listMisfits: TableFunction = {
         return [wanted.columns.map((column) => shown[column] ?? null)];
       });
     let listed = 0;
-    const reader = source.read(request, context, ({ rows }) => {
+    const reader = source.read(source.planScan(request, context.consistentRead), context, ({ rows }) => {
       const found = rows.flatMap(misfitsIn);
       listed += found.length;
       sink(found);

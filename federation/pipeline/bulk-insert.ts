@@ -1,9 +1,9 @@
 import { duplicateKey } from '../../catalog/write-errors.js';
-import type { Change } from '../../catalog/writing.js';
 import { parseRows } from '../engine/wire.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
 import { writeNode } from '../plan/nodes.js';
 import { Backlog } from '../write/backlog.js';
+import type { PendingChange } from '../write/changes.js';
 import { insertionOf } from '../write/differences.js';
 import { mayWriteEarly } from '../write/inserted-rows.js';
 import { requireBudget, type Target, writerOf } from '../write/target.js';
@@ -24,7 +24,7 @@ export interface InsertedRows {
 /** A fault that all rows have, or any fault of a small statement, is found before the first write. */
 const rowsCheckedFirst = 1000;
 
-function* changesIn(messages: Uint8Array, target: Target): Iterable<Change> {
+function* changesIn(messages: Uint8Array, target: Target): Iterable<PendingChange> {
   for (const row of parseRows(messages)) yield insertionOf(row, target);
 }
 
@@ -40,7 +40,7 @@ function checkFirst(rows: number, backlog: Backlog, target: Target): void {
   }
 }
 
-async function* piecesOf(backlog: Backlog, target: Target): AsyncIterable<Iterable<Change>> {
+async function* piecesOf(backlog: Backlog, target: Target): AsyncIterable<Iterable<PendingChange>> {
   for await (const messages of backlog.take()) yield changesIn(messages, target);
 }
 

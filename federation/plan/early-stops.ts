@@ -1,4 +1,4 @@
-import type { SortKey } from '../../catalog/source.js';
+import type { SortKey } from '../../catalog/read.js';
 import { constantValues } from './constants.js';
 import { isRowwise, outerInput, variable } from './expressions.js';
 import { fieldOf } from './fields.js';

@@ -1,5 +1,5 @@
 import type { Field } from '../../catalog/predicate.js';
-import type { TimeUnit } from '../../catalog/source.js';
+import type { TimeUnit } from '../../catalog/read.js';
 import type { Column, ScalarType } from '../../catalog/table.js';
 import type { Builtins } from './builtins.js';
 import { constantValues } from './constants.js';

@@ -1,4 +1,4 @@
-import type { Measure } from '../../catalog/source.js';
+import type { Measure } from '../../catalog/read.js';
 import type { Column } from '../../catalog/table.js';
 import type { Builtins } from './builtins.js';
 import { call, castThroughText, functionName, integerConstant, targetList, typeIdOf } from './expressions.js';

@@ -1,5 +1,5 @@
-import type { ReadRequest, SortKey, Source } from '../../catalog/source.js';
-import type { Distance, Nearness } from '../../catalog/vectors.js';
+import type { Distance, Nearness, ScanRequest, SortKey } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import { predicateOf } from './conditions/index.js';
 import { isNever } from './conditions/predicates.js';
 import { constantValues, vectorConstant } from './constants.js';
@@ -20,7 +20,7 @@ const distances: Readonly<Record<string, Distance>> = {
 /** The read that gives the vector of `(SELECT embedding FROM items WHERE id = 1)`. */
 export interface Anchor {
   readonly source: Source;
-  readonly request: ReadRequest;
+  readonly request: ScanRequest;
 }
 
 /** With an anchor, `vector` only stands in for one of the column's length, to plan with. */

@@ -1,4 +1,13 @@
-import type { Access, LookupPlan, LookupRequest, ReadRequest, Source, SummaryRequest } from '../../catalog/source.js';
+import type {
+  AccessPath,
+  AggregatePlan,
+  AggregateRequest,
+  LookupPlan,
+  LookupRequest,
+  ScanPlan,
+  ScanRequest,
+} from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import { predicateOf } from './conditions/index.js';
 import { constantValues } from './constants.js';
 import type { EarlyStop } from './early-stops.js';
@@ -16,7 +25,7 @@ import { isFunctionTable } from './table-functions.js';
 
 interface Priced {
   readonly reference: Reference;
-  readonly access: Access;
+  readonly access: AccessPath;
   /** The rows that it is expected to deliver. */
   readonly rows: number;
   readonly cost: number;
@@ -24,10 +33,21 @@ interface Priced {
 
 export type Option = Priced &
   (
-    | { readonly kind: 'all'; readonly request: ReadRequest }
+    | { readonly kind: 'all'; readonly request: ScanRequest; readonly access: ScanPlan }
     /** `certain`: the first rows are known to be enough, so no trial is needed. */
-    | { readonly kind: 'beginning'; readonly request: ReadRequest; readonly stop: EarlyStop; readonly certain: boolean }
-    | { readonly kind: 'summary'; readonly request: SummaryRequest; readonly summary: Summary }
+    | {
+        readonly kind: 'beginning';
+        readonly request: ScanRequest;
+        readonly access: ScanPlan;
+        readonly stop: EarlyStop;
+        readonly certain: boolean;
+      }
+    | {
+        readonly kind: 'summary';
+        readonly request: AggregateRequest;
+        readonly access: AggregatePlan;
+        readonly summary: Summary;
+      }
     | {
         readonly kind: 'lookup';
         readonly request: LookupRequest;
@@ -37,7 +57,7 @@ export type Option = Priced &
       }
   );
 
-export type AllOption = Priced & { readonly kind: 'all'; readonly request: ReadRequest };
+export type AllOption = Priced & { readonly kind: 'all'; readonly request: ScanRequest; readonly access: ScanPlan };
 
 export interface Facts {
   readonly tree: PlanTree;
@@ -64,19 +84,23 @@ const subplanCost = 20;
 /** An option that can fall back on reading all is priced at least this much below that. */
 const preference = { beginning: 1, summary: 2, lookup: 3 } as const;
 
-export function costOf({ records, requests, readUnits }: Pick<Access, 'records' | 'requests' | 'readUnits'>): number {
+export function costOf({
+  records,
+  requests,
+  readUnits,
+}: Pick<AccessPath, 'records' | 'requests' | 'readUnits'>): number {
   return records + readUnitCost * readUnits + requestCost * requests;
 }
 
-function costOfLookup(access: Access, keys: number): number {
+function costOfLookup(access: AccessPath, keys: number): number {
   return costOf(access) + keys * keyCost;
 }
 
-function isExact({ verdicts }: Access): boolean {
+function isExact({ verdicts }: AccessPath): boolean {
   return verdicts.every(({ trust }) => trust === 'exact');
 }
 
-function requestFor({ columns, conditions, shared }: Reference): ReadRequest {
+function requestFor({ columns, conditions, shared }: Reference): ScanRequest {
   return { columns, filter: filterOf(conditions), identify: shared, order: [] };
 }
 
@@ -90,11 +114,11 @@ function stoppableScan({ table, scans, shared }: Reference, { replans }: Facts):
   return scans.length === 1 && !(shared && (replans || isFunctionTable(table))) ? scans[0] : undefined;
 }
 
-const everyRecord: ReadRequest = { columns: [], filter: [], identify: false, order: [] };
+const everyRecord: ScanRequest = { columns: [], filter: [], identify: false, order: [] };
 const wholeSizes = new WeakMap<Source, number>();
 
 function recordsOfAll(source: Source): number {
-  const records = wholeSizes.get(source) ?? source.planRead(everyRecord, false).records;
+  const records = wholeSizes.get(source) ?? source.planScan(everyRecord, false).records;
   wholeSizes.set(source, records);
   return records;
 }
@@ -102,7 +126,7 @@ function recordsOfAll(source: Source): number {
 export function readingAll(reference: Reference, { counts, consistentRead }: Facts): AllOption {
   const { source } = reference.table;
   const request = requestFor(reference);
-  const planned = source.planRead(request, consistentRead);
+  const planned = source.planScan(request, consistentRead);
   const count = reference.scans.length === 1 ? counts.get(reference.scans[0] as Scan) : undefined;
   const requests = (rows: number): number =>
     Math.max(1, Math.ceil((planned.requests * rows) / Math.max(1, planned.rows)));
@@ -119,7 +143,7 @@ export function readingBeginning(all: AllOption, stop: EarlyStop, survival: numb
   if (stoppableScan(reference, facts) !== stop.scan) return [];
   const wanted = stop.lossless ? stop.rows : Math.ceil(stop.rows / survival);
   const request = { ...all.request, order: stop.order, expectedRows: stop.rows };
-  const plan = reference.table.source.planRead(request, consistentRead);
+  const plan = reference.table.source.planScan(request, consistentRead);
   const certain = stop.lossless && isExact(plan);
   if (stop.order.length > 0 && !plan.ordered) return [];
   // In a trial, the rows of the other branches would fill the LIMIT whatever this one still holds.
@@ -150,7 +174,7 @@ export function summarizing(all: AllOption, { summaries, stops, consistentRead }
         measures,
         enoughGroups: onePerGroup ? stop?.rows : undefined,
       };
-      const access = reference.table.source.planSummary(request, consistentRead);
+      const access = reference.table.source.aggregates?.plan(request, consistentRead);
       if (!access) return [];
       const cost = Math.min(costOf(access), all.cost - preference.summary);
       return [{ kind: 'summary', reference, request, summary, access, rows: access.rows, cost }];
@@ -192,7 +216,7 @@ function hasDistinctKeys({ scan, expressions }: Origin & { kind: 'scan' }, { bui
   const keyFields = expressions.flatMap((expression) => fieldOf(expression, scan, builtins) ?? []);
   if (keyFields.length < expressions.length || isFunctionTable(scan.table)) return false;
   if (keyFields.some(({ array, type }) => array || type === 'jsonb')) return false;
-  return (scan.table.source.planLookup({ ...everyRecord, keyFields }, 1, false)?.rows ?? Infinity) <= 1;
+  return (scan.table.source.lookups?.plan({ ...everyRecord, keyFields }, 1, false)?.rows ?? Infinity) <= 1;
 }
 
 /** The keys that a route is expected to bring. */
@@ -223,7 +247,7 @@ export function lookingUp(all: AllOption, expected: Keys, facts: Facts): Option[
   const { source } = reference.table;
   const others = reference.conditions.filter(({ qual }) => !qual || !route.quals.includes(qual));
   const plain: LookupRequest = { ...all.request, filter: filterOf(others), keyFields: route.fields };
-  const plainPlan = source.planLookup(plain, keys, facts.consistentRead);
+  const plainPlan = source.lookups?.plan(plain, keys, facts.consistentRead);
   if (!plainPlan) return [];
 
   // A lateral `ORDER BY … LIMIT 3` needs three rows for each key, when the key is all that ties it to the outer row.
@@ -232,7 +256,7 @@ export function lookingUp(all: AllOption, expected: Keys, facts: Facts): Option[
     ({ scan, lossless, withTies }) => isPerKey && lossless && !withTies && scan === stoppableScan(reference, facts),
   );
   const request = stop ? { ...plain, order: stop.order, rowsPerKey: stop.rows } : plain;
-  const access = (stop && source.planLookup(request, keys, facts.consistentRead)) || plainPlan;
+  const access = (stop && source.lookups?.plan(request, keys, facts.consistentRead)) || plainPlan;
 
   const estimate = costOfLookup(access, keys);
   if (isOutdone(all, expected, access, facts.tree)) return [];

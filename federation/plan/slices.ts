@@ -1,5 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { ReadRequest, Slice, Source } from '../../catalog/source.js';
+import type { Slice } from '../../catalog/read.js';
+import { rewritten } from '../../catalog/rewrite.js';
+import type { Source } from '../../catalog/source.js';
 import { constantValues } from './constants.js';
 import { argumentsOf, functionName } from './expressions.js';
 import { type Node, replaceNodes, withFields } from './nodes.js';
@@ -25,16 +27,7 @@ function sliceIn(qual: Node, { builtins }: PlanTree): Slice | undefined {
 }
 
 function partOf(source: Source, slice: Slice): Source {
-  const sliced = (request: ReadRequest): ReadRequest => ({ ...request, order: [], slice });
-  return {
-    table: source.table,
-    planRead: (request, consistentRead) => ({ ...source.planRead(sliced(request), consistentRead), ordered: false }),
-    read: (request, context, sink) => source.read(sliced(request), context, sink),
-    planLookup: () => undefined,
-    lookUp: source.lookUp,
-    planSummary: () => undefined,
-    summarize: async () => false,
-  };
+  return { ...rewritten(source, { request: (request) => ({ ...request, order: [], slice }) }), lookups: undefined };
 }
 
 /** A slice that this leaves in the plan raises an error when Postgres evaluates it. */

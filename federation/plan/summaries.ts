@@ -1,4 +1,4 @@
-import type { GroupKey, Measure } from '../../catalog/source.js';
+import type { GroupKey, Measure } from '../../catalog/read.js';
 import {
   argumentsOf,
   call,

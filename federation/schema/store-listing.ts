@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Connector } from '../../catalog/connector.js';
 import { isDenial } from '../../catalog/errors.js';
-import type { Connector, Source } from '../../catalog/source.js';
+import type { Source } from '../../catalog/source.js';
 import type { Unreadable } from './snapshot.js';
 
 /** The arguments of a discovery that has yet to begin. */

@@ -1,4 +1,4 @@
-import type { Distance } from '../../catalog/vectors.js';
+import type { Distance } from '../../catalog/read.js';
 
 type Vector = readonly number[];
 

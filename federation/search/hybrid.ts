@@ -1,3 +1,4 @@
+import type { ReadContext } from '../../catalog/read.js';
 import {
   badArgument,
   type Candidates,
@@ -7,7 +8,6 @@ import {
   type TextQuery,
   type TextSearch,
 } from '../../catalog/search.js';
-import type { ReadContext } from '../../catalog/source.js';
 import { isList, isObject, type Stored } from '../../catalog/values/stored.js';
 import type { Arguments, Caller, TableFunction } from '../functions/definition.js';
 import { jsonArgument, objectArgument, searchedTable } from './arguments.js';

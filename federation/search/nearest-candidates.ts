@@ -1,3 +1,4 @@
+import type { ReadContext } from '../../catalog/read.js';
 import {
   byRank,
   type Candidates,
@@ -5,7 +6,6 @@ import {
   type DocumentKey,
   type TextSearch,
 } from '../../catalog/search.js';
-import type { ReadContext } from '../../catalog/source.js';
 import type { Caller } from '../functions/definition.js';
 import { metrics } from './distances.js';
 import { type Item, nearestItems } from './nearest-items.js';

@@ -1,6 +1,6 @@
 import { SqlError } from '../../catalog/errors.js';
+import type { ReadContext, ScanRequest } from '../../catalog/read.js';
 import { badArgument, type SearchPlan } from '../../catalog/search.js';
-import type { ReadContext, ReadRequest } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 import { compareText } from '../../catalog/values/compare.js';
 import { fieldsOf, type RowTest, rowTest } from '../../catalog/values/evaluate.js';
@@ -34,7 +34,7 @@ function indexRequest(query: NearestQuery): NearestRequest {
 }
 
 /** The vector comes last. */
-function exactRequest(query: NearestQuery): ReadRequest {
+function exactRequest(query: NearestQuery): ScanRequest {
   return { columns: [...columnsFor(query), query.column], filter: query.where, identify: false, order: [] };
 }
 
@@ -64,7 +64,7 @@ export function planItems(query: NearestQuery, count: number): SearchPlan {
   const { schema, name } = query.source.table;
   const indexed = indexPlan(query, count, false);
   if (typeof indexed !== 'string') return { ...indexed, path: `${indexed.path} of ${schema}.${name} (approximate)` };
-  const exact = query.source.planRead(exactRequest(query), false);
+  const exact = query.source.planScan(exactRequest(query), false);
   return { ...exact, path: `${exact.path} of ${schema}.${name} (exact, as ${indexed})` };
 }
 
@@ -93,9 +93,9 @@ export async function* nearestItems(
 
 async function allItems(query: NearestQuery, caller: Caller, context: ReadContext): Promise<Item[]> {
   const { source, column } = query;
-  const request = exactRequest(query);
+  const plan = source.planScan(exactRequest(query), context.consistentRead);
   try {
-    caller.admit(source, source.planRead(request, context.consistentRead));
+    caller.admit(source, plan);
   } catch (error) {
     if (!(error instanceof SqlError)) throw error;
     throw new SqlError(
@@ -119,7 +119,7 @@ async function allItems(query: NearestQuery, caller: Caller, context: ReadContex
     throw badArgument(message, 'Make it with the model that filled the column.');
   };
   const pages: Item[][] = [];
-  const reader = source.read(request, context, ({ rows }) => pages.push(itemsIn(query, rows, distanceOf)));
+  const reader = source.read(plan, context, ({ rows }) => pages.push(itemsIn(query, rows, distanceOf)));
   await reader.advance(Infinity).finally(() => reader.close());
   return pages.flat();
 }

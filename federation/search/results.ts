@@ -1,5 +1,5 @@
+import type { Reader } from '../../catalog/read.js';
 import type { Match, MatchReader } from '../../catalog/search.js';
-import type { Reader } from '../../catalog/source.js';
 import type { Column, Row, ScalarType, Value } from '../../catalog/table.js';
 import type { Caller, Wanted } from '../functions/definition.js';
 

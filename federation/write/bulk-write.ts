@@ -1,6 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
-import type { Change, Writer } from '../../catalog/writing.js';
+import type { Writer } from '../../catalog/writing.js';
+import type { PendingChange } from './changes.js';
 import { writerOf } from './target.js';
 
 /** A failure after which some changes stay applied. */
@@ -21,7 +22,7 @@ export class PartlyApplied extends SqlError {
 
 /** Changes in pieces, the later of which may have yet to be worked out. */
 export interface Flow {
-  readonly pieces: AsyncIterable<Iterable<Change>> | Iterable<Iterable<Change>>;
+  readonly pieces: AsyncIterable<Iterable<PendingChange>> | Iterable<Iterable<PendingChange>>;
   /** How many there are, once that is known. */
   total(): number | undefined;
   /** Told of a failed write at once, so that the next piece is not waited for. */
@@ -29,7 +30,7 @@ export interface Flow {
 }
 
 interface Batch {
-  readonly changes: Change[];
+  readonly changes: PendingChange[];
   characters: number;
 }
 
@@ -40,7 +41,7 @@ export function count(number: number): string {
   return number.toLocaleString('en-US');
 }
 
-function charactersOf({ contents, version = '' }: Change): number {
+function charactersOf({ contents, version = '' }: PendingChange): number {
   let sum = version.length;
   for (const value of contents.values()) sum += value === null ? 0 : String(value).length;
   return sum;

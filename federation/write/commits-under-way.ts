@@ -1,5 +1,5 @@
 import { concurrentUpdate } from '../../catalog/write-errors.js';
-import type { Change } from '../../catalog/writing.js';
+import type { PendingChange } from './changes.js';
 import { writerOf } from './target.js';
 
 interface Commit {
@@ -11,12 +11,12 @@ interface Commit {
 }
 
 /** Names a row of one table. */
-export function rowOf({ source: { table }, key }: Change): string {
+export function rowOf({ source: { table }, key }: PendingChange): string {
   return JSON.stringify([table.schema, table.name, key]);
 }
 
 /** Names a record, which may be a row of several tables. */
-export function recordOf(change: Change): string {
+export function recordOf(change: PendingChange): string {
   const record = change.version === undefined ? undefined : writerOf(change.source).recordOf?.(change);
   return record === undefined ? rowOf(change) : `${change.source.table.schema}\0${record}`;
 }
@@ -29,8 +29,8 @@ export class CommitsUnderWay {
   private readonly commits = new Set<Commit>();
 
   async during(
-    writes: readonly Change[],
-    all: Iterable<Change>,
+    writes: readonly PendingChange[],
+    all: Iterable<PendingChange>,
     isWhole: boolean,
     work: (writtenLater: ReadonlySet<string>) => Promise<void>,
   ): Promise<void> {

@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { ownContext, type ReadContext } from '../../catalog/source.js';
-import type { Change, Writer } from '../../catalog/writing.js';
+import { ownContext, type ReadContext } from '../../catalog/read.js';
+import type { Writer } from '../../catalog/writing.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import { BulkWrite, count, type Flow, PartlyApplied } from './bulk-write.js';
+import type { PendingChange } from './changes.js';
 import { type Changes, type Commit, isLock, isWrite, only } from './changes.js';
 import { CommitsUnderWay, rowOf } from './commits-under-way.js';
 import { betweenRechecks } from './recheck.js';
@@ -38,7 +39,7 @@ function requireOneCommit(changes: Changes, what: string, remedy = ''): void {
 }
 
 /** A transaction block that writes must check the rows that it left unchanged within the same commit. */
-export function requireAtomic(changes: readonly Change[]): void {
+export function requireAtomic(changes: readonly PendingChange[]): void {
   const writes = changes.filter(isWrite);
   const changed = `${count(writes.length)} changed rows`;
   requireOneCommit(writes, changed);
@@ -67,8 +68,8 @@ async function validWrites(changes: Changes, signal: AbortSignal): Promise<Chang
 }
 
 /** The checks that the writer has room for beside these writes. */
-function joiningChecks(changes: Changes, writes: Changes, writer: Writer): Change[] {
-  const checks: Change[] = [];
+function joiningChecks(changes: Changes, writes: Changes, writer: Writer): PendingChange[] {
+  const checks: PendingChange[] = [];
   if (changes.length === writes.length) return checks;
   for (const check of only(changes, (change) => isLock(change) && writerOf(change.source) === writer)) {
     if (writes.length + checks.length === writer.atomicChanges) break;
@@ -102,7 +103,7 @@ export class Committer {
     const context = ownContext(signal, (usage) => this.hours.get(role.name)?.add(usage));
     const writer = atomicWriter(writes);
     if (writer) {
-      const commits = (checks: readonly Change[], isRequired: boolean): Promise<boolean> =>
+      const commits = (checks: readonly PendingChange[], isRequired: boolean): Promise<boolean> =>
         this.commitAtomically(all, checks, writer, context).then(
           () => true,
           (error: unknown) => (isTooMuch(error) && !isRequired ? false : Promise.reject(error)),
@@ -119,7 +120,7 @@ export class Committer {
 
   private commitAtomically(
     all: Commit,
-    checks: readonly Change[],
+    checks: readonly PendingChange[],
     writer: Writer,
     context: ReadContext,
   ): Promise<void> {

@@ -1,4 +1,4 @@
-import type { LookupRequest, Page } from '../../catalog/source.js';
+import type { LookupRequest, Page } from '../../catalog/read.js';
 import type { Table, Value } from '../../catalog/table.js';
 import type { ExplainedRead } from '../explain.js';
 import type { Feed } from '../fetch/feed.js';
@@ -28,15 +28,15 @@ export async function feedConflicts(keys: Iterable<Key>, feed: Feed, run: Run): 
   const request = { ...conflictRequest(source.table), marksMisfits: feed.staged !== undefined };
   const rowsBefore = feed.rows;
   const sink = run.sink((page: Page) => feed.add(page));
-  const plan = source.planLookup(request, count, true);
-  if (plan) {
-    const lookup = run.own(source.lookUp(request, run.context(plan), sink));
+  const plan = source.lookups?.plan(request, count, true);
+  if (source.lookups && plan) {
+    const lookup = run.own(source.lookups.open(plan, run.context(plan), sink));
     await fetchAll(lookup, keys, { ...plan, batchSize: Math.min(plan.batchSize, run.batchSize ?? Infinity) });
   } else {
-    const whole = source.planRead(request, true);
+    const whole = source.planScan(request, true);
     const objection = run.budget.objection(source.table, whole);
     if (objection) throw objection;
-    await run.own(source.read(request, run.context(whole), sink)).advance(Infinity);
+    await run.own(source.read(whole, run.context(whole), sink)).advance(Infinity);
   }
   run.signal.throwIfAborted();
   return feed.rows > rowsBefore;
@@ -47,8 +47,8 @@ export function previewConflicts(statement: Node, table: StoreTable): ExplainedR
   const { source } = table;
   const input = findTagged(statement, 'MODIFYTABLE').flatMap((modify) => nodeOf(modify, 'lefttree') ?? []);
   const request = conflictRequest(source.table);
-  const lookup = source.planLookup(request, numberOf(input[0] as Node, 'plan_rows'), true);
-  const access = lookup ?? source.planRead(request, true);
+  const lookup = source.lookups?.plan(request, numberOf(input[0] as Node, 'plan_rows'), true);
+  const access = lookup ? { ...lookup, splits: [], ordered: false } : source.planScan(request, true);
   const reference = { table, scans: [], columns: request.columns, conditions: [], shared: false };
   const option = { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) } as const;
   const extent = lookup && 'the rows that have the keys to be inserted';

@@ -2,19 +2,20 @@ import { parse as parseArray } from 'postgres-array';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Column, Row, Table, Value } from '../../catalog/table.js';
 import { arrayLiteral } from '../../catalog/values/array-literal.js';
-import type { Change, Contents } from '../../catalog/writing.js';
+import type { Contents } from '../../catalog/writing.js';
 import { printedScalar } from '../plan/constants.js';
+import type { PendingChange } from './changes.js';
 import { type Target, unsupported } from './target.js';
 
 /** A change, and the record as it then is. */
 export interface Difference {
-  readonly change: Change;
+  readonly change: PendingChange;
   /** By column; a deleted record has only its key. */
   readonly after: ReadonlyMap<string, Contents>;
 }
 
 /** Whether there is no such record once the change is made. */
-export function leavesNoRecord({ kind, version }: Change): boolean {
+export function leavesNoRecord({ kind, version }: PendingChange): boolean {
   return kind === 'delete' || (kind === 'check' && version === undefined);
 }
 
@@ -65,7 +66,7 @@ function keyOf(record: ReadonlyMap<string, Contents>, table: Table): Value[] {
 }
 
 /** Reads a row of the table's columns. */
-export function insertionOf(values: Row, target: Target): Change {
+export function insertionOf(values: Row, target: Target): PendingChange {
   const { source } = target.table;
   const contents = recordOf(values, target);
   const key = keyOf(contents, source.table);

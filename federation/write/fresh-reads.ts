@@ -1,10 +1,7 @@
-import type { ReadContext, ReadRequest, Sink, Source } from '../../catalog/source.js';
+import { rewritten } from '../../catalog/rewrite.js';
+import type { Source } from '../../catalog/source.js';
 
 /** Sources that see the latest writes, where a store would otherwise answer from a replica that lags. */
-
-function consistent(context: ReadContext): ReadContext {
-  return { ...context, consistentRead: true };
-}
 
 /**
  * For finding the rows that a statement changes. Each comes with its version. Ids take memory for every row, and a table
@@ -12,31 +9,29 @@ function consistent(context: ReadContext): ReadContext {
  */
 export function versioned(source: Source, isScannedOnce: boolean): Source {
   let identify = !isScannedOnce;
-  const withVersions = <T extends ReadRequest>(request: T): T => ({ ...request, versioned: true, identify });
+  const fresh = rewritten(source, {
+    request: (request) => ({ ...request, versioned: true, identify }),
+    consistentRead: true,
+  });
+  const { lookups } = fresh;
   return {
-    table: source.table,
-    writer: source.writer,
-    planRead: (request) => source.planRead(withVersions(request), true),
-    planLookup: (request, keys) => source.planLookup(withVersions(request), keys, true),
-    planSummary: () => undefined,
-    summarize: async () => false,
-    read: (request, context, sink) => source.read(withVersions(request), consistent(context), sink),
-    lookUp(request, context, sink) {
-      identify = true;
-      return source.lookUp(withVersions(request), consistent(context), sink);
+    ...fresh,
+    lookups: lookups && {
+      ...lookups,
+      open(plan, context, sink) {
+        identify = true;
+        return lookups.open(plan, context, sink);
+      },
     },
   };
 }
 
 /** Reads a `versioned` source as freshly, and leaves the versions out. */
 export function withoutVersions(source: Source): Source {
-  const trimming =
-    ({ columns }: ReadRequest, sink: Sink): Sink =>
-    (page) =>
-      sink({ ...page, rows: page.rows.map((row) => row.slice(0, columns.length)) });
-  return {
-    ...source,
-    read: (request, context, sink) => source.read(request, context, trimming(request, sink)),
-    lookUp: (request, context, sink) => source.lookUp(request, context, trimming(request, sink)),
-  };
+  return rewritten(source, {
+    sink:
+      (sink, { columns }) =>
+      (page) =>
+        sink({ ...page, rows: page.rows.map((row) => row.slice(0, columns.length)) }),
+  });
 }

@@ -1,4 +1,4 @@
-import type { Lookup, LookupPlan, LookupRequest } from '../../catalog/source.js';
+import type { Lookup, LookupPlan, LookupRequest } from '../../catalog/read.js';
 import type { Table, Value } from '../../catalog/table.js';
 
 /** Each is made as it is asked for, so that the members of a large statement are never all in memory. */

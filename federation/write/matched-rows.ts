@@ -1,10 +1,9 @@
 import type { Row, Value } from '../../catalog/table.js';
-import type { Change } from '../../catalog/writing.js';
 import { parseRows } from '../engine/wire.js';
 import type { MessageSpool } from '../fetch/message-spool.js';
 import type { StagedMisfits } from '../fetch/staged-misfits.js';
 import { countRows } from './backlog.js';
-import type { Changes } from './changes.js';
+import type { Changes, PendingChange } from './changes.js';
 import { type Difference, differenceOf, isUnchanged, newKeyOf } from './differences.js';
 import type { Target } from './target.js';
 
@@ -40,7 +39,7 @@ export class MatchedRows implements Changes {
     }
   }
 
-  *[Symbol.iterator](): Iterator<Change> {
+  *[Symbol.iterator](): Iterator<PendingChange> {
     for (const { change } of this.differences()) yield change;
   }
 

@@ -1,5 +1,7 @@
 import type { Field, Predicate } from '../../catalog/predicate.js';
-import type { Access, Page, ReadRequest, Sink, Source } from '../../catalog/source.js';
+import type { ScanRequest, Sink } from '../../catalog/read.js';
+import { rewritten } from '../../catalog/rewrite.js';
+import type { Source } from '../../catalog/source.js';
 import type { Table, Value } from '../../catalog/table.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
 import { isFirstSight } from '../fetch/first-sight.js';
@@ -9,13 +11,6 @@ import type { TableDifferences } from './pending.js';
 /** A table as a transaction sees it: the store's records, but for those that it has changed, and then its own. */
 
 const reason = 'the transaction has changed rows of this table';
-
-function inexact<T extends Access>(access: T): T {
-  return {
-    ...access,
-    verdicts: access.verdicts.map((verdict) => (verdict.trust === 'exact' ? { trust: 'superset', reason } : verdict)),
-  };
-}
 
 type Key = readonly Value[];
 
@@ -38,44 +33,42 @@ function keysIn(filter: readonly Predicate[], table: Table, most: number): Key[]
   return choices.reduce<Key[]>((keys, values) => keys.flatMap((key) => values.map((value) => [...key, value])), [[]]);
 }
 
-class Overlay {
-  delivered = 0;
-  private ownAreDue = true;
-  private readonly given = new Set<string>();
+/** The source without the records that the transaction has changed. */
+function untouched(source: Source, differences: TableDifferences): Source {
+  const { primaryKey } = source.table;
+  // Stored rows are recognised by their key, which is put in front.
+  const withKey = (columns: readonly string[]): string[] => [...new Set([...primaryKey, ...columns])];
+  return rewritten(source, {
+    request: (request) => ({ ...request, columns: withKey(request.columns), order: [], rowsPerKey: undefined }),
+    verdict: (verdict) => (verdict.trust === 'exact' ? { trust: 'superset', reason } : verdict),
+    sink(sink, { columns, versioned }) {
+      const stored = withKey(columns);
+      const places = [...columns.map((name) => stored.indexOf(name)), ...(versioned ? [stored.length] : [])];
+      return ({ rows, ids }) => {
+        const kept = rows.map((row) => !differences.has(JSON.stringify(row.slice(0, primaryKey.length))));
+        sink({
+          rows: rows.filter((_, at) => kept[at]).map((row) => places.map((place) => row[place] ?? null)),
+          ids: ids?.filter((_, at) => kept[at]),
+        });
+      };
+    },
+  });
+}
 
-  constructor(
-    private readonly differences: TableDifferences,
-    private readonly primaryKey: readonly string[],
-    private readonly request: ReadRequest,
-    private readonly sink: Sink,
-  ) {}
-
-  /** With the key in front, by which stored rows are recognised. Their order no longer holds. */
-  storedRequest<T extends ReadRequest>(request: T): T {
-    const others = request.columns.filter((name) => !this.primaryKey.includes(name));
-    return { ...request, columns: [...this.primaryKey, ...others], order: [], rowsPerKey: undefined };
-  }
-
-  readonly takeStored = ({ rows, ids }: Page): void => {
-    const { columns, versioned } = this.request;
-    const stored = this.storedRequest(this.request).columns;
-    const places = [...columns.map((name) => stored.indexOf(name)), ...(versioned ? [stored.length] : [])];
-    const kept = rows.map((row) => !this.differences.has(JSON.stringify(row.slice(0, this.primaryKey.length))));
-    const untouched = rows.filter((_, index) => kept[index]).map((row) => places.map((place) => row[place] ?? null));
-    this.deliver({ rows: untouched, ids: ids?.filter((_, index) => kept[index]) });
-  };
-
-  /**
-   * Each once, and all unless keys are given: Postgres applies the conditions. Without keys, a transaction of many small
-   * statements would take quadratic time.
-   */
-  deliverOwn(keys: readonly Key[] | undefined): void {
-    if (!this.ownAreDue) return;
-    this.ownAreDue = keys !== undefined;
-    const { columns, versioned, identify } = this.request;
-    const living = (keys?.map((key) => JSON.stringify(key)) ?? [...this.differences.keys()]).flatMap((key) => {
-      const difference = this.differences.get(key);
-      const isDue = difference && !leavesNoRecord(difference.change) && isFirstSight(this.given, key);
+/**
+ * Returns a function that delivers the transaction's own rows, each once: those of the keys, or without keys all, to
+ * which Postgres applies the conditions. Without keys, a transaction of many small statements would take quadratic time.
+ */
+function ownRows(differences: TableDifferences, request: ScanRequest, sink: Sink): (keys?: readonly Key[]) => void {
+  const { columns, versioned, identify, marksMisfits } = request;
+  const given = new Set<string>();
+  let hasGivenAll = false;
+  return (keys) => {
+    if (hasGivenAll) return;
+    hasGivenAll = keys === undefined;
+    const living = (keys?.map((key) => JSON.stringify(key)) ?? [...differences.keys()]).flatMap((key) => {
+      const difference = differences.get(key);
+      const isDue = difference && !leavesNoRecord(difference.change) && isFirstSight(given, key);
       return isDue ? [[key, difference] as const] : [];
     });
     const rows = living.map(([, { after, change }]) => [
@@ -83,61 +76,50 @@ class Overlay {
       ...(versioned ? [change.version ?? ''] : []),
     ]);
     // A record that the transaction has changed may still hold a misfit.
-    const misfit = this.request.marksMisfits ? undefined : rows.flat().find(isMarked);
+    const misfit = marksMisfits ? undefined : rows.flat().find(isMarked);
     if (misfit) throw errorOf(misfitIn(misfit));
-    this.deliver({ rows, ids: identify ? living.map(([key]) => `own ${key}`) : undefined });
-  }
-
-  private deliver(page: Page): void {
-    this.delivered += page.rows.length;
-    this.sink(page);
-  }
+    sink({ rows, ids: identify ? living.map(([key]) => `own ${key}`) : undefined });
+  };
 }
 
 export function withOwnWrites(source: Source, differences: TableDifferences): Source {
-  const overlayFor = (request: ReadRequest, sink: Sink): Overlay =>
-    new Overlay(differences, source.table.primaryKey, request, sink);
-  const unordered = <T extends ReadRequest>(request: T): T => overlayFor(request, () => {}).storedRequest(request);
+  const stored = untouched(source, differences);
+  const { table, lookups } = stored;
   return {
-    table: source.table,
-    writer: source.writer,
-    planRead: (request, consistentRead) => ({
-      ...inexact(source.planRead(unordered(request), consistentRead)),
-      ordered: false,
-    }),
-    planLookup(request, keys, consistentRead) {
-      const plan = source.planLookup(unordered(request), keys, consistentRead);
-      return plan && inexact(plan);
-    },
-    planSummary: () => undefined,
-    summarize: async () => false,
-
-    read(request, context, sink) {
-      const overlay = overlayFor(request, sink);
-      const reader = source.read(overlay.storedRequest(request), context, overlay.takeStored);
+    ...stored,
+    read(plan, context, sink) {
+      let delivered = 0;
+      const counting: Sink = (page) => {
+        delivered += page.rows.length;
+        sink(page);
+      };
+      const deliverOwn = ownRows(differences, plan.request, counting);
+      const reader = stored.read(plan, context, counting);
       return {
         close: () => reader.close(),
         async advance(rows) {
-          const wanted = overlay.delivered + rows;
-          overlay.deliverOwn(keysIn(request.filter, source.table, differences.size));
+          const wanted = delivered + rows;
+          deliverOwn(keysIn(plan.request.filter, table, differences.size));
           let more = true;
-          while (more && overlay.delivered < wanted) more = await reader.advance(wanted - overlay.delivered);
+          while (more && delivered < wanted) more = await reader.advance(wanted - delivered);
           return more;
         },
       };
     },
-
-    lookUp(request, context, sink) {
-      const overlay = overlayFor(request, sink);
-      const places = keyPlaces(source.table, request.keyFields);
-      const lookup = source.lookUp(overlay.storedRequest(request), context, overlay.takeStored);
-      return {
-        close: () => lookup.close(),
-        async fetch(keys) {
-          await lookup.fetch(keys);
-          overlay.deliverOwn(places && keys.map((key) => places.map((place) => key[place] as Value)));
-        },
-      };
+    lookups: lookups && {
+      ...lookups,
+      open(plan, context, sink) {
+        const deliverOwn = ownRows(differences, plan.request, sink);
+        const places = keyPlaces(table, plan.request.keyFields);
+        const lookup = lookups.open(plan, context, sink);
+        return {
+          close: () => lookup.close(),
+          async fetch(keys) {
+            await lookup.fetch(keys);
+            deliverOwn(places && keys.map((key) => places.map((place) => key[place] as Value)));
+          },
+        };
+      },
     },
   };
 }

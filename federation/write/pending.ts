@@ -2,8 +2,8 @@ import { qualifiedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
 import { extendsShape, sameShape } from '../../catalog/shape.js';
 import type { Table } from '../../catalog/table.js';
-import type { Change } from '../../catalog/writing.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import type { PendingChange } from './changes.js';
 import type { Difference } from './differences.js';
 
 /** By the key's values as JSON. */
@@ -18,7 +18,7 @@ function union(one: readonly string[] = [], other: readonly string[] = []): stri
 }
 
 /** What two changes to one record come to. It depends on all that either did, as the record was first read. */
-function combined(earlier: Change, { change: later, after }: Difference): Change {
+function combined(earlier: PendingChange, { change: later, after }: Difference): PendingChange {
   const { version } = earlier;
   const dependsOn = union(earlier.dependsOn, later.dependsOn);
   const filtersOnExtra = earlier.filtersOnExtra || later.filtersOnExtra;
@@ -31,7 +31,7 @@ function combined(earlier: Change, { change: later, after }: Difference): Change
 }
 
 /** Throws if a refresh has dropped a table that the changes go to, or given it other keys or types. */
-export function requireSameTables(changes: readonly Change[], catalog: readonly StoreTable[]): void {
+export function requireSameTables(changes: readonly PendingChange[], catalog: readonly StoreTable[]): void {
   for (const written of new Set(changes.map(({ source }) => source.table))) {
     const { source } =
       catalog.find(({ source: { table } }) => table.schema === written.schema && table.name === written.name) ?? {};
@@ -66,14 +66,14 @@ export class PendingWrites {
     );
   }
 
-  changes(): Change[] {
+  changes(): PendingChange[] {
     return Array.from(this.state.values(), (differences) =>
       Array.from(differences.values(), ({ change }) => change),
     ).flat();
   }
 
   /** Returns what the transaction now does to that record. */
-  add(difference: Difference): Change {
+  add(difference: Difference): PendingChange {
     const name = qualifiedName(difference.change.source.table);
     const differences = this.state.get(name) ?? new Map<string, Difference>();
     this.state.set(name, differences);

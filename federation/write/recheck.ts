@@ -1,9 +1,10 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Page, ReadContext, Source } from '../../catalog/source.js';
+import type { Page, ReadContext } from '../../catalog/read.js';
+import type { Source } from '../../catalog/source.js';
 import type { Value } from '../../catalog/table.js';
 import { concurrentUpdate } from '../../catalog/write-errors.js';
-import type { Change } from '../../catalog/writing.js';
 import { count, PartlyApplied } from './bulk-write.js';
+import type { PendingChange } from './changes.js';
 import { type Commit, isLock, only } from './changes.js';
 import { recordOf, rowOf } from './commits-under-way.js';
 import { versioned } from './fresh-reads.js';
@@ -41,18 +42,18 @@ async function currentVersions(
       if (wanted.has(key)) versions.set(key, row[request.columns.length] as Value);
     }
   };
-  const plan = source.planLookup(request, keys.length, true);
-  if (plan) {
-    const lookup = source.lookUp(request, context, sink);
+  const plan = source.lookups?.plan(request, keys.length, true);
+  if (source.lookups && plan) {
+    const lookup = source.lookups.open(plan, context, sink);
     await fetchAll(lookup, keys, plan).finally(() => lookup.close());
   } else {
-    const reader = source.read(request, context, sink);
+    const reader = source.read(source.planScan(request, true), context, sink);
     await reader.advance(Infinity).finally(() => reader.close());
   }
   return versions;
 }
 
-function holds(change: Change, version: Value | undefined): boolean {
+function holds(change: PendingChange, version: Value | undefined): boolean {
   if (version === change.version) return true;
   if (version === undefined || change.version === undefined) return false;
   const hadOnlyToExist = change.kind === 'check' && change.dependsOn.length === 0;
@@ -60,9 +61,9 @@ function holds(change: Change, version: Value | undefined): boolean {
 }
 
 /** Yields the changes whose records are no longer as they read them. */
-async function* staleAmong(changes: Iterable<Change>, context: ReadContext): AsyncIterable<Change> {
+async function* staleAmong(changes: Iterable<PendingChange>, context: ReadContext): AsyncIterable<PendingChange> {
   for (const round of batchesOf(changes, changesPerRound)) {
-    const staleIn = async (source: Source): Promise<Change[]> => {
+    const staleIn = async (source: Source): Promise<PendingChange[]> => {
       const own = round.filter((change) => change.source === source);
       const keys = own.map(({ key }) => key);
       const versions = await currentVersions(source, keys, context);
@@ -85,8 +86,8 @@ export async function betweenRechecks(
   context: ReadContext,
   write: () => Promise<void>,
 ): Promise<void> {
-  const isLeftOut = (change: Change): boolean => change.kind === 'check' && !joined.has(rowOf(change));
-  const isUncovered = (change: Change): boolean =>
+  const isLeftOut = (change: PendingChange): boolean => change.kind === 'check' && !joined.has(rowOf(change));
+  const isUncovered = (change: PendingChange): boolean =>
     isLeftOut(change) || (writerOf(change.source).needsRecheck?.(change, isAlone) ?? false);
   for await (const stale of staleAmong(only(all.changes, isUncovered), context)) throw concurrentUpdate(stale);
   await write();
@@ -107,7 +108,7 @@ export async function betweenRechecks(
   }
 }
 
-function changedMeanwhile({ source: { table } }: Change): SqlError {
+function changedMeanwhile({ source: { table } }: PendingChange): SqlError {
   const message = `another writer changed a matched row of ${table.schema}.${table.name} while the others were written`;
   return new SqlError(SqlState.serializationFailure, message, { schema: table.schema, table: table.name });
 }

@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { SqlError } from '../../catalog/errors.js';
+import { ownContext } from '../../catalog/read.js';
 import type { Embedder } from '../../catalog/services.js';
-import { ownContext } from '../../catalog/source.js';
 import type { Pair } from './pairs.js';
 import type { Distances } from './threshold.js';
 

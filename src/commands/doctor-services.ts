@@ -1,6 +1,6 @@
+import type { Finding } from '../../catalog/connector.js';
 import { orError, SqlError } from '../../catalog/errors.js';
 import type { Embedder } from '../../catalog/services.js';
-import type { Finding } from '../../catalog/source.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
 import { titanModel } from '../../connectors/embeddings/provider.js';
 import { dimensionsOf } from '../calibration/measure.js';

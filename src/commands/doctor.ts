@@ -1,7 +1,7 @@
 import type { Role } from '../../catalog/access.js';
+import type { Finding } from '../../catalog/connector.js';
 import { orError, SqlError } from '../../catalog/errors.js';
 import { mayWrite } from '../../catalog/grants.js';
-import type { Finding } from '../../catalog/source.js';
 import type { Config, SchemaConfig } from '../config/config.js';
 import { printable } from '../output/printable.js';
 import { describeProblem } from '../output/problem.js';

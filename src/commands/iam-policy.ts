@@ -1,5 +1,5 @@
 import type { Role } from '../../catalog/access.js';
-import type { Finding, Need } from '../../catalog/source.js';
+import type { Finding, Need } from '../../catalog/connector.js';
 import type { SchemaConfig } from '../config/config.js';
 import { type Use, useOf } from '../stores.js';
 

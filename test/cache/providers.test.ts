@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
-import { ownContext } from '../../catalog/source.js';
+import { ownContext } from '../../catalog/read.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
 import { region } from '../../sandbox/environment.js';
 import { freePort } from '../../sandbox/loopback.js';

@@ -1,6 +1,6 @@
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
 import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { ownContext } from '../../catalog/source.js';
+import { ownContext } from '../../catalog/read.js';
 import { DynamoCache } from '../../connectors/dynamodb/cache/index.js';
 import { createDynamoConnector } from '../../connectors/dynamodb/index.js';
 import { inParallel } from '../../connectors/dynamodb/read/in-parallel.js';

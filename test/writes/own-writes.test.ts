@@ -10,7 +10,11 @@ const table = {
   primaryKey: ['k', 'n'],
   columns: Object.values(fields).map(({ column, type }) => ({ name: column, type, array: false })),
 };
-const emptyStore = { table, read: () => ({ advance: async () => false }), lookUp: () => ({ fetch: async () => {} }) };
+const emptyStore = {
+  table,
+  read: () => ({ advance: async () => false }),
+  lookups: { open: () => ({ fetch: async () => {} }) },
+};
 const request = { columns: ['n'], filter: [], identify: false, order: [] };
 
 /** Resolves to the rows delivered, of the ten that a transaction has inserted. */
@@ -33,7 +37,7 @@ test.each([
   ['a part of the key', [oneOf(fields.n, ['3'])], '0123456789'],
   ['what the key is not', [oneOf(fields.n, ['3'], true), oneOf(fields.k, ['a'])], '0123456789'],
 ])("a read that names %s gets the transaction's rows that can match", async (_, filter, expected) => {
-  const read = (source, sink) => source.read({ ...request, filter }, {}, sink).advance(Infinity);
+  const read = (source, sink) => source.read({ request: { ...request, filter } }, {}, sink).advance(Infinity);
   expect(await delivered(read)).toBe(expected);
 });
 
@@ -42,7 +46,7 @@ test.each([
   ['a part of the key', [fields.n], '0123456789'],
 ])("a lookup by %s gets the transaction's rows that can match, once", async (_, keyFields, expected) => {
   const lookUp = async (source, sink) => {
-    const lookup = source.lookUp({ ...request, keyFields }, {}, sink);
+    const lookup = source.lookups.open({ request: { ...request, keyFields } }, {}, sink);
     for (const n of ['7', '4']) await lookup.fetch([[n, 'a'].slice(0, keyFields.length)]);
   };
   expect(await delivered(lookUp)).toBe(expected);

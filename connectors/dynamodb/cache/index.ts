@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { Need } from '../../../catalog/connector.js';
 import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
 import { dollarsPerReadUnit } from '../../../catalog/prices.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { patienceSeconds } from '../../../catalog/retry.js';
 import type {
   CacheEntry,
@@ -11,7 +13,6 @@ import type {
   Question,
   SemanticCache,
 } from '../../../catalog/services.js';
-import type { Need, ReadContext } from '../../../catalog/source.js';
 import { Client, type DynamoConnection } from '../client.js';
 import { anyArnOf, decryptionOf, writeActions } from '../iam.js';
 import { idOf, indexName } from './items.js';

@@ -1,5 +1,5 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import type { Client, Request } from '../client.js';
 import { NoProgress } from '../errors.js';
 import type { Item } from '../model/item.js';

@@ -1,7 +1,7 @@
+import type { Connector, Discovery, Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { isDenial, orError, SqlError } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import type { Connector, Discovery, Finding } from '../../../catalog/source.js';
 import { cacheIndexOf } from '../cache/table.js';
 import type { Client } from '../client.js';
 import { StaleLayout } from '../errors.js';

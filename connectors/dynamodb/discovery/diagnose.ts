@@ -1,7 +1,8 @@
+import type { Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import { type Finding, ownContext } from '../../../catalog/source.js';
+import { ownContext } from '../../../catalog/read.js';
 import type { Client } from '../client.js';
 import { KeyDenied } from '../errors.js';
 import { anyArnOf, decryptionOf } from '../iam.js';

@@ -1,8 +1,9 @@
 // Holds the key patterns of entities against the table and its items.
+
+import type { Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError } from '../../../catalog/errors.js';
 import { matchesPattern } from '../../../catalog/naming.js';
-import type { Finding } from '../../../catalog/source.js';
 import type { Client } from '../client.js';
 import { type Entity, entityOrError, type PatternGroup, partsOf } from '../model/entity.js';
 import type { Evidence } from '../model/evidence.js';

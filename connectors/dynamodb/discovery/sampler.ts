@@ -1,4 +1,4 @@
-import { ownContext } from '../../../catalog/source.js';
+import { ownContext } from '../../../catalog/read.js';
 import type { Client } from '../client.js';
 import { keyWithIdentity } from '../model/evidence.js';
 import { attributeOf, type Item } from '../model/item.js';

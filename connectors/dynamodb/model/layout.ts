@@ -1,5 +1,5 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import type { Distance } from '../../../catalog/vectors.js';
+import type { Distance } from '../../../catalog/read.js';
 import { attributeOf, type Item, isStorable, type KeyType, textOf } from './item.js';
 
 export interface Key {

@@ -1,5 +1,5 @@
 import type { Predicate } from '../../../catalog/predicate.js';
-import type { SortKey } from '../../../catalog/source.js';
+import type { SortKey } from '../../../catalog/read.js';
 import type { Index, Key } from '../model/layout.js';
 import { columnOf, type TableModel } from '../model/table.js';
 import { slotOf } from './boxes.js';

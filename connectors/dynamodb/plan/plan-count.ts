@@ -1,5 +1,5 @@
 import type { Predicate } from '../../../catalog/predicate.js';
-import type { Access, SummaryRequest } from '../../../catalog/source.js';
+import type { AccessPath, AggregateRequest } from '../../../catalog/read.js';
 import { canEvaluate } from '../../../catalog/values/evaluate.js';
 import type { Index } from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
@@ -12,7 +12,7 @@ import { describeRoute, isSendable } from './route.js';
 import { Refusal, storedForm, usualType } from './stored-form.js';
 
 export interface CountStrategy extends Pick<ReadStrategy, 'route' | 'ranges' | 'segments'> {
-  readonly plan: Access;
+  readonly plan: AccessPath;
 }
 
 /**
@@ -21,7 +21,7 @@ export interface CountStrategy extends Pick<ReadStrategy, 'route' | 'ranges' | '
  */
 export function planCount(
   model: TableModel,
-  request: SummaryRequest,
+  request: AggregateRequest,
   consistentRead: boolean,
 ): CountStrategy | undefined {
   const { filter, groups, measures } = request;

@@ -1,5 +1,5 @@
 import type { Field, Predicate } from '../../../catalog/predicate.js';
-import type { LookupPlan, LookupRequest } from '../../../catalog/source.js';
+import type { LookupPlan, LookupRequest } from '../../../catalog/read.js';
 import type { ScalarType, Value } from '../../../catalog/table.js';
 import { canEvaluate } from '../../../catalog/values/evaluate.js';
 import type { Index } from '../model/layout.js';
@@ -13,7 +13,7 @@ import { describeRoute, type Route, routeOf, usableIndexes } from './route.js';
 import { Refusal } from './stored-form.js';
 
 export interface LookupStrategy {
-  readonly plan: LookupPlan;
+  readonly plan: Omit<LookupPlan, 'request' | 'split'>;
   readonly route: Route;
   /** The positions of the key fields that narrow the read. The others are left to Postgres. */
   readonly used: readonly number[];

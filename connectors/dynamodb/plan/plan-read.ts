@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import type { ReadPlan, ReadRequest, Slice } from '../../../catalog/source.js';
+import type { ScanPlan, ScanRequest, Slice } from '../../../catalog/read.js';
 import type { Index } from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
 import { describeAudit, indexesLackingParts, indexesPassedOver, indexesToAudit } from './audit.js';
@@ -10,7 +10,7 @@ import { type Direction, directionOf, pinnedColumns, spellingCount } from './ord
 import { describeRoute, narrows, type Route, routeOf, usableIndexes } from './route.js';
 
 export interface ReadStrategy {
-  readonly plan: ReadPlan;
+  readonly plan: Omit<ScanPlan, 'request' | 'splits'>;
   readonly route: Route;
   /** Undefined for a scan. */
   readonly ranges: readonly KeyRange[] | undefined;
@@ -37,7 +37,7 @@ export function isOneGet({ route, ranges }: ReadStrategy): boolean {
   return ranges?.length === 1 && isGet(route.index, ranges[0] as KeyRange);
 }
 
-export function planRead(model: TableModel, request: ReadRequest, consistentRead: boolean): ReadStrategy {
+export function planRead(model: TableModel, request: ScanRequest, consistentRead: boolean): ReadStrategy {
   if (request.slice) return planSlice(model, request, request.slice);
   const strategiesOn = (index: Index): ReadStrategy[] => {
     const coverage = coverageOf(model, index, boxesOf(model, index, { kind: 'and', operands: request.filter }));
@@ -66,7 +66,7 @@ export function planRead(model: TableModel, request: ReadRequest, consistentRead
  * Only DynamoDB knows which segment a key is in, and an index is cut by other keys, so a slice is one segment of the
  * table whatever the filter. Nothing promises that finer segments nest within it.
  */
-function planSlice(model: TableModel, request: ReadRequest, slice: Slice): ReadStrategy {
+function planSlice(model: TableModel, request: ScanRequest, slice: Slice): ReadStrategy {
   if (slice.count > maxSegments) {
     throw new SqlError(SqlState.invalidParameterValue, `DynamoDB cannot cut a table into ${slice.count} slices`, {
       hint: `Ask for at most ${maxSegments}.`,
@@ -78,7 +78,7 @@ function planSlice(model: TableModel, request: ReadRequest, slice: Slice): ReadS
 function strategyOn(
   model: TableModel,
   index: Index,
-  request: ReadRequest,
+  request: ScanRequest,
   ranges: readonly KeyRange[] | undefined,
 ): ReadStrategy {
   const route = routeOf(model, index, request, ranges !== undefined);
@@ -119,7 +119,7 @@ function segmentsFor({ sample }: TableModel, index: Index): number {
 
 type Estimate = Cost & { readonly rows: number };
 
-function estimateScan(model: TableModel, route: Route, request: ReadRequest, segments: number): Estimate {
+function estimateScan(model: TableModel, route: Route, request: ScanRequest, segments: number): Estimate {
   const { sample } = model;
   const records = indexSize(sample, route.index) / (request.slice?.count ?? 1);
   const rows = records * shareMatching(model, request.filter, itemsIn(sample, route.index));
@@ -130,7 +130,7 @@ function estimateScan(model: TableModel, route: Route, request: ReadRequest, seg
 export function estimateRanges(
   model: TableModel,
   { index, thenTable }: Route,
-  { filter }: ReadRequest,
+  { filter }: ScanRequest,
   ranges: readonly KeyRange[],
   keys?: { readonly count: number; readonly rowsEach: number },
 ): Estimate {

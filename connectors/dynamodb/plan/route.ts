@@ -1,5 +1,5 @@
 import type { Predicate, Verdict } from '../../../catalog/predicate.js';
-import type { ReadRequest } from '../../../catalog/source.js';
+import type { ScanRequest } from '../../../catalog/read.js';
 import { canEvaluate, fieldsOf } from '../../../catalog/values/evaluate.js';
 import { hasKey, holds, type Index } from '../model/layout.js';
 import { recheckedColumns } from '../model/matcher.js';
@@ -32,7 +32,7 @@ export function usableIndexes({ layout }: TableModel, consistentRead: boolean): 
   return [layout.primary, ...layout.secondary.filter(usable)];
 }
 
-export function routeOf(model: TableModel, index: Index, request: ReadRequest, byKey: boolean): Route {
+export function routeOf(model: TableModel, index: Index, request: ScanRequest, byKey: boolean): Route {
   // An item's version is all of it.
   const attributes = request.versioned
     ? undefined

@@ -1,5 +1,5 @@
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { ReadContext, Reader } from '../../../catalog/source.js';
+import type { ReadContext, Reader } from '../../../catalog/read.js';
 import { StaleLayout } from '../errors.js';
 import { attributeOf } from '../model/item.js';
 import { hasKey, type Index, identityOf } from '../model/layout.js';

@@ -1,4 +1,4 @@
-import type { Slice } from '../../../catalog/source.js';
+import type { Slice } from '../../../catalog/read.js';
 import { attributeFrom, type Item } from '../model/item.js';
 import { keysPerBatch } from '../plan/estimate.js';
 import { all, Expressions, spanTest } from '../plan/expression.js';

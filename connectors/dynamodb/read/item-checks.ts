@@ -1,5 +1,5 @@
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { ReadRequest } from '../../../catalog/source.js';
+import type { ScanRequest } from '../../../catalog/read.js';
 import { describeKey } from '../model/decode.js';
 import { type PatternGroup, unforeseenGroups } from '../model/entity.js';
 import { KeyValues, mayMergeKeys } from '../model/key-values.js';
@@ -24,7 +24,7 @@ export class ItemChecks {
 
   /** For the items of one read, which come with these attributes. */
   matcherFor(
-    { columns, filter, marksMisfits }: Pick<ReadRequest, 'columns' | 'filter' | 'marksMisfits'>,
+    { columns, filter, marksMisfits }: Pick<ScanRequest, 'columns' | 'filter' | 'marksMisfits'>,
     attributes: ReadonlySet<string> | undefined,
   ): Matcher {
     const { model } = this;

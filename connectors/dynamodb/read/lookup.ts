@@ -1,5 +1,5 @@
 import type { Field } from '../../../catalog/predicate.js';
-import type { Lookup, LookupRequest, Sink } from '../../../catalog/source.js';
+import type { Lookup, LookupRequest, Sink } from '../../../catalog/read.js';
 import type { Row, Value } from '../../../catalog/table.js';
 import { equalityKey } from '../../../catalog/values/compare.js';
 import { rowDecoder } from '../model/decode.js';

@@ -1,4 +1,4 @@
-import type { Page, ReadRequest } from '../../../catalog/source.js';
+import type { Page, ScanRequest } from '../../../catalog/read.js';
 import type { Row } from '../../../catalog/table.js';
 import { rowDecoder } from '../model/decode.js';
 import type { Item } from '../model/item.js';
@@ -8,7 +8,7 @@ import type { Matcher } from '../model/matcher.js';
 import type { TableModel } from '../model/table.js';
 
 /** Gives the function that turns items into the rows that a request asks for. */
-export function pageMaker(model: TableModel, request: ReadRequest): (items: readonly Item[], matches: Matcher) => Page {
+export function pageMaker(model: TableModel, request: ScanRequest): (items: readonly Item[], matches: Matcher) => Page {
   const decode = rowDecoder(model, request.columns, request.marksMisfits);
   const { keys } = model.layout.primary;
   return (items, matches) => {

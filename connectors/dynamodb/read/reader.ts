@@ -1,4 +1,4 @@
-import type { Page, Reader, Sink } from '../../../catalog/source.js';
+import type { Page, Reader, Sink } from '../../../catalog/read.js';
 import type { Item } from '../model/item.js';
 import { maxParallelRequests } from '../plan/plan-read.js';
 import type { Cursor } from './cursors.js';

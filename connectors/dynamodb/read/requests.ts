@@ -1,5 +1,5 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import type { Call, Client, Request } from '../client.js';
 import { BrokenAnswer, NoProgress } from '../errors.js';
 import type { Item } from '../model/item.js';

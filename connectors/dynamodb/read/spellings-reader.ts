@@ -1,4 +1,4 @@
-import type { Reader, Sink } from '../../../catalog/source.js';
+import type { Reader, Sink } from '../../../catalog/read.js';
 import type { Cursor } from './cursors.js';
 import { inParallel } from './in-parallel.js';
 

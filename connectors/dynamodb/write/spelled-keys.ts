@@ -1,6 +1,6 @@
 import { TableChanged } from '../../../catalog/errors.js';
 import type { Field } from '../../../catalog/predicate.js';
-import { ownContext, type Usage } from '../../../catalog/source.js';
+import { ownContext, type Usage } from '../../../catalog/read.js';
 import type { Row } from '../../../catalog/table.js';
 import { equalityKey } from '../../../catalog/values/compare.js';
 import { duplicateKey } from '../../../catalog/write-errors.js';

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
+import type { Discovery } from '../../../catalog/connector.js';
 import type { SchemaDeclaration, TableDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import type { Discovery } from '../../../catalog/source.js';
 import { Layout } from '../layout.js';
 import type { Cluster } from '../transport/cluster.js';
 import { type Candidate, type Described, describeTable } from './describe.js';

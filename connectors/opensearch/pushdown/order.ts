@@ -1,4 +1,4 @@
-import type { SortKey } from '../../../catalog/source.js';
+import type { SortKey } from '../../../catalog/read.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';

@@ -1,4 +1,4 @@
-import type { ReadContext, ReadRequest, Sink } from '../../../catalog/source.js';
+import type { ReadContext, ScanRequest, Sink } from '../../../catalog/read.js';
 import { isList } from '../../../catalog/values/stored.js';
 import { decoderFor } from '../decode/decoder.js';
 import type { IndexTable } from '../index-table.js';
@@ -24,7 +24,7 @@ export class Delivery {
   /** `helpers` are columns that the read needs for itself. */
   constructor(
     private readonly table: IndexTable,
-    private readonly request: ReadRequest,
+    private readonly request: ScanRequest,
     helpers: readonly string[],
     private readonly sink: Sink,
   ) {

@@ -1,5 +1,5 @@
 import type { Field, Predicate } from '../../../catalog/predicate.js';
-import type { Lookup, LookupRequest, ReadContext, Reader, ReadRequest, Sink } from '../../../catalog/source.js';
+import type { Lookup, LookupRequest, ReadContext, Reader, ScanRequest, Sink } from '../../../catalog/read.js';
 import type { Value } from '../../../catalog/table.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
@@ -42,7 +42,7 @@ export function batchSizeFor(keyFields: readonly Field[], table: IndexTable, lay
 export function readById(
   table: IndexTable,
   ids: readonly string[],
-  request: ReadRequest,
+  request: ScanRequest,
   context: ReadContext,
   sink: Sink,
 ): Reader {

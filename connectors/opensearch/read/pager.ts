@@ -1,4 +1,4 @@
-import type { Slice } from '../../../catalog/source.js';
+import type { Slice } from '../../../catalog/read.js';
 import type { Row } from '../../../catalog/table.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import { isList, type Stored, type StoredObject } from '../../../catalog/values/stored.js';

@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import type { ReadContext, Reader, ReadRequest, Sink, Slice } from '../../../catalog/source.js';
+import type { ReadContext, Reader, ScanRequest, Sink, Slice } from '../../../catalog/read.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { probesFor } from '../pushdown/checks.js';
@@ -23,7 +23,7 @@ interface Start {
 }
 
 /** Undefined for the whole table, which the cluster does not take for a slice. */
-export function sliceOf({ slice }: ReadRequest, { schema, name, limits }: IndexTable): Slice | undefined {
+export function sliceOf({ slice }: ScanRequest, { schema, name, limits }: IndexTable): Slice | undefined {
   if (!slice || slice.count === 1) return undefined;
   if (slice.count <= limits.slices) return slice;
   throw new SqlError(SqlState.programLimitExceeded, `${schema}.${name} cannot be read in ${slice.count} slices`, {
@@ -46,7 +46,7 @@ export class IndexReader implements Reader {
 
   constructor(
     private readonly table: IndexTable,
-    private readonly request: ReadRequest,
+    private readonly request: ScanRequest,
     private readonly context: ReadContext,
     sink: Sink,
     planned: Layout,

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { SqlError } from '../../../catalog/errors.js';
 import type { Field, Predicate } from '../../../catalog/predicate.js';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { isList, type Stored } from '../../../catalog/values/stored.js';
 import { NeedsCare } from '../decode/column-reader.js';
 import type { Decoder } from '../decode/decoder.js';

@@ -1,4 +1,4 @@
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { unlessAborted } from '../../../catalog/unless-aborted.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';

@@ -1,5 +1,5 @@
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { auditOf, type Suspect } from '../audit.js';
 import type { IndexTable } from '../index-table.js';
 import { type IndexedField, Layout, type Restriction } from '../layout.js';

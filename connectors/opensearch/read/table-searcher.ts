@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
 import { type Reply, requireAnswer } from '../discover/multi-search.js';
 import type { IndexTable } from '../index-table.js';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { ReadContext } from '../../../catalog/read.js';
 import type { Candidates, CandidatesRequest, DocumentKey, Match, TextQuery } from '../../../catalog/search.js';
-import type { ReadContext } from '../../../catalog/source.js';
 import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';

@@ -1,6 +1,6 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { badArgument, byRank, type Candidates, defaultDepth, type SearchRequest } from '../../../catalog/search.js';
-import type { ReadContext } from '../../../catalog/source.js';
 import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import { everything } from '../query.js';

@@ -1,6 +1,6 @@
 import { matchesPattern } from '../../../catalog/naming.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { badArgument, type TextQuery, vectorIn } from '../../../catalog/search.js';
-import type { ReadContext } from '../../../catalog/source.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';

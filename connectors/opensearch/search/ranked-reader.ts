@@ -1,5 +1,5 @@
+import type { ReadContext } from '../../../catalog/read.js';
 import type { Match, MatchReader, SearchRequest } from '../../../catalog/search.js';
-import type { ReadContext } from '../../../catalog/source.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import { everything, type Query } from '../query.js';

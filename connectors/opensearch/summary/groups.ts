@@ -1,4 +1,4 @@
-import type { GroupKey, TimeUnit } from '../../../catalog/source.js';
+import type { GroupKey, TimeUnit } from '../../../catalog/read.js';
 import type { Value } from '../../../catalog/table.js';
 import { dateOf } from '../../../catalog/values/convert.js';
 import { type Stored, type StoredObject, spellingOf } from '../../../catalog/values/stored.js';

@@ -1,4 +1,4 @@
-import type { Measure } from '../../../catalog/source.js';
+import type { Measure } from '../../../catalog/read.js';
 import type { Value } from '../../../catalog/table.js';
 import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
 import type { Operand } from '../pushdown/allow-list.js';

@@ -1,4 +1,4 @@
-import type { SummaryRequest } from '../../../catalog/source.js';
+import type { AggregateRequest } from '../../../catalog/read.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';
 import type { Operand } from '../pushdown/allow-list.js';
@@ -20,7 +20,7 @@ export interface SummaryPlan {
 }
 
 /** Undefined if no check could prove the index's answer to be Postgres's. */
-export function summaryPlanFor(request: SummaryRequest, table: IndexTable, layout: Layout): SummaryPlan | undefined {
+export function summaryPlanFor(request: AggregateRequest, table: IndexTable, layout: Layout): SummaryPlan | undefined {
   const { superset, exact } = filterFor(request.filter, table, layout);
   if (!exact) return undefined;
 

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import { type SettingsByIndex, settingsCall } from '../discover/listing.js';
 import { type Reply, requireAnswer } from '../discover/multi-search.js';

@@ -1,4 +1,4 @@
-import type { ReadContext, Sink, SummaryRequest } from '../../../catalog/source.js';
+import type { AggregateRequest, ReadContext, Sink } from '../../../catalog/read.js';
 import type { Row, Value } from '../../../catalog/table.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import { shareOfAll } from '../estimate.js';
@@ -21,7 +21,7 @@ interface Groups {
 
 export async function summarize(
   table: IndexTable,
-  request: SummaryRequest,
+  request: AggregateRequest,
   context: ReadContext,
   sink: Sink,
 ): Promise<boolean> {

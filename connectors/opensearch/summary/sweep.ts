@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
 import { spellingOf } from '../../../catalog/values/stored.js';
 import type { IndexTable } from '../index-table.js';
 import { probesFor } from '../pushdown/checks.js';

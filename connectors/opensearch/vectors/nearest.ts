@@ -1,7 +1,7 @@
 import type { Predicate, Verdict } from '../../../catalog/predicate.js';
-import type { ReadContext } from '../../../catalog/source.js';
+import type { Distance, ReadContext } from '../../../catalog/read.js';
 import { errorOf, isMarked, misfitIn } from '../../../catalog/values/marked.js';
-import type { Distance, NearestRequest, Neighbours, VectorSearch } from '../../../catalog/vectors.js';
+import type { NearestRequest, Neighbours, VectorSearch } from '../../../catalog/vectors.js';
 import { decoderFor } from '../decode/decoder.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';

@@ -1,5 +1,5 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import type { Distance } from '../../../catalog/vectors.js';
+import type { Distance } from '../../../catalog/read.js';
 import { fieldPath } from '../decode/column-reader.js';
 import type { Limits } from '../index-table.js';
 import type { Layout } from '../layout.js';

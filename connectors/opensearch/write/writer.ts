@@ -1,6 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { SqlError } from '../../../catalog/errors.js';
-import type { Source } from '../../../catalog/source.js';
 import type { Table } from '../../../catalog/table.js';
 import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
 import type { IndexTable } from '../index-table.js';
@@ -50,7 +49,7 @@ export class ClusterWriter implements Writer {
     return this.write(changes, false, signal);
   }
 
-  async publish(sources: readonly Source[]): Promise<void> {
+  async publish(sources: readonly Change['source'][]): Promise<void> {
     const targets = new Set(sources.map((source) => this.destinationOf(source).index.target));
     await Promise.all([...targets].map((target) => refresh(this.cluster, target)));
   }
@@ -72,7 +71,7 @@ export class ClusterWriter implements Writer {
     return (await pLimit(concurrentIndexes).map(writes, ({ write, batch }) => write.run(batch, thenRefresh))).flat();
   }
 
-  private destinationOf({ table }: Source): Destination {
+  private destinationOf({ table }: Change['source']): Destination {
     const destination = this.destinations.get(table);
     if (!destination) throw new Error(`${table.schema}.${table.name} is not a table of ${this.cluster.name}`);
     return destination;

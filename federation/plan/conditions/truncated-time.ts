@@ -1,5 +1,5 @@
 import type { Field } from '../../../catalog/predicate.js';
-import type { TimeUnit } from '../../../catalog/source.js';
+import type { TimeUnit } from '../../../catalog/read.js';
 import type { Value } from '../../../catalog/table.js';
 import { call, castThroughText, textConstant, typeIdOf } from '../expressions.js';
 import { truncationOf } from '../fields.js';

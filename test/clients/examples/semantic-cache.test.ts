@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { ownContext } from '../../../catalog/source.js';
+import { ownContext } from '../../../catalog/read.js';
 import { createEmbedder } from '../../../connectors/embeddings/index.js';
 import { builtCli } from '../../../sandbox/pgspan.js';
 import { loadConfig } from '../../../src/config/load.js';

@@ -132,11 +132,11 @@ describe('indexes', () => {
     const result = await read(orders, request(['amount'], [is(text('shop'), 's0'), is(text('status'), 'held')]));
     expect(result).toMatchObject({ operations: ['Query', 'BatchGetItem'], records: 20 });
     expect(result.rows).toHaveLength(10);
-    expect(orders.planRead(request(['id'], [is(text('shop'), 's0')])).path).toBe('Query on index byShop');
+    expect(orders.planScan(request(['id'], [is(text('shop'), 's0')])).path).toBe('Query on index byShop');
   });
 
   test('but not for most of the table', () => {
-    expect(orders.planRead(request(['amount'], [is(text('kind'), 'sale')])).path).toBe('Scan');
+    expect(orders.planScan(request(['amount'], [is(text('kind'), 'sale')])).path).toBe('Scan');
   });
 
   test('a consistent read uses no global index', async () => {
@@ -149,7 +149,7 @@ describe('indexes', () => {
     );
     expect(result).toMatchObject({ plan: { path: 'Scan', scans: true, ordered: false } });
     const byBuyer = { ...request(['id']), keyFields: [text('buyer')] };
-    expect(orders.planLookup(byBuyer, 2, true)).toBeUndefined();
+    expect(orders.lookups?.plan(byBuyer, 2, true)).toBeUndefined();
   });
 });
 
@@ -177,7 +177,7 @@ describe('scans', () => {
   test('estimates come from the sample when ItemCount is 0', () => {
     expect(orders.table.estimatedRows).toBeGreaterThan(1500);
     expect(orders.table.estimatedRows).toBeLessThan(6000);
-    expect(orders.planRead(request(['id'], [is(text('status'), 'held')])).rows).toBeLessThan(150);
+    expect(orders.planScan(request(['id'], [is(text('status'), 'held')])).rows).toBeLessThan(150);
   });
 
   test('an abort ends the read', async () => {
@@ -195,7 +195,7 @@ describe('slices', () => {
     const parts = await slices([]);
     expect(new Set(parts.flatMap(({ lines }) => lines)).size).toBe(3000);
     expect(parts.reduce((sum, { records }) => sum + records, 0)).toBe(3000);
-    expect(parts[0]?.plan.records).toBe(Math.ceil(orders.planRead(request(['id'])).records / 3));
+    expect(parts[0]?.plan.records).toBe(Math.ceil(orders.planScan(request(['id'])).records / 3));
   });
 
   test('hold the same keys under a filter that a key or an index could serve', async () => {
@@ -211,7 +211,7 @@ describe('slices', () => {
   });
 
   test('end at a million', () => {
-    expect(() => orders.planRead(request([], [], { slice: { index: 0, count: 1_000_001 } }))).toThrow(/cannot cut/);
+    expect(() => orders.planScan(request([], [], { slice: { index: 0, count: 1_000_001 } }))).toThrow(/cannot cut/);
   });
 });
 
@@ -256,9 +256,9 @@ describe('lookups', () => {
 
   test('there is none without a key, or through an index that may lack rows', () => {
     for (const field of [text('status'), text('team'), text('customer')]) {
-      expect(orders.planLookup({ ...request(['id']), keyFields: [field] }, 10)).toBeUndefined();
+      expect(orders.lookups?.plan({ ...request(['id']), keyFields: [field] }, 10)).toBeUndefined();
     }
-    expect(events.planLookup({ ...request(['seq']), keyFields: [numeric('seq')] }, 10)).toBeUndefined();
+    expect(events.lookups?.plan({ ...request(['seq']), keyFields: [numeric('seq')] }, 10)).toBeUndefined();
   });
 });
 
@@ -297,7 +297,7 @@ describe('declared timestamps', () => {
       lines: ['2031-01-20T01:00:00.000000Z'],
       records: 3,
     });
-    expect(source.planRead(request(['at'], since, { order: descending('at') })).ordered).toBe(false);
+    expect(source.planScan(request(['at'], since, { order: descending('at') })).ordered).toBe(false);
     expect(source.table.primaryKey).toEqual(['pk', 'at']);
   });
 

@@ -175,14 +175,14 @@ describe.each(subjects)('the $name', ({ name, keys, domains }) => {
       async (filter, order, settings, step) => {
         const wanted = request(names, filter, { order, identify: true, expectedRows: step === 3 ? 3 : undefined });
         const result = recorder(settings);
-        const reader = source.read(wanted, result.context, result.sink);
+        const reader = source.read(source.planScan(wanted, result.context.consistentRead), result.context, result.sink);
         for (let goal = step; await reader.advance(step); goal = result.rows.length + step) {
           expect(result.rows.length).toBeGreaterThanOrEqual(goal);
         }
         const expected = passing(filter);
         expect(spelled(result.rows)).toEqual(spelled(expected));
         expect(new Set(result.ids).size).toBe(expected.length);
-        if (order[0] && source.planRead(wanted).ordered && !settings.consistentRead) {
+        if (order[0] && source.planScan(wanted).ordered && !settings.consistentRead) {
           expect(result.rows).toEqual(result.rows.toSorted(compareBy(order[0])));
         }
         expect((await count(source, filter)) ?? expected.length).toBe(expected.length);
@@ -209,7 +209,7 @@ describe.each(subjects)('the $name', ({ name, keys, domains }) => {
       maybe(one(1)),
       async ({ keyFields, keys }, filter, order, settings, rowsPerKey) => {
         const wanted = { ...request(names, filter, { order }), keyFields, rowsPerKey };
-        fc.pre(source.planLookup(wanted, keys.length, settings.consistentRead) !== undefined);
+        fc.pre(source.lookups?.plan(wanted, keys.length, settings.consistentRead) !== undefined);
         const { rows } = await lookUp(source, wanted, [keys.slice(0, 2), keys.slice(2)], settings);
         expect(spelled(rows)).toEqual([...new Set(spelled(rows))]);
         expect(spelled(passing(filter))).toEqual(expect.arrayContaining(spelled(rows)));

@@ -1,6 +1,7 @@
 import { DeleteTableCommand } from '@aws-sdk/client-dynamodb';
 import { expect, test } from 'vitest';
-import type { Discovery, Source } from '../../../catalog/source.js';
+import type { Discovery } from '../../../catalog/connector.js';
+import type { Source } from '../../../catalog/source.js';
 import { proposeColumns } from '../../../connectors/dynamodb/discovery/propose.js';
 import { column, declare, is, read, request, Store, signal, text, times } from './harness.js';
 

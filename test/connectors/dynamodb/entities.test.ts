@@ -150,7 +150,7 @@ describe('an item without the keys of an index', () => {
       lines: ['1|null', 'bare|null', 'foreign|null', 'moved|{"userId":"2"}', 'number|{"userId":1}'],
       plan: { path: scan },
     });
-    expect(orders.planLookup({ ...request([]), keyFields: [text('userId')] }, 1, false)).toBeUndefined();
+    expect(orders.lookups?.plan({ ...request([]), keyFields: [text('userId')] }, 1, false)).toBeUndefined();
   });
 
   test.each([
@@ -181,7 +181,7 @@ describe('an item without the keys of an index', () => {
     await put([{ pk: 'ORDER#bare', userId: '1' }]);
     await read(whole, request(['pk'], [like(text('g'), '%7')]));
     const byIndex = request([], [is(text('g'), 'USER#7')]);
-    expect(whole.planRead(byIndex, false).path).toBe('Scan, as items are missing from index byUser');
+    expect(whole.planScan(byIndex, false).path).toBe('Scan, as items are missing from index byUser');
     for (const source of [orders, await discover()]) {
       expect((await read(source, wanted)).rows.map(([id]) => id)).toContain('bare');
     }

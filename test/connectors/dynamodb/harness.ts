@@ -1,8 +1,10 @@
 import { type AttributeValue, BatchWriteItemCommand, CreateTableCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, afterEach, beforeAll } from 'vitest';
+import type { Connector } from '../../../catalog/connector.js';
 import type { ColumnDeclaration, SchemaDeclaration, TableDeclaration } from '../../../catalog/declarations.js';
 import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js';
-import type { Connector, LookupRequest, ReadContext, ReadRequest, Source, Usage } from '../../../catalog/source.js';
+import type { LookupRequest, ReadContext, ScanRequest, Usage } from '../../../catalog/read.js';
+import type { Source } from '../../../catalog/source.js';
 import type { Row, ScalarType } from '../../../catalog/table.js';
 import { createDynamoConnector, type DynamoConnection } from '../../../connectors/dynamodb/index.js';
 import { credentials, type Dynalite, region, startDynalite } from '../../../sandbox/dynamodb/dynalite.js';
@@ -140,7 +142,7 @@ export const compare = (field: Field, operator: Comparison, value: string): Pred
 });
 export const descending = (name: string) => [{ column: name, descending: true, nullsFirst: true }];
 
-export function request(columns: string[], filter: Predicate[] = [], more: Partial<ReadRequest> = {}): ReadRequest {
+export function request(columns: string[], filter: Predicate[] = [], more: Partial<ScanRequest> = {}): ScanRequest {
   return { columns, filter, identify: false, order: [], ...more };
 }
 
@@ -178,10 +180,11 @@ export function recorder(settings: Partial<ReadContext> = {}) {
   };
 }
 
-export async function read(source: Source, wanted: ReadRequest, settings: Partial<ReadContext> = {}, rows = Infinity) {
+export async function read(source: Source, wanted: ScanRequest, settings: Partial<ReadContext> = {}, rows = Infinity) {
   const result = recorder(settings);
-  const more = await source.read(wanted, result.context, result.sink).advance(rows);
-  return Object.assign(result, { more, plan: source.planRead(wanted, result.context.consistentRead) });
+  const plan = source.planScan(wanted, result.context.consistentRead);
+  const more = await source.read(plan, result.context, result.sink).advance(rows);
+  return Object.assign(result, { more, plan });
 }
 
 export async function lookUp(
@@ -191,20 +194,19 @@ export async function lookUp(
   settings: Partial<ReadContext> = {},
 ) {
   const result = recorder(settings);
-  const lookup = source.lookUp(wanted, result.context, result.sink);
+  const plan = source.lookups.plan(wanted, fetches.flat().length, result.context.consistentRead);
+  const lookup = source.lookups.open(plan, result.context, result.sink);
   await Promise.all(fetches.map((keys) => lookup.fetch(keys)));
-  return Object.assign(result, {
-    plan: source.planLookup(wanted, fetches.flat().length, result.context.consistentRead),
-  });
+  return Object.assign(result, { plan });
 }
 
 export async function count(source: Source, filter: Predicate[], settings: Partial<ReadContext> = {}) {
   const result = recorder(settings);
-  const exact = await source.summarize(
+  const plan = source.aggregates.plan(
     { filter, groups: [], measures: [{ kind: 'rows' }] },
-    result.context,
-    result.sink,
+    result.context.consistentRead,
   );
+  const exact = plan && (await source.aggregates.read(plan, result.context, result.sink));
   return exact ? Number(result.rows[0]?.[0]) : undefined;
 }
 

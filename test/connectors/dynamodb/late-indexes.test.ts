@@ -2,7 +2,8 @@
 // the relay serves it from a twin of the table that lacks those items.
 import { type AttributeValue, ScanCommand } from '@aws-sdk/client-dynamodb';
 import { beforeAll, expect, test } from 'vitest';
-import type { Connector, Source } from '../../../catalog/source.js';
+import type { Connector } from '../../../catalog/connector.js';
+import type { Source } from '../../../catalog/source.js';
 import type { DynamoConnection } from '../../../connectors/dynamodb/index.js';
 import { senderFor } from '../../../sandbox/dynamodb/dynamo-calls.js';
 import { count, is, numeric, read, request, Store, signal, text, times } from './harness.js';
@@ -41,7 +42,7 @@ function addIndex(counts: { table: number; index: number }, more: object = {}, t
 const connect = (name: string, sampleSize = 2, connection: DynamoConnection = {}) =>
   store.connect({ include: [name], sampleSize }, connection);
 const discover = async (connector: Connector) => (await connector.discover(signal)).sources[0] as Source;
-const pathOf = (source: Source) => source.planRead(seven, false).path;
+const pathOf = (source: Source) => source.planScan(seven, false).path;
 const byIndex = 'Query on index byCode';
 const leaky = 'Scan, as items are missing from index byCode';
 const verifying = 'Scan, verifying index byCode (not in complete_indexes)';
@@ -50,7 +51,7 @@ test('an item that the index and the sample both lack is found, then and later',
   addIndex(sparse);
   const connector = connect('number');
   const source = await discover(connector);
-  expect(source.planLookup({ ...request(['id']), keyFields: [text('code')] }, 1, false)).toBeUndefined();
+  expect(source.lookups?.plan({ ...request(['id']), keyFields: [text('code')] }, 1, false)).toBeUndefined();
   expect(pathOf(source)).toBe(verifying);
   expect((await read(source, seven)).lines).toEqual(['i7', 'old']);
   for (const later of [source, await discover(connector)]) {

@@ -1,6 +1,7 @@
 // Reads that are started together stand for the statements of several connections.
 import { beforeAll, expect, test, vi } from 'vitest';
-import type { ReadContext, Source } from '../../../catalog/source.js';
+import type { ReadContext } from '../../../catalog/read.js';
+import type { Source } from '../../../catalog/source.js';
 import { is, read, request, Store, signal, text, times } from './harness.js';
 
 const store = new Store();

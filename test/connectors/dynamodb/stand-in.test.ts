@@ -55,12 +55,12 @@ test('a multi-attribute index takes equality on every partition key, and a range
     KeyConditionExpression: '#0 = :0 AND #1 = :1 AND #2 < :2',
     FilterExpression: undefined,
   });
-  expect(indexed.planRead(request(['id'], [a, c, d])).path).toBe('Scan');
-  expect(indexed.planRead(request(['id'], [a, b, c])).path).toBe('Scan');
+  expect(indexed.planScan(request(['id'], [a, c, d])).path).toBe('Scan');
+  expect(indexed.planScan(request(['id'], [a, b, c])).path).toBe('Scan');
 });
 
 test('an index is not used while it is built, or if older items do not fit its key', async () => {
-  const path = (indexed: Source, name: string) => indexed.planRead(request(['id'], [is(text(name), '1')])).path;
+  const path = (indexed: Source, name: string) => indexed.planScan(request(['id'], [is(text(name), '1')])).path;
   expect(path(await withIndex(['a'], []), 'a')).toBe('Query on index multi');
   expect(path(await withIndex(['a'], [], { IndexStatus: 'CREATING', Backfilling: true }), 'a')).toBe('Scan');
   expect(path(await withIndex(['odd'], []), 'odd')).toBe('Scan, as items are missing from index multi');
@@ -76,7 +76,7 @@ test('an index that left an item out stays unused when a later sample misses the
       ? { body: { Items: [{ id: { S: 'i1' } }], Count: 1, ScannedCount: 1 } }
       : describe?.(sent, forward);
   const [refreshed] = (await connector.discover(signal)).sources;
-  expect(refreshed?.planRead(request(['id'], [is(text('odd'), '1')]), false).path).toBe(
+  expect(refreshed?.planScan(request(['id'], [is(text('odd'), '1')]), false).path).toBe(
     'Scan, as items are missing from index multi',
   );
 });

@@ -84,7 +84,7 @@ describe.each<[string, () => Promise<unknown>]>([
 
 test.each([[[]], [[id]], [[team]]])('a read of %j joins no pages of two tables with the same key', async (filter) => {
   const { context, sink } = recorder({ pageSize: 2 });
-  const reader = source.read(request(['note'], filter), context, sink);
+  const reader = source.read(source.planScan(request(['note'], filter), false), context, sink);
   await reader.advance(2);
   await remake(
     shape,
@@ -114,7 +114,11 @@ test('a read of the table in one request describes nothing', async () => {
 test('a statement that defers its checks describes the table once more, however many fetches it has', async () => {
   const deferredChecks = new Set<() => Promise<void>>();
   const { context, sink } = recorder({ pageSize: 2, deferredChecks });
-  const lookup = source.lookUp({ ...request(['note']), keyFields: [text('team')] }, context, sink);
+  const lookup = source.lookups.open(
+    source.lookups.plan({ ...request(['note']), keyFields: [text('team')] }, 1, false),
+    context,
+    sink,
+  );
   const checkAll = () => Promise.all(Array.from(deferredChecks, (check) => check()));
   for (const key of ['t0', 't1', 't2']) await lookup.fetch([[key]]);
   await checkAll();

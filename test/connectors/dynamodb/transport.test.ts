@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ownContext } from '../../../catalog/source.js';
+import { ownContext } from '../../../catalog/read.js';
 import { agentFor } from '../../../connectors/agent.js';
 import { type Account, Transport } from '../../../connectors/dynamodb/transport/transport.js';
 import { createEmbedder } from '../../../connectors/embeddings/index.js';

@@ -138,5 +138,5 @@ test('conditions on nested paths and sets are sent', async () => {
   expect(
     (await read(source, request(['id'], [{ kind: 'overlaps', field: numeric('zones'), values: ['2'] }]))).lines,
   ).toEqual(['i2']);
-  expect(source.planRead(request(['id'], [is(text('box', '0'), 'x')])).verdicts).toMatchObject([{ trust: 'local' }]);
+  expect(source.planScan(request(['id'], [is(text('box', '0'), 'x')])).verdicts).toMatchObject([{ trust: 'local' }]);
 });

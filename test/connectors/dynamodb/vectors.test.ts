@@ -86,7 +86,7 @@ describe('a vector column', () => {
 
   test('is sent in no comparison', () => {
     const equal = is({ column: 'v', path: [], type: 'vector' }, '[1,0]');
-    expect(docs.planRead(request(['id'], [equal]), false).verdicts).toMatchObject([{ trust: 'local' }]);
+    expect(docs.planScan(request(['id'], [equal]), false).verdicts).toMatchObject([{ trust: 'local' }]);
   });
 
   test('can be declared without an index, and names what does not fit', async () => {

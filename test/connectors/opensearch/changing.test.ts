@@ -62,7 +62,9 @@ const reads: Record<string, (source: Source) => Promise<string[]>> = {
   async lookup(source) {
     const rows: unknown[] = [];
     const request = { ...requestFor({ columns: ['v'] }), keyFields: [k] };
-    const lookup = source.lookUp(request, metered().context, (page) => rows.push(...page.rows));
+    const lookup = source.lookups.open(source.lookups.plan(request, 1, false), metered().context, (page) =>
+      rows.push(...page.rows),
+    );
     await lookup.fetch([['k1'], ['k2']]);
     await lookup.fetch([['k3'], ['k4']]);
     return sorted(rows);
@@ -316,8 +318,10 @@ test('an index that is made again with other types is a change, which the next d
 test('a lookup delivers a document once, even if its key changes between two batches', async () => {
   const source = await open(await cluster.create(mappings, [{ k: 'a' }]));
   const rows: unknown[] = [];
-  const lookup = source.lookUp({ ...requestFor({}), keyFields: [k] }, metered().context, (page) =>
-    rows.push(...page.rows),
+  const lookup = source.lookups.open(
+    source.lookups.plan({ ...requestFor({}), keyFields: [k] }, 1, false),
+    metered().context,
+    (page) => rows.push(...page.rows),
   );
   await lookup.fetch([['a']]);
   await call('PUT', `${source.table.name}/_doc/1?refresh`, { k: 'b' });
@@ -476,7 +480,7 @@ describe('a consistent read', () => {
       consistent,
     );
     expect(sorted(rows)).toEqual(['new5', 'old3']);
-    expect(source.planSummary({ filter: [oneOf(id, '5')], groups: [], measures: [] }, true)).toBeUndefined();
+    expect(source.aggregates?.plan({ filter: [oneOf(id, '5')], groups: [], measures: [] }, true)).toBeUndefined();
     expect(sorted((await readAll(source, { columns: ['v'] }, consistent)).rows)).toEqual(olds);
     expect(relay.counts().operations.refresh).toBeUndefined();
   });

@@ -2,7 +2,8 @@ import { PGlite } from '@electric-sql/pglite';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Predicate } from '../../../catalog/predicate.js';
-import type { GroupKey, Measure, SortKey, Source } from '../../../catalog/source.js';
+import type { GroupKey, Measure, SortKey } from '../../../catalog/read.js';
+import type { Source } from '../../../catalog/source.js';
 import type { Column } from '../../../catalog/table.js';
 import { field, lookUp, oneOf, readAll, requestFor, startReading, summarize, useCluster } from './harness.js';
 import { indexes, literalsOf, predicatesOn, sqlOf } from './messy-data.js';
@@ -36,7 +37,7 @@ async function copyToPostgres(source: Source) {
 }
 
 async function expectFiltered(source: Source, filter: Predicate[], delivered: unknown[], also = 'true') {
-  const { verdicts } = source.planRead(requestFor({ filter }));
+  const { verdicts } = source.planScan(requestFor({ filter }));
   expect(new Set(delivered).size).toBe(delivered.length);
   expect(delivered).toEqual(expect.arrayContaining(await idsWhere(`${where(filter)} AND ${also}`)));
   const promised = filter.filter((_, at) => verdicts[at]?.trust === 'exact');
@@ -60,7 +61,7 @@ async function checkOrder(
     (key) => `"${key.column}" ${key.descending ? 'DESC' : ''} NULLS ${key.nullsFirst ? 'FIRST' : 'LAST'}`,
   );
   const ranks = await sql(`SELECT _id, rank() OVER (ORDER BY ${keys})::int, ${where(filter)} FROM copy`);
-  const { ordered } = source.planRead(requestFor(request));
+  const { ordered } = source.planScan(requestFor(request));
   const { reader, rows } = startReading(source, request, { pageSize });
   for (let before = 0; await reader.advance(step); before = rows.length) {
     expect(rows.length).toBeGreaterThanOrEqual(before + step);

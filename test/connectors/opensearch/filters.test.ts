@@ -197,7 +197,7 @@ test('conditions beyond the clause limit stay local', async () => {
 test('the plan says what is pushed, and why not', async () => {
   const source = await cluster.table({ v: keyword, memo: { type: 'text' }, o: { properties: { k: keyword } } }, []);
   const filter = [oneOf(text, 'a'), oneOf(field('memo'), 'a'), oneOf(field('o', 'text', ['k']), 'a')];
-  expect(source.planRead(requestFor({ filter })).verdicts).toEqual([
+  expect(source.planScan(requestFor({ filter })).verdicts).toEqual([
     { trust: 'exact' },
     { trust: 'local', reason: 'memo is analysed text without a keyword sub-field' },
     { trust: 'superset', reason: 'only Postgres can test all of it' },

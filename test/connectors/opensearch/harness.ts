@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll } from 'vitest';
+import type { Connector } from '../../../catalog/connector.js';
 import type { SchemaDeclaration, TableDeclaration } from '../../../catalog/declarations.js';
 import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js';
-import type { Connector, ReadContext, ReadRequest, Source, SummaryRequest, Usage } from '../../../catalog/source.js';
+import type { AggregateRequest, ReadContext, ScanRequest, Usage } from '../../../catalog/read.js';
+import type { Source } from '../../../catalog/source.js';
 import type { Row, ScalarType } from '../../../catalog/table.js';
 import { createOpenSearchConnector } from '../../../connectors/opensearch/index.js';
 import type { Connection } from '../../../connectors/opensearch/transport/cluster.js';
@@ -101,22 +103,23 @@ export function metered(overrides: Partial<ReadContext> = {}) {
   };
 }
 
-export function requestFor(request: Partial<ReadRequest>): ReadRequest {
+export function requestFor(request: Partial<ScanRequest>): ScanRequest {
   return { columns: ['_id'], filter: [], identify: false, order: [], ...request };
 }
 
-export function startReading(source: Source, request: Partial<ReadRequest>, overrides: Partial<ReadContext> = {}) {
+export function startReading(source: Source, request: Partial<ScanRequest>, overrides: Partial<ReadContext> = {}) {
   const meter = metered(overrides);
   const rows: Row[] = [];
   const ids: string[] = [];
-  const reader = source.read(requestFor(request), meter.context, (page) => {
+  const plan = source.planScan(requestFor(request), meter.context.consistentRead);
+  const reader = source.read(plan, meter.context, (page) => {
     rows.push(...page.rows);
     ids.push(...(page.ids ?? []));
   });
   return { ...meter, reader, rows, ids };
 }
 
-export async function readAll(source: Source, request: Partial<ReadRequest>, overrides: Partial<ReadContext> = {}) {
+export async function readAll(source: Source, request: Partial<ScanRequest>, overrides: Partial<ReadContext> = {}) {
   const reading = startReading(source, request, overrides);
   await reading.reader.advance(Infinity);
   return reading;
@@ -136,12 +139,13 @@ export async function lookUp(
   source: Source,
   keyFields: Field[],
   batches: string[][][],
-  request: Partial<ReadRequest> = {},
+  request: Partial<ScanRequest> = {},
   overrides: Partial<ReadContext> = {},
 ) {
   const meter = metered(overrides);
   const rows: Row[] = [];
-  const lookup = source.lookUp({ ...requestFor(request), keyFields }, meter.context, (page) => rows.push(...page.rows));
+  const plan = source.lookups.plan({ ...requestFor(request), keyFields }, 1, meter.context.consistentRead);
+  const lookup = source.lookups.open(plan, meter.context, (page) => rows.push(...page.rows));
   await Promise.all(batches.map((keys) => lookup.fetch(keys)));
   await lookup.close();
   return { ...meter, rows, ids: rows.map(([id]) => id).sort() };
@@ -150,13 +154,14 @@ export async function lookUp(
 /** `rows` is undefined if the summary declined. */
 export async function summarize(
   source: Source,
-  partial: Partial<SummaryRequest>,
+  partial: Partial<AggregateRequest>,
   overrides: Partial<ReadContext> = {},
 ) {
   const request = { filter: [], groups: [], measures: [{ kind: 'rows' } as const], ...partial };
   const meter = metered(overrides);
   const rows: Row[] = [];
-  const exact = await source.summarize(request, meter.context, (page) => rows.push(...page.rows));
+  const plan = source.aggregates.plan(request, meter.context.consistentRead);
+  const exact = plan && (await source.aggregates.read(plan, meter.context, (page) => rows.push(...page.rows)));
   return { ...meter, rows: exact ? rows : undefined };
 }
 

@@ -145,13 +145,13 @@ describe('reading', () => {
 
   test('is a scan only if nothing is searched for', () => {
     const filters = [[], [{ kind: 'opaque', text: 'f(n)' } as const], [oneOf(field('group'), 'g1')]];
-    expect(filters.map((filter) => source.planRead(requestFor({ filter }), false).scans)).toEqual([true, true, false]);
+    expect(filters.map((filter) => source.planScan(requestFor({ filter }), false).scans)).toEqual([true, true, false]);
   });
 
   test('is a scan too if what is searched for excludes next to nothing', () => {
     const [n, name] = [field('n', 'bigint'), field('name')];
     const either = (...operands: Predicate[]): Predicate => ({ kind: 'or', operands });
-    const scans = (predicate: Predicate) => source.planRead(requestFor({ filter: [predicate] }), false).scans;
+    const scans = (predicate: Predicate) => source.planScan(requestFor({ filter: [predicate] }), false).scans;
     const wide = [isNull(n, true), noneOf(n, '1'), like(name, '%'), like(name, '_%'), compare(name, '>=', '')];
     wide.push(either(oneOf(n, '1'), isNull(n, true)), either(compare(n, '<', '5'), compare(n, '>=', '5')));
     expect(wide.filter((predicate) => !scans(predicate))).toEqual([]);
@@ -172,7 +172,7 @@ describe('looking up', () => {
 
   test('a full batch of composite keys fetches no other combination', async () => {
     const keyFields = [field('at', 'timestamptz'), field('group')];
-    const batchSize = source.planLookup({ ...requestFor({}), keyFields }, 1000)?.batchSize ?? 0;
+    const batchSize = source.lookups?.plan({ ...requestFor({}), keyFields }, 1000)?.batchSize ?? 0;
     const keys = all.slice(0, batchSize).map((n) => [new Date(n * 1000).toISOString().replace('Z', '000Z'), 'g1']);
     const { rows, records } = await lookUp(source, keyFields, [keys]);
     const wanted = all.filter((n) => n <= batchSize && n % 3 === 1);
@@ -203,7 +203,7 @@ describe('looking up', () => {
 
   test('is not offered on analysed text', async () => {
     const odd = await cluster.table({ k: { type: 'text' } }, []);
-    expect(odd.planLookup({ ...requestFor({}), keyFields: [field('k')] }, 1)).toBeUndefined();
+    expect(odd.lookups?.plan({ ...requestFor({}), keyFields: [field('k')] }, 1)).toBeUndefined();
   });
 });
 

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import type { ReadRequest, Source } from '../../../catalog/source.js';
+import type { ScanRequest } from '../../../catalog/read.js';
+import type { Source } from '../../../catalog/source.js';
 import { call, field, load, oneOf, readAll, requestFor, startReading, useCluster } from './harness.js';
 
 const cluster = useCluster();
@@ -7,7 +8,7 @@ const documents = Array.from({ length: 120 }, (_, n) => ({ tier: n % 3 === 0 ? '
 const mappings = { properties: { tier: { type: 'keyword' }, lines: { type: 'nested' } } };
 const indexOf = (shards: number) => cluster.create(mappings, documents, { number_of_shards: shards });
 
-function partsOf(source: Source, count: number, request: Partial<ReadRequest> = {}, pageSize?: number) {
+function partsOf(source: Source, count: number, request: Partial<ScanRequest> = {}, pageSize?: number) {
   const read = (index: number) =>
     readAll(source, { ...request, identify: true, slice: { index, count } }, { pageSize });
   return Promise.all(Array.from({ length: count }, async (_, index) => (await read(index)).ids.sort()));
@@ -62,7 +63,7 @@ test('a document keeps its slice through updates, merges, filters and another co
 
 test("a slice is estimated as its share, and refused past the index's limit", async () => {
   const source = await cluster.open(await cluster.create(mappings, documents, { max_slices_per_pit: 8 }));
-  const plan = (count: number) => source.planRead(requestFor({ slice: { index: 0, count } }), false);
+  const plan = (count: number) => source.planScan(requestFor({ slice: { index: 0, count } }), false);
   expect(plan(8)).toMatchObject({ rows: 15, records: 15, requests: 3 });
   expect(() => plan(9)).toThrow(
     expect.objectContaining({ code: '54000', fields: { hint: expect.stringContaining('at most 8') } }),

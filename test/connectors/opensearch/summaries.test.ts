@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { SummaryRequest } from '../../../catalog/source.js';
+import type { AggregateRequest } from '../../../catalog/read.js';
 import { compare, field, load, oneOf, summarize, useCluster } from './harness.js';
 
 const cluster = useCluster();
@@ -40,7 +40,8 @@ test('groups are paged to the last', async () => {
 
 test('groups count as records, in the estimate too, and a total as none', async () => {
   const source = await cluster.table({ v: { type: 'keyword' } }, [{ v: 'a' }, { v: 'b' }, { v: 'c' }]);
-  const estimate = (request: object) => source.planSummary({ filter: [], groups: [], measures: [], ...request }, false);
+  const estimate = (request: object) =>
+    source.aggregates?.plan({ filter: [], groups: [], measures: [], ...request }, false);
   expect([estimate(byV)?.records, (await summarize(source, byV)).records()]).toEqual([3, 3]);
   expect([estimate({})?.records, (await summarize(source, {})).records()]).toEqual([0, 0]);
 });
@@ -50,10 +51,10 @@ test('_doc_count does not inflate counts', async () => {
   expect((await summarize(source, byV)).rows).toEqual([['a', '1']]);
 });
 
-type Case = [string, object, unknown[], Partial<SummaryRequest>, (string | null)[][]?];
+type Case = [string, object, unknown[], Partial<AggregateRequest>, (string | null)[][]?];
 
 /** The values arrive after discovery, so only the checks inside the search can know of them. */
-async function summaryOf(mapping: object, values: unknown[], request: Partial<SummaryRequest>) {
+async function summaryOf(mapping: object, values: unknown[], request: Partial<AggregateRequest>) {
   const source = await cluster.table({ v: mapping }, []);
   await load(
     source.table.name,

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { typeName } from '../../../catalog/ddl.js';
+import type { Distance } from '../../../catalog/read.js';
 import type { Source } from '../../../catalog/source.js';
-import type { Distance, NearestRequest } from '../../../catalog/vectors.js';
+import type { NearestRequest } from '../../../catalog/vectors.js';
 import { insert, update } from './changes.js';
 import {
   call,
@@ -84,11 +85,11 @@ test.each([true, false])('vectors are read on every path, with derived source %s
   }
 
   const filter = [oneOf(field('v', 'vector'), '[0.1,2]'), isNull(field('v', 'vector'))];
-  expect(source.planRead(requestFor({ filter }), false).verdicts).toMatchObject([
+  expect(source.planScan(requestFor({ filter }), false).verdicts).toMatchObject([
     { trust: 'local' },
     { trust: 'local' },
   ]);
-  expect(source.planSummary({ filter: [], groups: [{ column: 'v' }], measures: [] }, false)).toBeUndefined();
+  expect(source.aggregates?.plan({ filter: [], groups: [{ column: 'v' }], measures: [] }, false)).toBeUndefined();
 });
 
 test.each<[string, Distance, string[], number[]]>([
