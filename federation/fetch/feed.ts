@@ -93,7 +93,8 @@ export class Feed {
   }
 
   private markOf(value: Value, column: number): string {
-    const { error, mayBeNull } = misfitIn(value);
+    const { error, mayBeNull, widensAtOnce } = misfitIn(value);
+    if (widensAtOnce) throw errorOf({ error });
     // A plan that does not check for the mark would take the value for NULL.
     if (isFunctionTable(this.table) || this.checkedColumns?.includes(column) === false) throw errorOf({ error });
     this.misfitColumns.add(column);
