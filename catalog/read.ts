@@ -174,6 +174,9 @@ export function ownContext(signal: AbortSignal, meter: ReadContext['meter'] = ()
   return { signal, consistentRead: false, pageSize: undefined, turn: (send) => send(), meter };
 }
 
+/** What cost estimates take a read unit to be worth: DynamoDB's on-demand price in us-east-1. */
+export const dollarsPerReadUnit = 0.125e-6;
+
 export interface Usage {
   readonly operation: string;
   /** What was sent, for EXPLAIN VERBOSE. Plain data without credentials. */

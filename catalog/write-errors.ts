@@ -1,5 +1,5 @@
-import { printedName } from './ddl.js';
 import { SqlError, SqlState } from './errors.js';
+import { printedName } from './quoting.js';
 import type { Change } from './writing.js';
 
 /** Postgres cuts the table's name so that the constraint's fits 63 bytes. */

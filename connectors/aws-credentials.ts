@@ -1,6 +1,6 @@
 import { fromNodeProviderChain, fromTemporaryCredentials } from '@aws-sdk/credential-providers';
-import { patienceSeconds } from '../catalog/retry.js';
 import { AwsHttpHandler } from './aws-http.js';
+import { patienceSeconds } from './retry.js';
 
 export interface AwsIdentity {
   readonly region?: string | undefined;

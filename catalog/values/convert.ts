@@ -1,7 +1,7 @@
-import { canonicalDecimal } from '../decimal.js';
 import type { TimeFormat } from '../declarations.js';
 import type { ScalarType, Value } from '../table.js';
 import { arrayLiteral } from './array-literal.js';
+import { canonicalDecimal } from './decimal.js';
 import { jsonText } from './json.js';
 import { Misfit, storableText } from './misfit.js';
 import { isList, isObject, type Stored, spellingOf } from './stored.js';

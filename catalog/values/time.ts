@@ -1,7 +1,7 @@
 import Big from 'big.js';
-import { canonicalDecimal } from '../decimal.js';
 import type { TimeFormat } from '../declarations.js';
 import type { Value } from '../table.js';
+import { canonicalDecimal } from './decimal.js';
 
 export type EpochFormat = Exclude<TimeFormat, 'iso'>;
 

@@ -1,5 +1,5 @@
 import type { DynamoDB } from '@aws-sdk/client-dynamodb';
-import { patienceSeconds, withRetries } from '../../catalog/retry.js';
+import { patienceSeconds, withRetries } from '../retry.js';
 import { type Attempt, isPassing, isThrottling, storeError } from './errors.js';
 import type { Index, Layout } from './model/layout.js';
 import { Pace } from './pace.js';

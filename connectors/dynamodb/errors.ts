@@ -1,7 +1,7 @@
 import type { CancellationReason } from '@aws-sdk/client-dynamodb';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { Hang } from '../../catalog/retry.js';
-import { isAbsence, isInterruption } from '../../catalog/socket-errors.js';
+import { Hang } from '../retry.js';
+import { isAbsence, isInterruption } from '../socket-errors.js';
 
 const throttling = new Set([
   'ProvisionedThroughputExceededException',

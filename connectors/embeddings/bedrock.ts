@@ -1,9 +1,9 @@
 import { BedrockRuntimeClient, InvokeModelCommand } from '@aws-sdk/client-bedrock-runtime';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { patienceSeconds, withRetries } from '../../catalog/retry.js';
-import { isInterruption } from '../../catalog/socket-errors.js';
 import { AwsCredentials, type AwsIdentity } from '../aws-credentials.js';
 import { AwsHttpHandler } from '../aws-http.js';
+import { patienceSeconds, withRetries } from '../retry.js';
+import { isInterruption } from '../socket-errors.js';
 import {
   isPassingStatus,
   type Provider,

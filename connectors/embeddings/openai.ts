@@ -2,9 +2,9 @@ import http from 'node:http';
 import https from 'node:https';
 import { text as readText } from 'node:stream/consumers';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import { withRetries } from '../../catalog/retry.js';
-import { isInterruption } from '../../catalog/socket-errors.js';
 import { agentFor } from '../agent.js';
+import { withRetries } from '../retry.js';
+import { isInterruption } from '../socket-errors.js';
 import {
   isPassingStatus,
   type Provider,

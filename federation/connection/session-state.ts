@@ -1,4 +1,4 @@
-import { quoteText } from '../../catalog/ddl.js';
+import { quoteText } from '../../catalog/quoting.js';
 import type { Row } from '../../catalog/table.js';
 import { nextTransactionSql } from '../engine/engine.js';
 

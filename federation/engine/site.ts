@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { printedName } from '../../catalog/ddl.js';
+import { printedName } from '../../catalog/quoting.js';
 import { Engine, type EngineSite } from './engine.js';
 
 /** The scratch folder, and the first worker. That takes longest to start, so it does while all else is loaded. */

@@ -1,6 +1,6 @@
 import { isDottedPath, nestsDottedKeys } from '../../catalog/columns.js';
-import { quoteText } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { quoteText } from '../../catalog/quoting.js';
 import type { Column, Table } from '../../catalog/table.js';
 import { argumentsOf, functionName, typeIdOf } from '../plan/expressions.js';
 import { tracer } from '../plan/extra-uses.js';

@@ -1,5 +1,5 @@
-import { printedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { printedName } from '../../catalog/quoting.js';
 import { type Column, extraColumn, type Table } from '../../catalog/table.js';
 import { memberGuard, memberHint } from '../functions/member-guard.js';
 import { constantValues } from '../plan/constants.js';

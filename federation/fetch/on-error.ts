@@ -1,5 +1,5 @@
-import { printedName, quoteText } from '../../catalog/ddl.js';
 import type { Field, Predicate, Verdict } from '../../catalog/predicate.js';
+import { printedName, quoteText } from '../../catalog/quoting.js';
 import type { AggregateRequest, LookupRequest, Page, ScanRequest } from '../../catalog/read.js';
 import { rewritten } from '../../catalog/rewrite.js';
 import type { Source } from '../../catalog/source.js';

@@ -1,5 +1,5 @@
-import { dollarsPerReadUnit } from '../../catalog/prices.js';
 import type { Usage } from '../../catalog/read.js';
+import { dollarsPerReadUnit } from '../../catalog/read.js';
 
 const keptRequests = 20;
 

@@ -1,4 +1,4 @@
-import { quoteName, quoteText, typeName } from '../../catalog/ddl.js';
+import { quoteName, quoteText, typeName } from '../../catalog/quoting.js';
 import { callColumn } from '../plan/table-functions.js';
 import { callPath, callSetting, feedDdl, feedRelation, hiddenSchema } from '../postgres/template.js';
 import type { CalledFunction, Parameter, TableFunction } from './definition.js';

@@ -1,9 +1,10 @@
 import type { User } from '../../catalog/access.js';
-import { grantDdl, qualifiedName, quoteText } from '../../catalog/ddl.js';
 import type { MaterializedViewDeclaration } from '../../catalog/declarations.js';
 import type { Grantable } from '../../catalog/grants.js';
+import { qualifiedName, quoteText } from '../../catalog/quoting.js';
 import type { Engine } from '../engine/engine.js';
 import { devicePath, feedRelation } from '../postgres/template.js';
+import { grantDdl } from '../schema/ddl.js';
 
 /** A materialized view as Postgres holds it: like a store table, it is empty and has a child that reads a feed. */
 export interface InstalledView extends Grantable {

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import { SqlError, TableChanged } from '../../catalog/errors.js';
-import { defaultRetrySeconds } from '../../catalog/retry.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { Connection } from '../connection/connection.js';
 import { missingRelation } from '../schema/snapshot.js';
@@ -9,6 +8,7 @@ import { missingRelation } from '../schema/snapshot.js';
 /** Starts a statement again when what stopped it has been put right, as long as the client has had none of its answer. */
 
 const mostCatalogAttempts = 3;
+const conflictRetryMs = 20_000;
 /** A store that is still down is tried for much longer, and a mistyped name should not have to wait for that. */
 const absentTableWaitMs = 5000;
 
@@ -24,7 +24,7 @@ export function withRestarts<T>(connection: Connection, signal: AbortSignal, att
     if (!mayRetry(conflict)) throw conflict;
     return pRetry(onNewestCatalog, {
       retries: Infinity,
-      maxRetryTime: defaultRetrySeconds * 1000,
+      maxRetryTime: conflictRetryMs,
       minTimeout: 5,
       maxTimeout: 250,
       randomize: true,

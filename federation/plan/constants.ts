@@ -1,6 +1,6 @@
 import { parse as parseArray } from 'postgres-array';
-import { canonicalDecimal } from '../../catalog/decimal.js';
 import type { ScalarType, Value } from '../../catalog/table.js';
+import { canonicalDecimal } from '../../catalog/values/decimal.js';
 import { timestampAt, timestampFromIso } from '../../catalog/values/time.js';
 import { flagOf, type Node, numberOf } from './nodes.js';
 import { type ValueType, valueType } from './types.js';

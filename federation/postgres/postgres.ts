@@ -3,7 +3,7 @@ import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { vector } from '@electric-sql/pglite-pgvector';
 import { serialize } from 'pg-protocol';
-import { quoteName } from '../../catalog/ddl.js';
+import { quoteName } from '../../catalog/quoting.js';
 import { utf8Id } from '../encodings/libraries.js';
 import { conversionRoutines } from '../encodings/routines.js';
 import type { BootOptions } from '../engine/messages.js';

@@ -1,6 +1,5 @@
 import { serialize } from 'pg-protocol';
 import type { User } from '../../catalog/access.js';
-import { viewDdl } from '../../catalog/ddl.js';
 import type { MaterializedViewDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Engine } from '../engine/engine.js';
@@ -9,6 +8,7 @@ import { installMaterializedView, viewSchema } from '../materialized/install.js'
 import type { StoreTable } from '../plan/plan-tree.js';
 import { correctSpelling, isUnknownName, type Spellings } from '../sql/spelling.js';
 import { parseStatements } from '../sql/statements.js';
+import { viewDdl } from './ddl.js';
 import { dropPlaceholders, installPlaceholders, type Name, placeholderIn, qualifyHint } from './placeholders.js';
 import { spellingsOf, type Unreadable, type Views } from './snapshot.js';
 

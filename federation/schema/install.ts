@@ -1,14 +1,15 @@
 import { serialize } from 'pg-protocol';
 import type { User } from '../../catalog/access.js';
-import { dropTableDdl, qualifiedName, relationDdl, schemaDdl, tableDdl, userDdl } from '../../catalog/ddl.js';
 import type { RelationDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { qualifiedName } from '../../catalog/quoting.js';
 import { sameShape } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import type { Engine } from '../engine/engine.js';
 import { parseRows } from '../engine/wire.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { devicePath, feedRelation } from '../postgres/template.js';
+import { dropTableDdl, relationDdl, schemaDdl, tableDdl, userDdl } from './ddl.js';
 import type { Unreadable } from './snapshot.js';
 
 /** Puts users, tables and relations into a worker that is still a superuser. */

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { estimatesDdl, plainColumnsDdl, qualifiedName } from '../../catalog/ddl.js';
 import type { RelationDeclaration } from '../../catalog/declarations.js';
 import type { TableChanged } from '../../catalog/errors.js';
+import { qualifiedName } from '../../catalog/quoting.js';
 import { shapeOf } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import { Engine } from '../engine/engine.js';
@@ -13,6 +13,7 @@ import type { FederationOptions } from '../federation.js';
 import { functionFeeds } from '../functions/index.js';
 import type { Builtins } from '../plan/builtins.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import { estimatesDdl, plainColumnsDdl } from './ddl.js';
 import { byName, installRelation, installSchemasAndUsers, installTables, relationName } from './install.js';
 import { firstTableDevice, installViews } from './install-views.js';
 import { dropPlaceholders, installPlaceholders, placeholdersFor } from './placeholders.js';

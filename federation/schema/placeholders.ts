@@ -1,4 +1,4 @@
-import { qualifiedName } from '../../catalog/ddl.js';
+import { qualifiedName } from '../../catalog/quoting.js';
 import type { Table } from '../../catalog/table.js';
 import type { Engine } from '../engine/engine.js';
 

@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import type { Role } from '../../catalog/access.js';
-import { qualifiedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { grantedColumns, grantsOn } from '../../catalog/grants.js';
+import { qualifiedName } from '../../catalog/quoting.js';
 import { sameShape } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import { extraColumn } from '../../catalog/table.js';

@@ -1,5 +1,5 @@
-import { quoteName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { quoteName } from '../../catalog/quoting.js';
 import {
   byteOffset,
   characters,

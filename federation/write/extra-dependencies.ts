@@ -1,5 +1,5 @@
-import { printedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { printedName } from '../../catalog/quoting.js';
 import { extraColumn } from '../../catalog/table.js';
 import type { ExtraReading } from '../fetch/extra-members.js';
 import type { Target } from './target.js';

@@ -1,5 +1,5 @@
-import { qualifiedName, quoteName, quoteText } from '../../catalog/ddl.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { qualifiedName, quoteName, quoteText } from '../../catalog/quoting.js';
 import { extraColumn, type Table } from '../../catalog/table.js';
 import { call, castThroughText, innerInput, integerConstant } from '../plan/expressions.js';
 import { type Item, type Node, nodesOf, numberOf, replaceNodes, withFields } from '../plan/nodes.js';

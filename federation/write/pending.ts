@@ -1,5 +1,5 @@
-import { qualifiedName } from '../../catalog/ddl.js';
 import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
+import { qualifiedName } from '../../catalog/quoting.js';
 import { extendsShape, sameShape } from '../../catalog/shape.js';
 import type { Table } from '../../catalog/table.js';
 import type { StoreTable } from '../plan/plan-tree.js';

@@ -1,7 +1,8 @@
-import { fillerName, qualifiedName, quoteName } from '../../catalog/ddl.js';
+import { qualifiedName, quoteName } from '../../catalog/quoting.js';
 import type { Column } from '../../catalog/table.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { feedRelation } from '../postgres/template.js';
+import { fillerName } from '../schema/ddl.js';
 import { unpackedSql } from './packed-rows.js';
 import type { Target } from './target.js';
 

@@ -1,7 +1,7 @@
 // One vector index of the stand-in. Its search is exact and sees every write, where DynamoDB's does neither.
 import { isDeepStrictEqual } from 'node:util';
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import { canonicalDecimal } from '../../catalog/decimal.js';
+import { canonicalDecimal } from '../../catalog/values/decimal.js';
 import type { WireItem, WireValue } from './dynamo-calls.js';
 import { demand, SearchCondition } from './search-condition.js';
 

@@ -1,5 +1,5 @@
-import { typeName } from '../../catalog/ddl.js';
 import type { ColumnDeclaration } from '../../catalog/declarations.js';
+import { typeName } from '../../catalog/quoting.js';
 import { type Column, extraColumn } from '../../catalog/table.js';
 import { printable } from '../output/printable.js';
 import { escapeVariables } from './variables.js';

@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Need } from '../../../catalog/connector.js';
 import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
-import { dollarsPerReadUnit } from '../../../catalog/prices.js';
 import type { ReadContext } from '../../../catalog/read.js';
-import { patienceSeconds } from '../../../catalog/retry.js';
+import { dollarsPerReadUnit } from '../../../catalog/read.js';
 import type {
   CacheEntry,
   CacheHit,
@@ -13,6 +12,7 @@ import type {
   Question,
   SemanticCache,
 } from '../../../catalog/services.js';
+import { patienceSeconds } from '../../retry.js';
 import { Client, type DynamoConnection } from '../client.js';
 import { anyArnOf, decryptionOf, writeActions } from '../iam.js';
 import { idOf, indexName } from './items.js';

@@ -1,8 +1,8 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Row, Value } from '../../../catalog/table.js';
 import { converterFor } from '../../../catalog/values/convert.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import { recordDecoder } from '../../../catalog/values/marked.js';
 import { Misfit, storableText } from '../../../catalog/values/misfit.js';

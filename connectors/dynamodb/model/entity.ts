@@ -1,7 +1,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { TableDeclaration } from '../../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { continues, type KeyPattern, matchPattern, parsePattern, shapeOf } from './key-pattern.js';
 import { allIndexes, allKeys, type Index, type Key, type Layout } from './layout.js';

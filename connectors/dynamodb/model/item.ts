@@ -1,6 +1,6 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Path } from '../../../catalog/columns.js';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 
 export type Item = Record<string, AttributeValue>;
 

@@ -1,7 +1,7 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { ScalarType, Value } from '../../../catalog/table.js';
 import { type ScalarConverter, scalarConverter } from '../../../catalog/values/convert.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import type { Parts } from './entity.js';
 import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { spellLike } from './spelling.js';

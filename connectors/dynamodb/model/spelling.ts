@@ -1,8 +1,8 @@
 // A uuid, a time or a number can be stored as a string in several ways. Such a value is written as an example is.
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import type { Value } from '../../../catalog/table.js';
-import { isoLike } from '../../../catalog/time-forms.js';
 import { epochOf, timestampFromIso } from '../../../catalog/values/time.js';
+import { isoLike } from '../../time-forms.js';
 
 /** The stored text of a value. The empty example gives the plainest. Undefined for a time outside the years 1 to 9999. */
 export function spellLike({ type, format = 'iso' }: PlacedColumn, value: Value, example: string): string | undefined {

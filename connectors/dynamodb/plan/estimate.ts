@@ -1,6 +1,6 @@
 import { SqlError } from '../../../catalog/errors.js';
 import type { Predicate } from '../../../catalog/predicate.js';
-import { dollarsPerReadUnit } from '../../../catalog/prices.js';
+import { dollarsPerReadUnit } from '../../../catalog/read.js';
 import { compareDecimals, compareText } from '../../../catalog/values/compare.js';
 import { attributeOf, type Item, textOf } from '../model/item.js';
 import { type Index, identityOf, type Key } from '../model/layout.js';

@@ -1,10 +1,10 @@
 // The allow-list: which stored values can satisfy a condition. Key conditions and filters both start from here.
 import Big from 'big.js';
 import type { Path } from '../../../catalog/columns.js';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { TimeFormat } from '../../../catalog/declarations.js';
 import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { ScalarType, Value } from '../../../catalog/table.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { literalPrefix, parseLike } from '../../../catalog/values/like.js';
 import { epochMicros, epochOf, timestampAt } from '../../../catalog/values/time.js';
 import { isStorable, type StoredType } from '../model/item.js';

@@ -1,6 +1,6 @@
 // jsonb values as attributes. JSON has neither sets nor binary, so what was stored before says where those belong.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { parseExactly } from '../../../catalog/values/exact-json.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import { isList, isObject, type Stored, spellingOf } from '../../../catalog/values/stored.js';

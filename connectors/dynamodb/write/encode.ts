@@ -2,10 +2,10 @@
 import { isUtf8 } from 'node:buffer';
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Value } from '../../../catalog/table.js';
 import { equalityKey } from '../../../catalog/values/compare.js';
 import { scalarConverter } from '../../../catalog/values/convert.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Contents } from '../../../catalog/writing.js';
 import { storedOf } from '../model/decode.js';

@@ -1,8 +1,8 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { TimeForms } from '../../../catalog/time-forms.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Contents } from '../../../catalog/writing.js';
+import { TimeForms } from '../../time-forms.js';
 import { partsOf } from '../model/entity.js';
 import { attributeFrom, attributeOf, elementsOf, type Item, type KeyType, textOf, typeOf } from '../model/item.js';
 import { allKeys, type Key } from '../model/layout.js';

@@ -1,5 +1,5 @@
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Value } from '../../../catalog/table.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { ExactNumber, type Stored, spellingOf } from '../../../catalog/values/stored.js';
 import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/time.js';
 import type { Property } from '../mapping.js';

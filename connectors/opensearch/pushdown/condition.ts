@@ -1,5 +1,5 @@
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Predicate } from '../../../catalog/predicate.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { rowTest } from '../../../catalog/values/evaluate.js';
 import type { IndexTable } from '../index-table.js';
 import type { Layout } from '../layout.js';

@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import { Hang, patienceSeconds, withRetries } from '../../../catalog/retry.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import { turnToDecode } from '../../large-answers.js';
+import { Hang, patienceSeconds, withRetries } from '../../retry.js';
 import { nothing } from '../query.js';
 import { causeIn, isPassing, Refusal, unreachable } from './failure.js';
 import { type Identity, type Login, loginFor } from './login.js';

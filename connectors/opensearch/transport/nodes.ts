@@ -1,6 +1,6 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
-import { Hang } from '../../../catalog/retry.js';
 import { isLoopback, type TlsOptions } from '../../agent.js';
+import { Hang } from '../../retry.js';
 import { readBody } from './answer.js';
 import { Transport } from './client.js';
 import { isUnsent } from './failure.js';

@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import { patienceSeconds, withRetries } from '../../../catalog/retry.js';
+import { patienceSeconds, withRetries } from '../../retry.js';
 import { isRefusedForRules } from '../security/plugin.js';
 import { type Call, type Cluster, pathOf } from '../transport/cluster.js';
 import { type Cause, isPassing, isUnsent, Refusal } from '../transport/failure.js';

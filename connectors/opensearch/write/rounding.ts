@@ -1,4 +1,4 @@
-import { canonicalDecimal } from '../../../catalog/decimal.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { parseExactly } from '../../../catalog/values/exact-json.js';
 import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
 import type { Change } from '../../../catalog/writing.js';

@@ -1,6 +1,6 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { TimeForms } from '../../../catalog/time-forms.js';
 import type { Stored } from '../../../catalog/values/stored.js';
+import { TimeForms } from '../../time-forms.js';
 import { leavesOf, valueAt } from '../decode/source-path.js';
 import type { Hit } from '../response.js';
 

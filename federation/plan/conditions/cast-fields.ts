@@ -1,4 +1,4 @@
-import { canonicalDecimal } from '../../../catalog/decimal.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { argumentsOf, functionName } from '../expressions.js';
 import { fieldOf, printedFieldOf } from '../fields.js';
 import { flagOf } from '../nodes.js';

@@ -1,5 +1,5 @@
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import type { Predicate } from '../../../catalog/predicate.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { castThroughText } from '../expressions.js';
 import { jsonPathOf } from '../fields.js';
 import { typeIds } from '../types.js';

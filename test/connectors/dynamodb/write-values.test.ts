@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { canonicalDecimal } from '../../../catalog/decimal.js';
 import { arrayLiteral } from '../../../catalog/values/array-literal.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { timestampAt } from '../../../catalog/values/time.js';
 import type { Contents } from '../../../catalog/writing.js';
 import { column, declare, is, lookUp, read, request, text, times } from './harness.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { typeName } from '../../../catalog/ddl.js';
+import { typeName } from '../../../catalog/quoting.js';
 import type { Distance } from '../../../catalog/read.js';
 import type { Source } from '../../../catalog/source.js';
 import type { NearestRequest } from '../../../catalog/vectors.js';

@@ -1,8 +1,9 @@
-import type { User } from './access.js';
-import type { ColumnList, RelationDeclaration } from './declarations.js';
-import { type Grantable, grantedColumns, mayWrite } from './grants.js';
-import { extendsShape } from './shape.js';
-import type { Column, Table } from './table.js';
+import type { User } from '../../catalog/access.js';
+import type { ColumnList, RelationDeclaration } from '../../catalog/declarations.js';
+import { type Grantable, grantedColumns, mayWrite } from '../../catalog/grants.js';
+import { qualifiedName, quoteName, quoteText, typeName } from '../../catalog/quoting.js';
+import { extendsShape } from '../../catalog/shape.js';
+import type { Column, Table } from '../../catalog/table.js';
 
 /** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
 
@@ -12,33 +13,12 @@ export interface FeedPlace {
   readonly path: string;
 }
 
-export function quoteName(name: string): string {
-  return `"${name.replaceAll('"', '""')}"`;
-}
-
-/** For messages and settings, where a keyword needs no quotes. */
-export function printedName(name: string): string {
-  return /^[a-z_][a-z_\d]*$/.test(name) ? name : quoteName(name);
-}
-
-export function quoteText(text: string): string {
-  return `'${text.replaceAll("'", "''")}'`;
-}
-
-export function qualifiedName({ schema, name }: Pick<Table, 'schema' | 'name'>): string {
-  return `${quoteName(schema)}.${quoteName(name)}`;
-}
-
 export function schemaDdl(schema: string): string {
   return `CREATE SCHEMA ${quoteName(schema)}; GRANT USAGE ON SCHEMA ${quoteName(schema)} TO PUBLIC`;
 }
 
 /** The empty string makes Postgres print it in parentheses, by which drizzle-kit tells SQL from JavaScript. */
 const randomKey = "(gen_random_uuid()::text || '')";
-
-export function typeName({ type, dimensions, array }: Column): string {
-  return `${type}${dimensions ? `(${dimensions})` : ''}${array ? '[]' : ''}`;
-}
 
 function definition(column: Column): string {
   return `${quoteName(column.name)} ${typeName(column)}${column.generated ? ` DEFAULT ${randomKey}` : ''}`;

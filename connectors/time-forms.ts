@@ -1,9 +1,9 @@
 // Stores keep times as text and sort them as text, so a new one has to be written in the form that the others have.
-import type { PlacedColumn } from './columns.js';
-import type { Value } from './table.js';
-import { timestampAt } from './values/time.js';
-import { Unfit } from './write-errors.js';
-import type { Contents } from './writing.js';
+import type { PlacedColumn } from '../catalog/columns.js';
+import type { Value } from '../catalog/table.js';
+import { timestampAt } from '../catalog/values/time.js';
+import { Unfit } from '../catalog/write-errors.js';
+import type { Contents } from '../catalog/writing.js';
 
 const isoTime =
   /^\d{4}-\d\d-\d\d(?:(?<separator>[T ])\d\d:\d\d(?<seconds>:\d\d)?(?:[.,](?<fraction>\d+))?(?<zone>Z|[+-][\d:]+)?)?$/;
