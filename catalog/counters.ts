@@ -1,3 +1,5 @@
+import { unlessAborted } from './unless-aborted.js';
+
 /**
  * Numbers that several threads can change at once, for budgets, rate limits and memory accounting. A counter is a view
  * of shared memory, so `structuredClone` and `postMessage` hand over the counter itself and not a copy. There is no
@@ -11,15 +13,23 @@ export type Counter = BigInt64Array;
 const double = new Float64Array(1);
 const bits = new BigInt64Array(double.buffer);
 
-/** Counters with these names and starting values, in one allocation. */
+/** Shared memory is slow to allocate, so counters are cut from slabs. A slab is freed with the last of its counters. */
+const slabBytes = 4096;
+let slab = new SharedArrayBuffer(slabBytes);
+let usedBytes = 0;
+
+export function newCounter(initial = 0): Counter {
+  if (usedBytes === slabBytes) [slab, usedBytes] = [new SharedArrayBuffer(slabBytes), 0];
+  const counter = new BigInt64Array(slab, usedBytes, 1);
+  usedBytes += counter.byteLength;
+  if (initial !== 0) setCounter(counter, initial);
+  return counter;
+}
+
+/** Counters with these names and starting values. */
 export function newCounters<Name extends string>(initial: Readonly<Record<Name, number>>): Record<Name, Counter> {
-  const names = Object.keys(initial) as Name[];
-  const memory = new SharedArrayBuffer(names.length * double.byteLength);
   const counters = {} as Record<Name, Counter>;
-  for (const [at, name] of names.entries()) {
-    counters[name] = new BigInt64Array(memory, at * double.byteLength, 1);
-    if (initial[name] !== 0) setCounter(counters[name], initial[name]);
-  }
+  for (const name in initial) counters[name] = newCounter(initial[name]);
   return counters;
 }
 
@@ -43,6 +53,31 @@ export function updateCounter(counter: Counter, change: (value: number) => numbe
 /** Returns the new value. */
 export function addToCounter(counter: Counter, amount: number): number {
   return updateCounter(counter, (value) => value + amount);
+}
+
+/**
+ * A counting semaphore: does the work once `amount` fits beside what others hold of the counter. `capacity` is asked
+ * again after each release, and may throw to end the wait. Amounts are whole numbers, so that a release is exact.
+ */
+export async function holding<T>(
+  counter: Counter,
+  amount: number,
+  capacity: () => number,
+  signal: AbortSignal,
+  work: () => Promise<T>,
+): Promise<T> {
+  for (;;) {
+    const before = Atomics.load(counter, 0);
+    const held = fromBits(before) + amount;
+    if (held > capacity()) await unlessAborted(Promise.resolve(Atomics.waitAsync(counter, 0, before).value), signal);
+    else if (Atomics.compareExchange(counter, 0, before, toBits(held)) === before) break;
+  }
+  try {
+    return await work();
+  } finally {
+    addToCounter(counter, -amount);
+    Atomics.notify(counter, 0);
+  }
 }
 
 function toBits(value: number): bigint {

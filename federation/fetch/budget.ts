@@ -1,21 +1,29 @@
-import pLimit, { type LimitFunction } from 'p-limit';
 import type { Limits, Role } from '../../catalog/access.js';
+import { addToCounter, type Counter, holding, newCounter } from '../../catalog/counters.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { AccessPath, Usage } from '../../catalog/read.js';
 import type { Table } from '../../catalog/table.js';
-import { unlessAborted } from '../../catalog/unless-aborted.js';
 import { howToRaise, type limitSettings } from '../settings.js';
-import type { Amounts, HourlyUse } from './hourly-use.js';
-import type { Tally } from './tally.js';
+import { type Amounts, type HourCounters, HourlyUse, type Meter, meters } from './hourly-use.js';
+import { newTallyCounters, Tally, type TallyCounters } from './tally.js';
 
-const meters = ['records', 'readUnits'] as const;
-type Meter = (typeof meters)[number];
+/** The limits and counters of one statement, as plain data. Each thread that reads for it makes a `Budget` of them. */
+export interface BudgetAccount {
+  readonly limits: Limits;
+  readonly role: Role;
+  /** The lower of the statement's limit and what was left of the role's hour when the statement started. */
+  readonly allowance: Amounts;
+  readonly hour: HourCounters;
+  readonly spent: TallyCounters;
+  readonly requestsInFlight: Counter;
+  readonly diskBytes: Counter;
+}
 
 const nouns: Readonly<Record<Meter, string>> = { records: 'records', readUnits: 'read units' };
 /** Requests in flight can each overshoot by a page, so a tight budget allows this many at once, of a share each. */
 const tightConcurrency = 4;
 /** With this much left, as many full pages as can be in flight are still a fraction of it. */
-const roomy: Readonly<Record<Meter, number>> = { records: 1_000_000, readUnits: 50_000 };
+const roomy: Amounts = { records: 1_000_000, readUnits: 50_000 };
 /** More than the fullest page of either store. */
 const fullPage: Amounts = { records: 20_000, readUnits: 1000 };
 /** A table's size is an estimate, so it must be well past the limit to be known to exceed it. */
@@ -32,23 +40,36 @@ function wayOf({ path }: AccessPath): string {
   return `Its way to read the table is: ${path}.`;
 }
 
-/** What one statement may still spend. */
+function leftOfHour({ hourly }: Role, hour: HourlyUse, meter: Meter): number {
+  return hourly[meter] === Infinity ? Infinity : hourly[meter] - hour.total(meter);
+}
+
+export function openAccount(limits: Limits, role: Role, hour: HourlyUse): BudgetAccount {
+  const left = (meter: Meter): number => Math.min(limits[meter], leftOfHour(role, hour, meter));
+  return {
+    limits,
+    role,
+    allowance: { records: left('records'), readUnits: left('readUnits') },
+    hour: hour.counters,
+    spent: newTallyCounters(),
+    requestsInFlight: newCounter(),
+    diskBytes: newCounter(),
+  };
+}
+
+/** Holds one statement to its own limits and to its role's hourly ones. */
 export class Budget {
-  /** The lower of the statement's limit and what is left of the role's hour, as the statement starts. */
-  private readonly allowance: Readonly<Record<Meter, number>>;
-  private readonly turns: LimitFunction | undefined;
-  private diskBytes = 0;
+  readonly spent: Tally;
+  private readonly hour: HourlyUse;
+  private readonly isTight: boolean;
 
   constructor(
-    private readonly limits: Limits,
-    private readonly role: Role,
-    private readonly hour: HourlyUse,
-    private readonly spent: Tally,
+    readonly account: BudgetAccount,
     private readonly signal: AbortSignal,
   ) {
-    const left = (meter: Meter): number => Math.min(limits[meter], this.leftOfHour(meter));
-    this.allowance = { records: left('records'), readUnits: left('readUnits') };
-    this.turns = meters.some((meter) => this.allowance[meter] < roomy[meter]) ? pLimit(tightConcurrency) : undefined;
+    this.spent = new Tally(account.spent);
+    this.hour = new HourlyUse(Date.now, account.hour);
+    this.isTight = meters.some((meter) => account.allowance[meter] < roomy[meter]);
   }
 
   /** The most keys of one request, if the budget is tight. */
@@ -56,56 +77,62 @@ export class Budget {
     return this.pageSize({ records: 1, readUnits: unitsPerKey });
   }
 
-  /** The most records of one request of this read, if the budget is tight. */
-  pageSize({ records, readUnits }: Pick<AccessPath, Meter>): number | undefined {
-    if (!this.turns) return undefined;
-    const byUnits = readUnits > 0 ? (this.allowance.readUnits * Math.max(1, records)) / readUnits : Infinity;
-    return Math.max(1, Math.floor(Math.min(this.allowance.records, byUnits) / (tightConcurrency + 1)));
+  /** The most records of one request of a read with these estimates, if the budget is tight. */
+  pageSize({ records, readUnits }: Amounts): number | undefined {
+    if (!this.isTight) return undefined;
+    const { allowance } = this.account;
+    const byUnits = readUnits > 0 ? (allowance.readUnits * Math.max(1, records)) / readUnits : Infinity;
+    return Math.max(1, Math.floor(Math.min(allowance.records, byUnits) / (tightConcurrency + 1)));
   }
 
-  /** Sends a request, unless the budget is already gone. */
+  /** Sends a request once the budget has room for its answer, and rejects if the budget is spent. */
   turn<T>(send: () => Promise<T>): Promise<T> {
-    const isHourly = meters.some((meter) => this.role.hourly[meter] < Infinity);
     const checked = async (): Promise<T> => {
-      this.check();
-      return isHourly ? this.withinHour(send) : send();
+      this.requireUnspent();
+      return this.withinHour('records', () => this.withinHour('readUnits', send));
     };
-    return this.turns ? this.turns(checked) : checked();
+    return this.isTight
+      ? holding(this.account.requestsInFlight, 1, () => tightConcurrency, this.signal, checked)
+      : checked();
   }
 
-  /** To be called once the usage is in the statement's tally. */
+  /** Counts an answered request, and throws if that passes a limit. */
   charge(usage: Usage): void {
+    this.spent.add(usage);
     this.hour.add(usage);
-    this.check();
+    this.requireUnspent();
   }
 
   chargeDisk(bytes: number): void {
-    this.diskBytes += bytes;
-    if (this.diskBytes <= this.limits.diskMegabytes * megabyte) return;
-    throw this.exceeded('diskMegabytes', `needs more than ${amount(this.limits.diskMegabytes)} MB of temporary disk`);
+    const { diskBytes, limits } = this.account;
+    if (addToCounter(diskBytes, bytes) <= limits.diskMegabytes * megabyte) return;
+    throw this.exceeded('diskMegabytes', `needs more than ${amount(limits.diskMegabytes)} MB of temporary disk`);
   }
 
   /** Why reading to the end in this way must not start, if so. `exact` says that its size is no estimate. */
   objection(table: Table, access: AccessPath, exact = false): SqlError | undefined {
     const scan = access.scans ? this.scanObjection(table, access) : undefined;
     if (scan || !(exact || access.scans)) return scan;
+    const { limits, allowance } = this.account;
     const margin = exact ? 1 : estimateError;
-    const meter = meters.find((kind) => access[kind] > this.allowance[kind] * margin);
+    const meter = meters.find((kind) => access[kind] > allowance[kind] * margin);
     if (!meter) return undefined;
     const need = `would read ${exact ? '' : 'about '}${amount(Math.round(access[meter]))} ${nouns[meter]} of ${table.schema}.${table.name}`;
-    if (access[meter] <= this.limits[meter] * margin) return this.exceededHour(meter, `the statement ${need}`);
-    return this.exceeded(meter, `${need}, and may read ${amount(this.limits[meter])}`, wayOf(access));
+    if (access[meter] <= limits[meter] * margin) return this.exceededHour(meter, `the statement ${need}`);
+    return this.exceeded(meter, `${need}, and may read ${amount(limits[meter])}`, wayOf(access));
   }
 
+  /** Throws the objection to reading to the end in this way, if there is one. */
   admit(table: Table, access: AccessPath): void {
     const objection = this.objection(table, access);
     if (objection) throw objection;
   }
 
   scanObjection({ schema, name }: Table, access?: AccessPath): SqlError | undefined {
-    if (this.role.mayScan) return undefined;
+    const { role } = this.account;
+    if (role.mayScan) return undefined;
     const hint = 'Give a condition on a key or an index, or a plain LIMIT. EXPLAIN shows how a table would be read.';
-    return new SqlError(SqlState.budgetExceeded, `the role "${this.role.name}" may not scan ${schema}.${name}`, {
+    return new SqlError(SqlState.budgetExceeded, `the role "${role.name}" may not scan ${schema}.${name}`, {
       detail: access && wayOf(access),
       hint,
     });
@@ -113,35 +140,29 @@ export class Budget {
 
   /** Whether a count is worth a request, to know beforehand if the read fits. */
   mayExceed({ records }: AccessPath): boolean {
-    return records > this.allowance.records;
+    return records > this.account.allowance.records;
   }
 
   /** All statements of a role draw on its hour, so a request waits until its largest answer fits beside those in flight. */
-  private async withinHour<T>(send: () => Promise<T>): Promise<T> {
-    const share = (meter: Meter): number => Math.min(fullPage[meter], this.allowance[meter] / (tightConcurrency + 1));
-    const most = {
-      records: Math.max(1, Math.floor(share('records'))),
-      readUnits: Math.max(unitsPerKey, share('readUnits')),
+  private withinHour<T>(meter: Meter, send: () => Promise<T>): Promise<T> {
+    const { role, allowance, hour } = this.account;
+    if (role.hourly[meter] === Infinity) return send();
+    const largest = Math.max(1, Math.floor(Math.min(fullPage[meter], allowance[meter] / (tightConcurrency + 1))));
+    const capacity = (): number => {
+      const left = leftOfHour(role, this.hour, meter);
+      if (largest > left) throw this.exceededHour(meter, 'the statement was stopped');
+      return left;
     };
-    for (;;) {
-      const spent = meters.find((meter) => most[meter] > this.leftOfHour(meter));
-      if (spent) throw this.exceededHour(spent, 'the statement was stopped');
-      if (meters.every((meter) => most[meter] + this.hour.reserved(meter) <= this.leftOfHour(meter)))
-        return this.hour.reserve(most, send());
-      await unlessAborted(this.hour.nextRelease(), this.signal);
-    }
+    return holding(hour[meter].reserved, largest, capacity, this.signal, send);
   }
 
-  private leftOfHour(meter: Meter): number {
-    return this.role.hourly[meter] === Infinity ? Infinity : this.role.hourly[meter] - this.hour.total(meter);
-  }
-
-  private check(): void {
+  private requireUnspent(): void {
+    const { limits, role } = this.account;
     for (const meter of meters) {
-      if (this.spent[meter] > this.limits[meter]) {
-        throw this.exceeded(meter, `read more than its limit of ${amount(this.limits[meter])} ${nouns[meter]}`);
+      if (this.spent[meter] > limits[meter]) {
+        throw this.exceeded(meter, `read more than its limit of ${amount(limits[meter])} ${nouns[meter]}`);
       }
-      if (this.leftOfHour(meter) < 0) throw this.exceededHour(meter, 'the statement was stopped');
+      if (leftOfHour(role, this.hour, meter) < 0) throw this.exceededHour(meter, 'the statement was stopped');
     }
   }
 
@@ -153,12 +174,12 @@ export class Budget {
   private exceeded(limit: keyof typeof limitSettings, what: string, detail = this.detail): SqlError {
     return new SqlError(SqlState.budgetExceeded, `the statement ${what}`, {
       detail,
-      hint: howToRaise(limit, this.role),
+      hint: howToRaise(limit, this.account.role),
     });
   }
 
   private exceededHour(meter: Meter, what: string): SqlError {
-    const { name, hourly } = this.role;
+    const { name, hourly } = this.account.role;
     const message = `${what}: the role "${name}" has read ${amount(this.hour.total(meter))} of its ${amount(hourly[meter])} ${nouns[meter]} an hour`;
     const hint = `Wait, read less, or raise roles.${name}.per_hour in the configuration.`;
     return new SqlError(SqlState.budgetExceeded, message, { detail: this.detail, hint });

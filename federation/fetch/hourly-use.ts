@@ -1,43 +1,66 @@
-import type { Usage } from '../../catalog/read.js';
+import {
+  addToCounter,
+  type Counter,
+  newCounter,
+  readCounter,
+  setCounter,
+  updateCounter,
+} from '../../catalog/counters.js';
 
-export type Amounts = Pick<Usage, 'records' | 'readUnits'>;
+/** The two measures by which reading is limited. */
+export const meters = ['records', 'readUnits'] as const;
+export type Meter = (typeof meters)[number];
+export type Amounts = Readonly<Record<Meter, number>>;
+
+interface SlidingWindow {
+  /** All that was ever added. */
+  readonly sum: Counter;
+  /** The last minute that `sumAtMinute` has been filled in for. */
+  readonly minute: Counter;
+  /** A ring, with the sum at the start of each of the last minutes. */
+  readonly sumAtMinute: readonly Counter[];
+  /** The most that the requests in flight may add. */
+  readonly reserved: Counter;
+}
+
+export type HourCounters = Readonly<Record<Meter, SlidingWindow>>;
 
 const minuteMs = 60_000;
-const minutesKept = 60;
+/** Sixty whole minutes, and the one that is running. */
+const minutesKept = 61;
 
-/** What one role has read in the last hour, counted by the minute, and what its requests in flight may add. */
+function newWindow(): SlidingWindow {
+  const sumAtMinute = Array.from({ length: minutesKept }, () => newCounter());
+  return { sum: newCounter(), minute: newCounter(), sumAtMinute, reserved: newCounter() };
+}
+
+/** What one role has read in the last hour, to the minute. Another thread takes part through the same counters. */
 export class HourlyUse {
-  private readonly minutes: { readonly minute: number; records: number; readUnits: number }[] = [];
-  private readonly reservations = new Map<Promise<unknown>, Amounts>();
+  constructor(
+    private readonly now: () => number = Date.now,
+    readonly counters: HourCounters = { records: newWindow(), readUnits: newWindow() },
+  ) {}
 
-  constructor(private readonly now: () => number = Date.now) {}
-
-  add({ records, readUnits }: Amounts): void {
-    const minute = Math.floor(this.now() / minuteMs);
-    const last = this.minutes.at(-1);
-    if (last?.minute !== minute) this.minutes.push({ minute, records, readUnits });
-    else Object.assign(last, { records: last.records + records, readUnits: last.readUnits + readUnits });
+  add(amounts: Amounts): void {
+    for (const meter of meters) {
+      this.slide(this.counters[meter]);
+      addToCounter(this.counters[meter].sum, amounts[meter]);
+    }
   }
 
-  /** Sets `most` aside until the request has been answered and counted. */
-  reserve<T>(most: Amounts, request: Promise<T>): Promise<T> {
-    const release = (): boolean => this.reservations.delete(released);
-    const released: Promise<unknown> = request.then(release, release);
-    this.reservations.set(released, most);
-    return request;
+  total(meter: Meter): number {
+    const window = this.counters[meter];
+    const oldest = window.sumAtMinute[(this.slide(window) + 1) % minutesKept] as Counter;
+    return readCounter(window.sum) - readCounter(oldest);
   }
 
-  reserved(kind: keyof Amounts): number {
-    return Array.from(this.reservations.values()).reduce((sum, most) => sum + most[kind], 0);
-  }
-
-  nextRelease(): Promise<unknown> {
-    return Promise.race(this.reservations.keys());
-  }
-
-  total(kind: keyof Amounts): number {
-    const oldest = Math.floor(this.now() / minuteMs) - minutesKept;
-    while ((this.minutes[0]?.minute ?? oldest) < oldest) this.minutes.shift();
-    return this.minutes.reduce((sum, minute) => sum + minute[kind], 0);
+  /** Brings the window up to the current minute, and returns that. Two threads that do so at once write the same. */
+  private slide({ sum, minute, sumAtMinute }: SlidingWindow): number {
+    const current = Math.floor(this.now() / minuteMs);
+    return updateCounter(minute, (last) => {
+      for (let next = Math.max(last, current - minutesKept) + 1; next <= current; next++)
+        setCounter(sumAtMinute[next % minutesKept] as Counter, readCounter(sum));
+      return Math.max(last, current);
+    });
   }
 }

@@ -9,12 +9,12 @@ import type { PinnedViews } from '../materialized/pinned.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Settings } from '../settings.js';
-import { Budget } from './budget.js';
+import { Budget, openAccount } from './budget.js';
 import { Feed } from './feed.js';
 import type { HourlyUse } from './hourly-use.js';
 import { Spool } from './spool.js';
 import { streamInto } from './stream.js';
-import { Tally } from './tally.js';
+import type { Tally } from './tally.js';
 
 /** What the reads of a statement need from the connection that runs it. */
 export interface RunHost {
@@ -48,7 +48,6 @@ function least(one: number | undefined, other: number | undefined): number | und
 /** The feeds of one statement, and all that is open on their account. It lasts as long as the statement's cursor. */
 export class Run {
   readonly id = ++lastId;
-  readonly total = new Tally();
   readonly budget: Budget;
   /** Set for a statement that can wait until its end to learn whether its reads were right. */
   deferredChecks: ReadContext['deferredChecks'];
@@ -60,9 +59,13 @@ export class Run {
   private readonly stopping = new AbortController();
 
   constructor(readonly host: RunHost) {
-    this.budget = new Budget(host.settings.limits, host.role, host.hour, this.total, this.signal);
+    this.budget = new Budget(openAccount(host.settings.limits, host.role, host.hour), this.signal);
     // Each request in flight listens.
     setMaxListeners(0, this.signal);
+  }
+
+  get total(): Tally {
+    return this.budget.spent;
   }
 
   get signal(): AbortSignal {
@@ -92,7 +95,6 @@ export class Run {
       turn: (send) => budget.turn(send),
       meter: (usage) => {
         tally?.add(usage);
-        this.total.add(usage);
         this.host.report(usage);
         budget.charge(usage);
       },
