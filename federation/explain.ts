@@ -2,9 +2,9 @@ import type { AccessPath } from '../catalog/read.js';
 import { indexSearch } from './fetch/nearest.js';
 import type { ReadReport } from './fetch/reading.js';
 import { dollarsFor, type Tally } from './fetch/tally.js';
+import type { ReadChoice } from './plan/choices.js';
 import { describeExpression } from './plan/describe.js';
 import { earlyStops } from './plan/early-stops.js';
-import type { Option } from './plan/options.js';
 import type { PlanTree } from './plan/plan-tree.js';
 import type { Condition } from './plan/references.js';
 import { callColumn, isAboutCall, isFunctionTable } from './plan/table-functions.js';
@@ -19,11 +19,6 @@ export interface Totals {
   readonly milliseconds: number;
 }
 
-export interface ExplainedRead extends ReadReport {
-  /** Which rows it reads, where its option does not say. */
-  readonly extent?: string;
-}
-
 interface Cost {
   readonly Requests: number;
   readonly Records: number;
@@ -36,7 +31,7 @@ interface Cost {
 /** One read, under the names that FORMAT JSON gives its parts. */
 interface Entry {
   readonly Table: string;
-  readonly AccessPath: string;
+  readonly Access: string;
   readonly Reads: string;
   readonly Columns: readonly string[];
   readonly Conditions: readonly { readonly Condition: string; readonly Trust: string; readonly Reason?: string }[];
@@ -50,39 +45,39 @@ interface Entry {
 
 const labels: Readonly<Record<string, string>> = { exact: 'pushed', superset: 'pushed in part', local: 'not pushed' };
 
-function tableName({ reference }: Option): string {
+function tableName({ reference }: ReadChoice): string {
   const { schema, name } = reference.table.source.table;
   return `${schema}.${name}`;
 }
 
-function extent({ option, keysFrom }: ReadReport): string {
+function extent({ choice, keysFrom }: ReadReport): string {
   const order =
-    option.kind === 'summary'
+    choice.kind === 'aggregate'
       ? []
-      : option.request.order.map(({ column, descending, nearTo }) =>
+      : choice.request.order.map(({ column, descending, nearTo }) =>
           nearTo ? `${nearTo.distance} distance on ${column}` : `${column}${descending ? ' DESC' : ''}`,
         );
   const ordered = order.length > 0 ? ` by ${order.join(', ')}` : '';
-  switch (option.kind) {
+  switch (choice.kind) {
     case 'all':
       return 'all matching rows';
-    case 'beginning':
-      return option.certain
-        ? `the first ${option.stop.rows} rows${ordered}`
-        : `rows${ordered} until the LIMIT has ${option.stop.rows}`;
-    case 'summary': {
-      const measures = option.request.measures.map((measure) =>
+    case 'limit':
+      return choice.certain
+        ? `the first ${choice.limit.rows} rows${ordered}`
+        : `rows${ordered} until the LIMIT has ${choice.limit.rows}`;
+    case 'aggregate': {
+      const measures = choice.request.measures.map((measure) =>
         measure.kind === 'rows' ? 'count(*)' : `${measure.kind}(${measure.column})`,
       );
-      const groups = option.request.groups.map(({ column, truncate }) =>
+      const groups = choice.request.groups.map(({ column, truncate }) =>
         truncate ? `${truncate.unit} of ${column}` : column,
       );
       return `${measures.join(', ') || 'groups'}${groups.length > 0 ? ` by ${groups.join(', ')}` : ''}`;
     }
     case 'lookup': {
-      const { keyFields, rowsPerKey } = option.request;
+      const { keyFields, rowsPerKey } = choice.request;
       const keys = keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ');
-      if (isFunctionTable(option.reference.table))
+      if (isFunctionTable(choice.reference.table))
         return `${rowsPerKey ? `the first ${rowsPerKey} rows` : 'rows'} of each call`;
       const from = [...new Set(keysFrom.map(tableName))].join(' and ') || 'the statement';
       return `${rowsPerKey ? `the first ${rowsPerKey} rows${ordered}` : 'rows'} for each ${keys} from ${from}`;
@@ -106,7 +101,7 @@ function actual({ requests, records, readUnits, bytes }: Tally, milliseconds: nu
   };
 }
 
-function conditionsOf({ reference, request, access }: Option, tree: PlanTree): Entry['Conditions'] {
+function conditionsOf({ reference, request, access }: ReadChoice, tree: PlanTree): Entry['Conditions'] {
   const [scan] = reference.scans;
   const text = ({ qual }: Condition): string =>
     qual && scan ? describeExpression(qual, scan, tree.builtins) : 'the conditions of any of its references';
@@ -118,20 +113,20 @@ function conditionsOf({ reference, request, access }: Option, tree: PlanTree): E
   });
 }
 
-function columnsOf({ reference: { table, columns } }: Option): readonly string[] {
+function columnsOf({ reference: { table, columns } }: ReadChoice): readonly string[] {
   return isFunctionTable(table) ? columns.filter((name) => name !== callColumn) : columns;
 }
 
-function vectorSearchOf(option: Option, tree: PlanTree, consistentRead: boolean): string | undefined {
-  const { table, scans } = option.reference;
+function vectorSearchOf(choice: ReadChoice, tree: PlanTree, consistentRead: boolean): string | undefined {
+  const { table, scans } = choice.reference;
   const stop = earlyStops(tree).find(
     ({ scan, order }) => order[0]?.nearTo && scans.some(({ node }) => node === scan.node),
   );
-  if (!stop || option.kind === 'summary') return undefined;
-  if (option.kind === 'beginning' && option.request.order[0]?.nearTo) return 'approximate';
+  if (!stop || choice.kind === 'aggregate') return undefined;
+  if (choice.kind === 'limit' && choice.request.order[0]?.nearTo) return 'approximate';
   const search = indexSearch(
     table.source,
-    { ...option.request, order: stop.order, expectedRows: stop.rows },
+    { ...choice.request, order: stop.order, expectedRows: stop.rows },
     consistentRead,
   );
   return `exact  (${typeof search === 'string' ? search : 'the rest of the query needs all these rows, or reads them by key'})`;
@@ -169,12 +164,12 @@ function linesOf(entry: Entry): string[] {
       linesOf(child).map((line, index) => (index === 0 ? '-> ' : '   ') + line),
     ),
   ];
-  return [`${entry.AccessPath} on ${entry.Table}: ${entry.Reads}`, ...details.map((line) => `  ${line}`)];
+  return [`${entry.Access} on ${entry.Table}: ${entry.Reads}`, ...details.map((line) => `  ${line}`)];
 }
 
 export function explainLines(
   tree: PlanTree,
-  reports: readonly ExplainedRead[],
+  reports: readonly ReadReport[],
   totals: Totals | undefined,
   {
     format,
@@ -183,27 +178,27 @@ export function explainLines(
     searchPath,
   }: Pick<Explain, 'format' | 'verbose'> & Pick<Settings, 'consistentRead' | 'searchPath'>,
 ): string[] {
-  const entriesUnder = (supplier: Option | undefined): Entry[] =>
+  const entriesUnder = (supplier: ReadChoice | undefined): Entry[] =>
     reports
       .filter(({ keysFrom }) => keysFrom.at(-1) === supplier)
       .map((report) => ({
-        Table: tableName(report.option),
-        AccessPath: report.option.access.path,
+        Table: tableName(report.choice),
+        Access: report.choice.access.path,
         Reads: report.extent ?? extent(report),
-        Columns: columnsOf(report.option),
-        Conditions: conditionsOf(report.option, tree),
-        'Vector Search': vectorSearchOf(report.option, tree, consistentRead),
-        Estimated: estimated(report.option.access),
+        Columns: columnsOf(report.choice),
+        Conditions: conditionsOf(report.choice, tree),
+        'Vector Search': vectorSearchOf(report.choice, tree, consistentRead),
+        Estimated: estimated(report.choice.access),
         ...(totals && { Actual: actual(report.tally, report.tally.milliseconds) }),
         ...(report.remark && { Remark: report.remark }),
         ...(verbose && totals && { Requests: report.tally.sent }),
-        'Supplies Keys To': entriesUnder(report.option),
+        'Supplies Keys To': entriesUnder(report.choice),
       }));
   const entries = entriesUnder(undefined);
   const total = totals && actual(totals.tally, totals.milliseconds);
   if (format === 'json') return [JSON.stringify([{ Reads: entries, Total: total }], undefined, 2)];
   const lines = entries.length > 0 ? entries.flatMap(linesOf) : ['Nothing is read'];
-  const accesses = reports.map(({ option }) => option.access);
+  const accesses = reports.map(({ choice }) => choice.access);
   if (searchPath === postgresFdwSearchPath) lines[0] += `  ${remoteEstimate(tree, accesses)}`;
   return [
     ...lines,

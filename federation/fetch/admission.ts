@@ -1,7 +1,7 @@
 import type { Predicate } from '../../catalog/predicate.js';
 import type { ScanRequest } from '../../catalog/read.js';
 import type { Source } from '../../catalog/source.js';
-import type { Option } from '../plan/options.js';
+import type { ReadChoice } from '../plan/choices.js';
 import type { Run } from './run.js';
 
 /** A larger LIMIT is a scan by another name. */
@@ -18,9 +18,9 @@ const fewRecords = 100;
 const narrowShare = 0.01;
 
 /** A preview reads no more records than its LIMIT shows. A store that can count applies conditions before it reads. */
-function isPreview(option: Option): boolean {
-  if (option.kind !== 'beginning' || !option.certain || option.stop.rows > mostPreviewRows) return false;
-  return option.request.filter.length === 0 || option.reference.table.source.countRows !== undefined;
+function isPreview(choice: ReadChoice): boolean {
+  if (choice.kind !== 'limit' || !choice.certain || choice.limit.rows > mostPreviewRows) return false;
+  return choice.request.filter.length === 0 || choice.reference.table.source.countRows !== undefined;
 }
 
 /** Other conditions are left out, since their estimates are mere guesses, and multiply to nothing. */
@@ -31,26 +31,26 @@ function hasNarrowEqualities(source: Source, filter: readonly Predicate[]): bool
 }
 
 /** Only the data tells whether a pushed condition, such as `n >= 0`, leaves anything out. */
-async function scanObjectionTo(option: Option & { request: ScanRequest }, run: Run): Promise<Error | undefined> {
-  const { source } = option.reference.table;
-  const { filter, order } = option.request;
-  const objection = run.budget.scanObjection(source.table, option.access);
-  if (!objection || option.access.scans) return objection;
+async function scanObjectionTo(choice: ReadChoice & { request: ScanRequest }, run: Run): Promise<Error | undefined> {
+  const { source } = choice.reference.table;
+  const { filter, order } = choice.request;
+  const objection = run.budget.scanObjection(source.table, choice.access);
+  if (!objection || choice.access.scans) return objection;
   if (!source.countRows || order[0]?.nearTo || hasNarrowEqualities(source, filter)) return undefined;
   const matching = await source.countRows(filter, run.context(noRecords));
   const isScan = matching > fewRecords && matching > (await source.countRows([], run.context(noRecords))) * scanShare;
   return isScan ? objection : undefined;
 }
 
-async function objectionTo(option: Option, mayStop: boolean, run: Run): Promise<Error | undefined> {
+async function objectionTo(choice: ReadChoice, mayStop: boolean, run: Run): Promise<Error | undefined> {
   const { budget } = run;
-  const { source } = option.reference.table;
-  const { access } = option;
-  if (option.kind === 'lookup' || isPreview(option)) return undefined;
-  const scan = run.host.role.mayScan || option.kind === 'summary' ? undefined : await scanObjectionTo(option, run);
-  if (scan || option.kind === 'beginning' || mayStop) return scan;
-  if (option.kind === 'all' && source.countRows && budget.mayExceed(access)) {
-    const records = await source.countRows(option.request.filter, run.context(noRecords));
+  const { source } = choice.reference.table;
+  const { access } = choice;
+  if (choice.kind === 'lookup' || isPreview(choice)) return undefined;
+  const scan = run.host.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, run);
+  if (scan || choice.kind === 'limit' || mayStop) return scan;
+  if (choice.kind === 'all' && source.countRows && budget.mayExceed(access)) {
+    const records = await source.countRows(choice.request.filter, run.context(noRecords));
     return budget.objection(source.table, { ...access, records }, true);
   }
   return budget.objection(source.table, access);
@@ -60,7 +60,7 @@ async function objectionTo(option: Option, mayStop: boolean, run: Run): Promise<
  * Refuses a read that the role may not make, or that is known to exceed the budget. `mayStop` says that it may not be
  * read to its end.
  */
-export async function admit(option: Option, mayStop: boolean, run: Run): Promise<void> {
-  const objection = await objectionTo(option, mayStop, run);
+export async function admit(choice: ReadChoice, mayStop: boolean, run: Run): Promise<void> {
+  const objection = await objectionTo(choice, mayStop, run);
   if (objection) throw objection;
 }

@@ -9,7 +9,7 @@ import { isFunctionTable } from '../plan/table-functions.js';
 import { type RowEncoder, rowEncoder } from './copy-text.js';
 import { isFirstSight } from './first-sight.js';
 import type { Spool } from './spool.js';
-import type { StagedMisfits } from './staged-misfits.js';
+import type { StagedMisfits } from '../write/staged-misfits.js';
 import { withoutMalformed } from './withheld-member.js';
 
 const chunkBytes = 1024 * 1024;

@@ -1,31 +1,30 @@
 import { isDenial } from '../../catalog/errors.js';
-import type { Node } from '../plan/nodes.js';
-import type { Option } from '../plan/options.js';
-import { withRows } from '../plan/plan-nodes.js';
-import { readingTag } from '../plan/summaries.js';
+import type { ReadChoice } from '../plan/choices.js';
 import { admit } from './admission.js';
 import type { Feed } from './feed.js';
 import type { ReadReport } from './reading.js';
 import type { Run } from './run.js';
 import { Tally } from './tally.js';
 
-type SummaryOption = Option & { readonly kind: 'summary' };
+type SummaryChoice = ReadChoice & { readonly kind: 'aggregate' };
 
 export interface SummaryReport extends ReadReport {
-  readonly option: SummaryOption;
-  /** The node to run over the feed. Undefined if rows must be read after all. */
-  readonly replacement: Node | undefined;
+  readonly choice: SummaryChoice;
+  /** What ends the list of measures in each of its rows. */
+  readonly tag: string;
+  /** False if rows must be read after all. */
+  readonly isExact: boolean;
 }
 
 /** Adds a row for each group: its keys among `columns`, then its measures and the tag. Resolves to whether they are exact. */
 async function fill(
-  option: SummaryOption,
+  choice: SummaryChoice,
   tag: string,
   columns: readonly string[],
   feed: Feed,
   run: Run,
 ): Promise<SummaryReport> {
-  const { reference, request, access, summary } = option;
+  const { reference, request, access } = choice;
   const { groups, measures } = request;
   const places = columns.map((name) => groups.findIndex(({ column }) => column === name));
   const rowCount = measures.findIndex(({ kind }) => kind === 'rows');
@@ -45,23 +44,24 @@ async function fill(
     ?.read(access, run.context(access, tally), sink)
     .catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error)));
   return {
-    option,
+    choice,
     keysFrom: [],
     tally,
     rows,
-    replacement: exact ? withRows(readingTag(summary, tag), rows) : undefined,
+    tag,
+    isExact: exact === true,
   };
 }
 
 /** The summaries of one table share its feed, so all of them are used or none. */
-async function fillTable(options: readonly [SummaryOption, ...SummaryOption[]], run: Run): Promise<SummaryReport[]> {
-  const columns = [...new Set(options.flatMap(({ request }) => request.groups.map(({ column }) => column)))];
-  const feed = run.newFeed(options[0].reference.table, columns);
-  const reports = await Promise.all(options.map((option, index) => fill(option, String(index), columns, feed, run)));
-  if (reports.some(({ replacement }) => !replacement)) {
+async function fillTable(choices: readonly [SummaryChoice, ...SummaryChoice[]], run: Run): Promise<SummaryReport[]> {
+  const columns = [...new Set(choices.flatMap(({ request }) => request.groups.map(({ column }) => column)))];
+  const feed = run.newFeed(choices[0].reference.table, columns);
+  const reports = await Promise.all(choices.map((choice, index) => fill(choice, String(index), columns, feed, run)));
+  if (reports.some(({ isExact }) => !isExact)) {
     return reports.map((report) => ({
       ...report,
-      replacement: undefined,
+      isExact: false,
       remark: 'not exact for this data, so rows were read',
     }));
   }
@@ -69,12 +69,12 @@ async function fillTable(options: readonly [SummaryOption, ...SummaryOption[]], 
   return reports;
 }
 
-export async function fillSummaries(options: readonly SummaryOption[], run: Run): Promise<SummaryReport[]> {
-  await Promise.all(options.map((option) => admit(option, false, run)));
-  const byTable = new Map<number, [SummaryOption, ...SummaryOption[]]>();
-  for (const option of options) {
-    const { device } = option.reference.table;
-    byTable.set(device, [option, ...(byTable.get(device) ?? [])]);
+export async function fillSummaries(choices: readonly SummaryChoice[], run: Run): Promise<SummaryReport[]> {
+  await Promise.all(choices.map((choice) => admit(choice, false, run)));
+  const byTable = new Map<number, [SummaryChoice, ...SummaryChoice[]]>();
+  for (const choice of choices) {
+    const { device } = choice.reference.table;
+    byTable.set(device, [choice, ...(byTable.get(device) ?? [])]);
   }
   return (await Promise.all(Array.from(byTable.values(), (group) => fillTable(group, run)))).flat();
 }

@@ -1,11 +1,11 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
 import type { Lookup } from '../../catalog/read.js';
 import type { Value } from '../../catalog/table.js';
-import { costOf, keyCost, type Option } from '../plan/options.js';
+import { costOf, keyCost, type ReadChoice } from '../plan/choices.js';
 import { isFirstSight } from './first-sight.js';
 import type { Tally } from './tally.js';
 
-type LookupOption = Option & { readonly kind: 'lookup' };
+type LookupChoice = ReadChoice & { readonly kind: 'lookup' };
 
 export interface KeyedReadHost {
   readonly lookup: Lookup;
@@ -37,7 +37,7 @@ export class KeyedRead {
   private wholeRead: Promise<void> | undefined;
 
   constructor(
-    private readonly option: LookupOption,
+    private readonly choice: LookupChoice,
     private readonly host: KeyedReadHost,
   ) {}
 
@@ -73,7 +73,7 @@ export class KeyedRead {
   private dispatch(): void {
     if (this.waiting.length === 0) return;
     if (this.seen.size > mostKeys || this.isScanCheaper()) this.giveUp(`${this.seen.size} keys made it cheaper`);
-    const { batchSize, concurrency } = this.option.access;
+    const { batchSize, concurrency } = this.choice.access;
     const largest = Math.min(batchSize, this.host.batchSize ?? batchSize);
     const smallest = (): number => (this.draining > 0 ? 1 : Math.min(this.nextSize, largest));
     if (this.draining === 0 && this.expectsSwitch()) return;
@@ -85,20 +85,20 @@ export class KeyedRead {
 
   /** Then nothing is spent on keys until all are known. */
   private expectsSwitch(): boolean {
-    const { access, instead } = this.option;
+    const { access, instead } = this.choice;
     return this.host.mayReadAll && costOf(access) > instead.cost * switchAtCost;
   }
 
   private isScanCheaper(): boolean {
     if (!this.host.mayReadAll) return false;
-    const scan = this.option.instead.cost;
+    const scan = this.choice.instead.cost;
     const open = this.costOfKeys(this.seen.size - this.answeredKeys);
     if (costOf(this.host.tally) + open + this.seen.size * keyCost > scan * switchAtCost) return true;
     return open > scan && this.costOfKeys(this.waiting.length) > scan;
   }
 
   private costOfKeys(count: number): number {
-    const { reference, request } = this.option;
+    const { reference, request } = this.choice;
     const plan = reference.table.source.lookups?.plan(request, count, this.host.consistentRead);
     return plan ? costOf(plan) : 0;
   }

@@ -1,8 +1,8 @@
 import { isDenial, type SqlError } from '../../catalog/errors.js';
 import type { Page, Reader, ScanPlan, ScanRequest, Sink } from '../../catalog/read.js';
 import type { KeyLookups } from '../../catalog/source.js';
-import type { Option } from '../plan/options.js';
-import type { Read } from '../plan/read-plan.js';
+import type { ReadChoice } from '../plan/choices.js';
+import type { ScheduledRead } from '../plan/fetch-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import { Beginning } from './beginning.js';
 import type { Feed } from './feed.js';
@@ -14,12 +14,14 @@ import { Tally } from './tally.js';
 
 /** What EXPLAIN shows of a read. */
 export interface ReadReport {
-  readonly option: Option;
-  readonly keysFrom: readonly Option[];
+  readonly choice: ReadChoice;
+  readonly keysFrom: readonly ReadChoice[];
   readonly tally: Tally;
   readonly rows: number;
   /** What happened that the plan did not foresee. */
   readonly remark?: string | undefined;
+  /** Which rows it reads, where its choice does not say. */
+  readonly extent?: string;
 }
 
 function marked({ rows, ids }: Page, mark: string): Page {
@@ -33,7 +35,7 @@ function markingMisfits<Plan extends { readonly request: ScanRequest }>(plan: Pl
 
 /** One planned read under way. */
 export class Reading implements ReadReport {
-  readonly option: Option;
+  readonly choice: ReadChoice;
   readonly tally = new Tally();
   rows = 0;
   remark: string | undefined;
@@ -46,19 +48,19 @@ export class Reading implements ReadReport {
 
   /** `fetchSize` is how many rows the client takes at a time, if not all. The reads that supply keys must exist by now. */
   constructor(
-    private readonly read: Read,
+    private readonly read: ScheduledRead,
     private readonly run: Run,
-    private readonly readingOf: (option: Option) => Reading,
+    private readonly readingOf: (choice: ReadChoice) => Reading,
     private readonly fetchSize: number | undefined,
   ) {
-    this.option = read.option;
+    this.choice = read.choice;
     this.deliver = run.sink((page) => this.take(page));
-    const { table, columns } = this.option.reference;
+    const { table, columns } = this.choice.reference;
     this.feed = run.plannedFeed(table, columns);
-    if (this.option.kind === 'lookup') this.connectKeys(this.option);
+    if (this.choice.kind === 'lookup') this.connectKeys(this.choice);
   }
 
-  get keysFrom(): Option[] {
+  get keysFrom(): ReadChoice[] {
     return this.read.suppliers.flatMap(({ reads }) => reads);
   }
 
@@ -91,7 +93,7 @@ export class Reading implements ReadReport {
   private openReader({ access }: { access: ScanPlan }): Reader {
     const { request } = access;
     const { run } = this;
-    const { source } = this.option.reference.table;
+    const { source } = this.choice.reference.table;
     const remark = (text: string): void => {
       this.remark = text;
     };
@@ -100,7 +102,7 @@ export class Reading implements ReadReport {
     const reader = open(access);
     const rowsBefore = this.rows;
     const readWhole = async (error: unknown): Promise<boolean> => {
-      const hasWhole = request.filter.length > 0 && !isFunctionTable(this.option.reference.table);
+      const hasWhole = request.filter.length > 0 && !isFunctionTable(this.choice.reference.table);
       if (!isDenial(error) || !hasWhole || this.rows > rowsBefore) throw error;
       const whole = { columns: request.columns, identify: request.identify, filter: [], order: [] };
       const plan = source.planScan(whole, run.host.settings.consistentRead);
@@ -120,56 +122,56 @@ export class Reading implements ReadReport {
   }
 
   private noticeDenial(cause: SqlError): void {
-    const { schema, name } = this.option.reference.table.source.table;
+    const { schema, name } = this.choice.reference.table.source.table;
     this.run.host.notice(`reading all of ${schema}.${name}, not by key`, cause);
   }
 
   private async readDirectly(unfinished: readonly Reading[]): Promise<void> {
-    const { option, fetchSize } = this;
-    if (option.kind !== 'all' && option.kind !== 'beginning') throw new Error(`a ${option.kind} is not read directly`);
-    const reader = this.openReader(option);
+    const { choice, fetchSize } = this;
+    if (choice.kind !== 'all' && choice.kind !== 'limit') throw new Error(`a ${choice.kind} is not read directly`);
+    const reader = this.openReader(choice);
     if (this.read.streamed)
       return streamInto(this.feed, reader, fetchSize ?? firstStreamedRows, fetchSize === undefined);
-    if (option.kind === 'all') {
+    if (choice.kind === 'all') {
       await reader.advance(Number.POSITIVE_INFINITY);
       return;
     }
     const { trial } = this.read;
     const count = async (): Promise<number> => {
       await Promise.all(trial?.reads.map((other) => this.readingOf(other).complete([...unfinished, this])) ?? []);
-      return trial ? (await this.run.host.select(trial.plan, 0, this.run.offers(true))).length : option.stop.count;
+      return trial ? (await this.run.host.select(trial.plan, 0, this.run.offers(true))).length : choice.limit.count;
     };
-    const beginning = new Beginning(option, reader, count);
+    const beginning = new Beginning(choice, reader, count);
     this.listeners.push(beginning);
     await beginning.read();
     // A cursor may keep the run open long after this.
     void reader.close();
   }
 
-  private connectKeys(option: Option & { readonly kind: 'lookup' }): void {
+  private connectKeys(choice: ReadChoice & { readonly kind: 'lookup' }): void {
     const { run, tally } = this;
-    const { source } = option.reference.table;
-    const objection = run.budget.objection(source.table, option.instead.access);
-    const target = new KeyedRead(option, {
+    const { source } = choice.reference.table;
+    const objection = run.budget.objection(source.table, choice.instead.access);
+    const target = new KeyedRead(choice, {
       lookup: run.own(
         (source.lookups as KeyLookups).open(
-          markingMisfits(option.access),
-          run.context(option.access, tally),
+          markingMisfits(choice.access),
+          run.context(choice.access, tally),
           this.deliver,
         ),
       ),
       tally,
       batchSize: run.batchSize,
       fail: run.fail,
-      mayReadAll: objection === undefined && !isFunctionTable(option.reference.table),
+      mayReadAll: objection === undefined && !isFunctionTable(choice.reference.table),
       consistentRead: run.host.settings.consistentRead,
       notice: (cause) => this.noticeDenial(cause),
       readAll: async (reason) => {
         if (objection) throw objection;
         this.remark = `read without keys, because ${reason}`;
         // A shared feed tells records apart, so it can keep what it has.
-        if (!option.reference.shared) this.feed.clear();
-        await this.openReader(option.instead).advance(Number.POSITIVE_INFINITY);
+        if (!choice.reference.shared) this.feed.clear();
+        await this.openReader(choice.instead).advance(Number.POSITIVE_INFINITY);
       },
     });
     this.keyed = target;
@@ -177,7 +179,7 @@ export class Reading implements ReadReport {
       const from = supplier.reads.map(this.readingOf);
       const running = startSupplier(supplier, {
         target,
-        types: option.route.types,
+        types: choice.join.types,
         feeds: from.map(({ feed }) => feed),
         select: (plan, mostRows, feeds = run.offers(true)) => run.host.select(plan, mostRows, feeds),
         fail: run.fail,

@@ -4,8 +4,9 @@ import { equalityKey } from '../../catalog/values/compare.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
 import type { FeedOffer } from '../engine/messages.js';
 import { printedValues } from '../plan/constants.js';
-import type { Supplier } from '../plan/read-plan.js';
+import type { Supplier } from '../plan/fetch-plan.js';
 import type { ValueType } from '../plan/types.js';
+
 import type { Feed } from './feed.js';
 import { type KeyedRead, mostKeys } from './keyed-read.js';
 

@@ -1,6 +1,7 @@
 import { grantedColumns } from '../../catalog/grants.js';
 import { commandComplete, textRow } from '../engine/wire.js';
-import { type ExplainedRead, explainLines } from '../explain.js';
+import { explainLines } from '../explain.js';
+import type { ReadReport } from '../fetch/reading.js';
 import { type Fetched, previewReads } from '../fetch/fetch-reads.js';
 import type { Node } from '../plan/nodes.js';
 import type { Explain } from '../sql/statements.js';
@@ -25,20 +26,20 @@ export async function explain(
   // Requests hold keys, which a grant of some columns may not include.
   const verbose =
     options.verbose &&
-    reads.every(({ option }) => grantedColumns(connection.role, option.reference.table.source.table) === 'all');
+    reads.every(({ choice }) => grantedColumns(connection.role, choice.reference.table.source.table) === 'all');
   const lines = explainLines(tables.treeOf(planned.plan as Node), reads, totals, { ...options, ...settings, verbose });
   if (!call) await connection.send((await describeQuery(planned.query, [], connection, signal)).rows);
   const rows = lines.map((line) => textRow(line, settings.encoding));
   return { kind: 'unsent', messages: [...rows, commandComplete('EXPLAIN')] };
 }
 
-function plannedReads(planned: Planned, { connection, tables }: Execution): ExplainedRead[] {
+function plannedReads(planned: Planned, { connection, tables }: Execution): ReadReport[] {
   const reads = planned.reads ? previewReads(planned.reads) : [];
   if (planned.kind !== 'rehearsal' || !planned.plan) return reads;
   const table = tables.byDevice(planned.target.table.device);
   if (looksUpConflicts(planned)) reads.push(previewConflicts(planned.plan, table));
   const remark = recheckRemark(planned.target, connection.transaction.status !== 'I');
-  return reads.map((read) => (read.option.reference.table === table ? { ...read, remark } : read));
+  return reads.map((read) => (read.choice.reference.table === table ? { ...read, remark } : read));
 }
 
 /** Says if even the rows that a write changes will be read again before they are written. */

@@ -1,6 +1,6 @@
 import type { Feed } from '../fetch/feed.js';
 import { type Fetched, fetchReads } from '../fetch/fetch-reads.js';
-import { StagedMisfits } from '../fetch/staged-misfits.js';
+import { StagedMisfits } from '../write/staged-misfits.js';
 import type { Target } from '../write/target.js';
 import type { Execution } from './execution.js';
 import type { Planned } from './plan.js';

@@ -1,21 +1,21 @@
 import { readableColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
 import { noRecords } from '../fetch/admission.js';
-import type { ChosenReads } from '../fetch/fetch-reads.js';
 import type { Run } from '../fetch/run.js';
+import type { ReadChoice } from '../plan/choices.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
 import { printedValues, type Values } from '../plan/constants.js';
 import { earlyStops } from '../plan/early-stops.js';
 import { typeIdOf } from '../plan/expressions.js';
 import { keyRoutes } from '../plan/key-routes.js';
-import { type Node, withFields, writeNode } from '../plan/nodes.js';
-import type { Option } from '../plan/options.js';
+import { type Node, replaceNodes, withFields, writeNode } from '../plan/nodes.js';
 import { dependsOnRowOrder } from '../plan/origins.js';
-import { projection, selectOf } from '../plan/plan-nodes.js';
+import { projection, selectOf, withRows } from '../plan/plan-nodes.js';
 import type { PlanTree, Scan, StoreTable } from '../plan/plan-tree.js';
+import type { ChosenReads } from '../plan/planner.js';
 import { filterOf, type Reference, referencesOf, wholeTable } from '../plan/references.js';
 import { takeSlices } from '../plan/slices.js';
-import { summaries } from '../plan/summaries.js';
+import { readingTag, summaries } from '../plan/summaries.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import { valueType } from '../plan/types.js';
 import type { StatementTables } from './statement-tables.js';
@@ -59,7 +59,7 @@ function staged(reference: Reference, target: StoreTable | undefined): Reference
   return { ...reference, columns: target.source.table.columns.map(({ name }) => name), shared: true };
 }
 
-async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, target?: StoreTable): Promise<Option[]> {
+async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, target?: StoreTable): Promise<ReadChoice[]> {
   const { printsCanonically, timeZone, pushdown, consistentRead } = run.host.settings;
   // A table function has no whole to read.
   const isPushed = (table: StoreTable): boolean => pushdown || isFunctionTable(table);
@@ -87,10 +87,10 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, targe
     summaries: summarize && pushdown ? summaries(tree, timeZone) : [],
     counts: new Map(),
   };
-  const options = chooseReads(references, routes, facts);
-  if (routes.length === 0 || totalCost(options) < worthCounting) return options;
+  const choices = chooseReads(references, routes, facts);
+  if (routes.length === 0 || totalCost(choices) < worthCounting) return choices;
   const counts = await countMatches(references.flat(), run);
-  return counts.size === 0 ? options : chooseReads(references, routes, { ...facts, counts });
+  return counts.size === 0 ? choices : chooseReads(references, routes, { ...facts, counts });
 }
 
 /** `target` is the table that the statement changes. */
@@ -104,10 +104,19 @@ export async function planReads(
   const sliced = takeSlices(whole);
   const choose = async (tree: PlanTree, summarize: boolean, isEdited: boolean): Promise<ChosenReads> => ({
     tree,
-    options: await chooseOptions(tree, run, summarize, target),
+    choices: await chooseOptions(tree, run, summarize, target),
     isEdited,
-    replan: (edited, filled) =>
-      choose(tables.treeOf(edited, filled, sliced?.tables), false, isEdited || filled.size > 0),
+    replan: (answered) => {
+      const replacements = new Map(
+        answered.map(({ choice: { aggregate }, tag, rows }) => [
+          aggregate.original,
+          withRows(readingTag(aggregate, tag), rows),
+        ]),
+      );
+      const filled = new Set(answered.map(({ choice }) => choice.reference.table.device));
+      const edited = replaceNodes(tree.statement, (node) => replacements.get(node));
+      return choose(tables.treeOf(edited, filled, sliced?.tables), false, isEdited || filled.size > 0);
+    },
   });
   return choose(
     sliced ? tables.treeOf(sliced.statement, new Set(), sliced.tables) : whole,

@@ -1,7 +1,7 @@
 import { extraColumn } from '../../catalog/table.js';
-import type { ChosenReads } from '../fetch/fetch-reads.js';
 import type { Spool } from '../fetch/spool.js';
 import type { Node } from '../plan/nodes.js';
+import type { ChosenReads } from '../plan/planner.js';
 import { withExtraDependencies } from '../write/extra-dependencies.js';
 import { insertedRows } from '../write/inserted-rows.js';
 import { isScannedOnce, type Target, withoutRechecks } from '../write/target.js';

@@ -1,22 +1,22 @@
-import type { KeyRoute } from './key-routes.js';
-import { withKnockOn } from './knock-on.js';
 import {
   type AllOption,
   expectedKeys,
   type Facts,
   type Keys,
   lookingUp,
-  type Option,
+  type ReadChoice,
   readingAll,
   readingBeginning,
   summarizing,
-} from './options.js';
+} from './choices.js';
+import type { KeyRoute } from './key-routes.js';
+import { withKnockOn } from './knock-on.js';
 import { dependsOnRowOrder, scansBehind } from './origins.js';
 import { type Scan, scansUnder } from './plan-tree.js';
 import { merged, type Reference } from './references.js';
 import { remembered } from './remembered.js';
 
-/** Picks an option for every reference. Each option comes after those that supply its keys. */
+/** Picks an choice for every reference. Each choice comes after those that supply its keys. */
 
 /** Only the cheapest few references are tried as the place to start. */
 const mostStarts = 8;
@@ -25,18 +25,18 @@ const mostStarts = 8;
 interface Prices {
   readonly facts: Facts;
   all(reference: Reference): AllOption;
-  lookup(all: AllOption, keys: Keys): readonly Option[];
+  lookup(all: AllOption, keys: Keys): readonly ReadChoice[];
 }
 
-/** A route that can be taken once the scans that supply its keys have their options. */
+/** A route that can be taken once the scans that supply its keys have their choices. */
 interface WaitingRoute {
   readonly route: KeyRoute;
   readonly all: AllOption;
   readonly needs: readonly Scan[];
 }
 
-export function totalCost(options: readonly Option[]): number {
-  return options.reduce((sum, { cost }) => sum + cost, 0);
+export function totalCost(choices: readonly ReadChoice[]): number {
+  return choices.reduce((sum, { cost }) => sum + cost, 0);
 }
 
 function cheapest<T>(candidates: readonly T[], cost: (candidate: T) => number): T {
@@ -45,12 +45,12 @@ function cheapest<T>(candidates: readonly T[], cost: (candidate: T) => number): 
 
 function pricesFor(facts: Facts): Prices {
   const alls = new Map<Reference, AllOption>();
-  const lookups = new Map<KeyRoute, Map<number, Option[]>>();
+  const lookups = new Map<KeyRoute, Map<number, ReadChoice[]>>();
   return {
     facts,
     all: (reference) => remembered(alls, reference, () => readingAll(reference, facts)),
     lookup(all, keys) {
-      const byKeys = remembered(lookups, keys.route, () => new Map<number, Option[]>());
+      const byKeys = remembered(lookups, keys.route, () => new Map<number, ReadChoice[]>());
       return remembered(byKeys, keys.count, () => lookingUp(all, keys, facts));
     },
   };
@@ -60,8 +60,8 @@ function selectivity({ reference, rows }: AllOption): number {
   return Math.min(1, Math.max(1, rows) / Math.max(1, reference.table.source.table.estimatedRows));
 }
 
-/** The options that need no keys. */
-function directOptions(all: AllOption, alls: readonly AllOption[], facts: Facts): Option[] {
+/** The choices that need no keys. */
+function directOptions(all: AllOption, alls: readonly AllOption[], facts: Facts): ReadChoice[] {
   const summaries = summarizing(all, facts);
   // DISTINCT with a LIMIT that it never reaches would read every row; a summary reads none.
   if (summaries.length > 0) return summaries;
@@ -89,7 +89,7 @@ function waitingRoutes(routes: readonly KeyRoute[], alls: readonly AllOption[]):
   });
 }
 
-function keysOf(route: KeyRoute, routes: readonly WaitingRoute[], chosen: ReadonlyMap<Scan, Option>): Keys {
+function keysOf(route: KeyRoute, routes: readonly WaitingRoute[], chosen: ReadonlyMap<Scan, ReadChoice>): Keys {
   const atStake = (): number => {
     const onward = routes.filter((next) => next.needs.includes(route.scan) && !chosen.has(next.route.scan));
     return totalCost([...new Set(onward.map(({ all }) => all))]);
@@ -97,14 +97,14 @@ function keysOf(route: KeyRoute, routes: readonly WaitingRoute[], chosen: Readon
   return { route, count: expectedKeys(route, (scan) => chosen.get(scan)?.rows ?? 0), atStake };
 }
 
-/** A table has one option, and a LIMIT stops one table early, or one in each branch of a UNION ALL. */
-function excludes(chosen: Option, other: Option): boolean {
+/** A table has one choice, and a LIMIT stops one table early, or one in each branch of a UNION ALL. */
+function excludes(chosen: ReadChoice, other: ReadChoice): boolean {
   if (chosen.reference === other.reference) return true;
-  if (chosen.kind !== 'beginning' || other.kind !== 'beginning') return false;
-  return chosen.stop.limit === other.stop.limit && !(chosen.stop.inBranch && other.stop.inBranch);
+  if (chosen.kind !== 'limit' || other.kind !== 'limit') return false;
+  return chosen.limit.limit === other.limit.limit && !(chosen.limit.inBranch && other.limit.inBranch);
 }
 
-type Choice = (open: readonly Option[]) => Option;
+type Choice = (open: readonly ReadChoice[]) => ReadChoice;
 
 const byCost: Choice = (open) => cheapest(open, ({ cost }) => cost);
 
@@ -114,15 +114,15 @@ const lookupsFirst: Choice = (open) => {
   return byCost(lookups.length > 0 ? lookups : open);
 };
 
-/** Starts with `first`, and then always chooses among the options that what is already chosen allows. */
+/** Starts with `first`, and then always chooses among the choices that what is already chosen allows. */
 function greedyOrder(
-  first: Option,
+  first: ReadChoice,
   choose: Choice,
-  independent: readonly Option[],
+  independent: readonly ReadChoice[],
   routes: readonly WaitingRoute[],
   prices: Prices,
-): Option[] {
-  const chosen = new Map<Scan, Option>();
+): ReadChoice[] {
+  const chosen = new Map<Scan, ReadChoice>();
   const missing = new Map(routes.map((waiting) => [waiting, [...waiting.needs]]));
   let open = [...independent];
   for (let next = first; ; next = choose(open)) {
@@ -139,7 +139,7 @@ function greedyOrder(
   }
 }
 
-function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[], prices: Prices): Option[] {
+function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[], prices: Prices): ReadChoice[] {
   const alls = references.map(prices.all);
   const usable = waitingRoutes(routes, alls);
   const waiting = usable.filter(({ needs }) => needs.length > 0);
@@ -148,9 +148,9 @@ function bestOrder(references: readonly Reference[], routes: readonly KeyRoute[]
     .flatMap(({ route, all }) => prices.lookup(all, keysOf(route, waiting, new Map())));
   const independent = [...alls.flatMap((all) => directOptions(all, alls, prices.facts)), ...byStatementKeys];
 
-  const starts = new Map<Reference, Option>();
-  for (const option of independent.toSorted((left, right) => left.cost - right.cost)) {
-    remembered(starts, option.reference, () => option);
+  const starts = new Map<Reference, ReadChoice>();
+  for (const choice of independent.toSorted((left, right) => left.cost - right.cost)) {
+    remembered(starts, choice.reference, () => choice);
   }
   const choices = references.length > 2 ? [byCost, lookupsFirst] : [byCost];
   const orders = [...starts.values()]
@@ -164,15 +164,15 @@ export function chooseReads(
   byTable: readonly (readonly Reference[])[],
   routes: readonly KeyRoute[],
   facts: Facts,
-): Option[] {
+): ReadChoice[] {
   const prices = pricesFor(facts);
   let groups = byTable;
   let chosen = bestOrder(groups.flat(), routes, prices);
   for (const group of byTable.filter(({ length }) => length > 1)) {
-    const tryInstead = (references: readonly Reference[], isAllowed = (_: Option): boolean => true): void => {
+    const tryInstead = (references: readonly Reference[], isAllowed = (_: ReadChoice): boolean => true): void => {
       const others = groups.map((other) => (other[0]?.table === group[0]?.table ? references : other));
       const candidate = bestOrder(others.flat(), routes, prices);
-      const allowed = candidate.every((option) => !references.includes(option.reference) || isAllowed(option));
+      const allowed = candidate.every((choice) => !references.includes(choice.reference) || isAllowed(choice));
       if (allowed && totalCost(candidate) <= totalCost(chosen)) [groups, chosen] = [others, candidate];
     };
     tryInstead([merged(group)]);
@@ -180,7 +180,7 @@ export function chooseReads(
     if (group.every(({ scans }) => facts.summaries.some(({ scan }) => scans.includes(scan)))) {
       tryInstead(
         group.map((reference) => ({ ...reference, shared: false })),
-        ({ kind }) => kind === 'summary',
+        ({ kind }) => kind === 'aggregate',
       );
     }
   }

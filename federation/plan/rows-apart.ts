@@ -1,7 +1,7 @@
+import type { ReadChoice } from './choices.js';
 import { call, textConstant, variable } from './expressions.js';
 import { beforeMarks } from './misfit-checks.js';
 import { type Node, nodesOf, numberOf, replaceNodes, withFields } from './nodes.js';
-import type { Option } from './options.js';
 import type { PlanTree, Scan } from './plan-tree.js';
 import { defaultCollation, typeIds } from './types.js';
 
@@ -20,15 +20,14 @@ export function isText(value: Node, text: string): Node {
   return call(textEqualsId, typeIds.boolean, [value, textConstant(text)], defaultCollation);
 }
 
-export function markOf(option: Option): string | undefined {
-  const stopsEarly =
-    option.kind === 'beginning' || (option.kind === 'lookup' && option.request.rowsPerKey !== undefined);
-  return stopsEarly && option.reference.shared ? String(option.reference.scans[0]?.node.fields.scanrelid) : undefined;
+export function markOf(choice: ReadChoice): string | undefined {
+  const stopsEarly = choice.kind === 'limit' || (choice.kind === 'lookup' && choice.request.rowsPerKey !== undefined);
+  return stopsEarly && choice.reference.shared ? String(choice.reference.scans[0]?.node.fields.scanrelid) : undefined;
 }
 
 /** Has the scans of a plan keep to their marks. Undefined if no read has one. */
-export function keepingApart(options: readonly Option[], { scans }: PlanTree): ((plan: Node) => Node) | undefined {
-  const marked = options.filter(markOf);
+export function keepingApart(choices: readonly ReadChoice[], { scans }: PlanTree): ((plan: Node) => Node) | undefined {
+  const marked = choices.filter(markOf);
   if (marked.length === 0) return undefined;
   const marks = marked.map(markOf);
   const concerned = scans.filter(({ table }) => marked.some(({ reference }) => reference.table === table));

@@ -1,11 +1,11 @@
 import type { LookupRequest, Page } from '../../catalog/read.js';
 import type { Table, Value } from '../../catalog/table.js';
-import type { ExplainedRead } from '../explain.js';
+import type { ReadReport } from '../fetch/reading.js';
 import type { Feed } from '../fetch/feed.js';
 import type { Run } from '../fetch/run.js';
 import { Tally } from '../fetch/tally.js';
+import { costOf } from '../plan/choices.js';
 import { findTagged, type Node, nodeOf, numberOf } from '../plan/nodes.js';
-import { costOf } from '../plan/options.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { byPrimaryKey, fetchAll } from './key-lookup.js';
 
@@ -43,14 +43,14 @@ export async function feedConflicts(keys: Iterable<Key>, feed: Feed, run: Run): 
 }
 
 /** For EXPLAIN: the read that `feedConflicts` would make for the rows that the plan expects to insert. */
-export function previewConflicts(statement: Node, table: StoreTable): ExplainedRead {
+export function previewConflicts(statement: Node, table: StoreTable): ReadReport {
   const { source } = table;
   const input = findTagged(statement, 'MODIFYTABLE').flatMap((modify) => nodeOf(modify, 'lefttree') ?? []);
   const request = conflictRequest(source.table);
   const lookup = source.lookups?.plan(request, numberOf(input[0] as Node, 'plan_rows'), true);
   const access = lookup ? { ...lookup, splits: [], ordered: false } : source.planScan(request, true);
   const reference = { table, scans: [], columns: request.columns, conditions: [], shared: false };
-  const option = { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) } as const;
+  const choice = { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) } as const;
   const extent = lookup && 'the rows that have the keys to be inserted';
-  return { option, extent, keysFrom: [], tally: new Tally(), rows: 0 };
+  return { choice, extent, keysFrom: [], tally: new Tally(), rows: 0 };
 }

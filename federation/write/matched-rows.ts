@@ -1,7 +1,7 @@
 import type { Row, Value } from '../../catalog/table.js';
 import { parseRows } from '../engine/wire.js';
 import type { MessageSpool } from '../fetch/message-spool.js';
-import type { StagedMisfits } from '../fetch/staged-misfits.js';
+import type { StagedMisfits } from './staged-misfits.js';
 import { countRows } from './backlog.js';
 import type { Changes, PendingChange } from './changes.js';
 import { type Difference, differenceOf, isUnchanged, newKeyOf } from './differences.js';

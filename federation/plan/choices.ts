@@ -31,28 +31,28 @@ interface Priced {
   readonly cost: number;
 }
 
-export type Option = Priced &
+export type ReadChoice = Priced &
   (
     | { readonly kind: 'all'; readonly request: ScanRequest; readonly access: ScanPlan }
     /** `certain`: the first rows are known to be enough, so no trial is needed. */
     | {
-        readonly kind: 'beginning';
+        readonly kind: 'limit';
         readonly request: ScanRequest;
         readonly access: ScanPlan;
-        readonly stop: EarlyStop;
+        readonly limit: EarlyStop;
         readonly certain: boolean;
       }
     | {
-        readonly kind: 'summary';
+        readonly kind: 'aggregate';
         readonly request: AggregateRequest;
         readonly access: AggregatePlan;
-        readonly summary: Summary;
+        readonly aggregate: Summary;
       }
     | {
         readonly kind: 'lookup';
         readonly request: LookupRequest;
         readonly access: LookupPlan;
-        readonly route: KeyRoute;
+        readonly join: KeyRoute;
         readonly instead: AllOption;
       }
   );
@@ -81,7 +81,7 @@ const wholeTableRisk = 100 * requestCost;
 const benefitOfDoubt = 3;
 /** Running a part of the plan twice is not free. */
 const subplanCost = 20;
-/** An option that can fall back on reading all is priced at least this much below that. */
+/** An choice that can fall back on reading all is priced at least this much below that. */
 const preference = { beginning: 1, summary: 2, lookup: 3 } as const;
 
 export function costOf({
@@ -137,7 +137,7 @@ export function readingAll(reference: Reference, { counts, consistentRead }: Fac
 }
 
 /** `survival` is the share of the driver's rows that the other tables under the LIMIT are expected to let through. */
-export function readingBeginning(all: AllOption, stop: EarlyStop, survival: number, facts: Facts): Option[] {
+export function readingBeginning(all: AllOption, stop: EarlyStop, survival: number, facts: Facts): ReadChoice[] {
   const { tree, consistentRead } = facts;
   const { reference } = all;
   if (stoppableScan(reference, facts) !== stop.scan) return [];
@@ -158,10 +158,10 @@ export function readingBeginning(all: AllOption, stop: EarlyStop, survival: numb
     readUnits: whole.readUnits * share,
   };
   const cost = Math.min(costOf(access), all.cost - preference.beginning);
-  return [{ kind: 'beginning', reference, request, stop, certain, access, rows: access.rows, cost }];
+  return [{ kind: 'limit', reference, request, limit: stop, certain, access, rows: access.rows, cost }];
 }
 
-export function summarizing(all: AllOption, { summaries, stops, consistentRead }: Facts): Option[] {
+export function summarizing(all: AllOption, { summaries, stops, consistentRead }: Facts): ReadChoice[] {
   const { reference } = all;
   return summaries
     .filter(({ scan }) => scan === soleScan(reference))
@@ -177,7 +177,7 @@ export function summarizing(all: AllOption, { summaries, stops, consistentRead }
       const access = reference.table.source.aggregates?.plan(request, consistentRead);
       if (!access) return [];
       const cost = Math.min(costOf(access), all.cost - preference.summary);
-      return [{ kind: 'summary', reference, request, summary, access, rows: access.rows, cost }];
+      return [{ kind: 'aggregate', reference, request, aggregate: summary, access, rows: access.rows, cost }];
     });
 }
 
@@ -241,7 +241,7 @@ function isOutdone(all: AllOption, { route, count, atStake }: Keys, access: Look
   return origin !== undefined && (reachMost || hasDistinctKeys(origin, tree));
 }
 
-export function lookingUp(all: AllOption, expected: Keys, facts: Facts): Option[] {
+export function lookingUp(all: AllOption, expected: Keys, facts: Facts): ReadChoice[] {
   const { route, count: keys } = expected;
   const { reference } = all;
   const { source } = reference.table;
@@ -265,6 +265,15 @@ export function lookingUp(all: AllOption, expected: Keys, facts: Facts): Option[
   const cost =
     Math.min(estimate, all.cost - preference.lookup + estimate / (all.cost * benefitOfDoubt)) + reruns * subplanCost;
   return [
-    { kind: 'lookup', reference, request, route, access, instead: all, rows: Math.min(access.rows, all.rows), cost },
+    {
+      kind: 'lookup',
+      reference,
+      request,
+      join: route,
+      access,
+      instead: all,
+      rows: Math.min(access.rows, all.rows),
+      cost,
+    },
   ];
 }

@@ -4,7 +4,7 @@ import { columnsIn } from '../plan/fields.js';
 import { nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
 import { insertPermission, wholeRowMember } from '../plan/permissions.js';
 import { type PlanTree, qualsOf, type StoreTable } from '../plan/plan-tree.js';
-import type { Difference } from '../write/differences.js';
+import type { Difference } from './differences.js';
 
 /** Steps that neither join rows nor drop any, but by the scan's conditions. */
 const plainStep = /^(?:MODIFYTABLE|RESULT|APPEND|FOREIGNSCAN)$/;
