@@ -6,10 +6,10 @@ import { misfitToken } from '../engine/misfit-token.js';
 import { misfitMark, type SuspectColumns } from '../plan/misfit-checks.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { isFunctionTable } from '../plan/table-functions.js';
+import type { StagedMisfits } from '../write/staged-misfits.js';
 import { type RowEncoder, rowEncoder } from './copy-text.js';
 import { isFirstSight } from './first-sight.js';
 import type { Spool } from './spool.js';
-import type { StagedMisfits } from '../write/staged-misfits.js';
 import { withoutMalformed } from './withheld-member.js';
 
 const chunkBytes = 1024 * 1024;

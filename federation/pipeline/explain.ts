@@ -1,8 +1,8 @@
 import { grantedColumns } from '../../catalog/grants.js';
 import { commandComplete, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
-import type { ReadReport } from '../fetch/reading.js';
 import { type Fetched, previewReads } from '../fetch/fetch-reads.js';
+import type { ReadReport } from '../fetch/reading.js';
 import type { Node } from '../plan/nodes.js';
 import type { Explain } from '../sql/statements.js';
 import { previewConflicts } from '../write/conflicts.js';

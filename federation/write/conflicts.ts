@@ -1,7 +1,7 @@
 import type { LookupRequest, Page } from '../../catalog/read.js';
 import type { Table, Value } from '../../catalog/table.js';
-import type { ReadReport } from '../fetch/reading.js';
 import type { Feed } from '../fetch/feed.js';
+import type { ReadReport } from '../fetch/reading.js';
 import type { Run } from '../fetch/run.js';
 import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';

@@ -1,10 +1,10 @@
 import type { Row, Value } from '../../catalog/table.js';
 import { parseRows } from '../engine/wire.js';
 import type { MessageSpool } from '../fetch/message-spool.js';
-import type { StagedMisfits } from './staged-misfits.js';
 import { countRows } from './backlog.js';
 import type { Changes, PendingChange } from './changes.js';
 import { type Difference, differenceOf, isUnchanged, newKeyOf } from './differences.js';
+import type { StagedMisfits } from './staged-misfits.js';
 import type { Target } from './target.js';
 
 /** The rows of `differenceSql`, one for each record that a write matched. They stay spooled, and are parsed at each use. */
