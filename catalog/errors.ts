@@ -48,6 +48,7 @@ export const SqlState = {
   inFailedTransaction: '25P02',
   undefinedStatement: '26000',
   invalidAuthorization: '28000',
+  invalidSavepoint: '3B001',
   serializationFailure: '40001',
   completionUnknown: '40003',
   insufficientPrivilege: '42501',

@@ -2,10 +2,10 @@ import type { Role } from '../../catalog/access.js';
 import type { Identity, Output } from '../client.js';
 import type { Encoding } from '../encodings/encoding.js';
 import { Tally } from '../fetch/tally.js';
-import type { SettingValues } from '../settings.js';
 import type { Statement } from '../sql/statements.js';
 import type { Lease } from './lease.js';
 import type { Shared } from './shared.js';
+import { startUpState, startUpValues } from './start-up.js';
 import { Transaction } from './transaction.js';
 
 /** What a Parse message leaves behind. It is in a worker only while it runs. */
@@ -17,13 +17,13 @@ export interface PreparedStatement {
   readonly rows: Buffer;
   /** The catalog, transaction version and encoding that it was described under. */
   readonly image: unknown;
-  readonly version: number;
+  readonly version: Transaction['version'];
   readonly encoding: Encoding | undefined;
 }
 
 /** All that one client has between two statements. */
 export class Connection {
-  readonly transaction: Transaction;
+  readonly lease: Lease;
   readonly preparedStatements = new Map<string, PreparedStatement>();
   /** What was read during the running or last statement, by its own run or by that of a cursor. */
   progress = new Tally();
@@ -32,14 +32,24 @@ export class Connection {
   /** A RowDescription that goes out with the first rows. Until then, a restart may give the statement other columns. */
   heldDescription: { readonly portal: string; readonly message: Buffer } | undefined;
 
-  constructor(
+  private constructor(
     readonly shared: Shared,
     readonly identity: Identity,
-    readonly lease: Lease,
     readonly output: Output,
-    startUpValues: SettingValues,
+    readonly transaction: Transaction,
   ) {
-    this.transaction = new Transaction(lease, shared.committer, output, startUpValues);
+    this.lease = transaction.lease;
+  }
+
+  static async open(
+    shared: Shared,
+    identity: Identity,
+    settings: ReadonlyMap<string, string>,
+    output: Output,
+  ): Promise<Connection> {
+    const session = startUpState(identity, settings);
+    const values = await startUpValues(shared, identity, session);
+    return new Connection(shared, identity, output, new Transaction(shared, identity, output, session, values));
   }
 
   get role(): Role {

@@ -1,19 +1,28 @@
 import pLimit from 'p-limit';
-import { SqlError } from '../../catalog/errors.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Identity } from '../client.js';
 import type { Engine } from '../engine/engine.js';
-import { copyDevice, type ExchangeStep, type FeedChunk, type FeedRequest, revisionDevice } from '../engine/messages.js';
+import {
+  copyDevice,
+  type Exchange,
+  type ExchangeStep,
+  type FeedChunk,
+  type FeedRequest,
+  revisionDevice,
+} from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
+import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
 import type { Run } from '../fetch/run.js';
 import type { Spool } from '../fetch/spool.js';
 import { isVolatile } from '../functions/calls.js';
+import type { RandomState } from '../postgres/backend.js';
 import { reportNames } from '../postgres/reports.js';
 import type { Snapshot } from '../schema/snapshot.js';
-import { watchedSettings } from '../settings.js';
+import { uncancelled } from './deadline.js';
 import { reportFeed } from './own-reports.js';
-import type { SessionState } from './session-state.js';
 import type { Shared } from './shared.js';
+import { type ConnectionState, serialized } from './state.js';
 
 export type OutputSink = (bytes: Uint8Array) => Promise<void>;
 
@@ -23,60 +32,62 @@ export interface Step extends ExchangeStep {
 }
 
 /** One command to a worker. */
-export interface Visit {
+export interface Visit extends Pick<Exchange, 'rollsBack' | 'commits' | 'settings'> {
   readonly steps: readonly Step[];
   readonly signal: AbortSignal;
+  /** The statement that the visit is part of. It serves the feeds, and the visit's effects are the statement's. */
   readonly run?: Run;
   /** The data of a COPY FROM STDIN. */
   readonly data?: Spool | undefined;
   /** Edits the plan of a statement that `isRevised`. */
   revisePlan?(plan: string): Promise<string>;
-  /** When the transaction must be left as it was before the visit. */
-  readonly rollsBack?: 'on failure' | 'always';
   /** How many rolled-back rows it has left in the worker's tables. */
   deadRows?(): number;
   /** It may be stopped and sent again, as long as the client has had none of its output. */
   readonly repeatable?: boolean;
-  /** It runs outside any transaction. */
-  readonly bare?: boolean;
-  /** Whether the worker now has something of this connection's that cannot be replayed. */
-  readonly keeps?: (result: Result) => boolean;
-  /** It may seed the worker's random numbers. */
-  readonly seeds?: boolean | undefined;
-  readonly readsSettings?: boolean;
 }
 
-const unknownState = '?';
+/** The connection that a lease serves. */
+export interface Tenant {
+  readonly state: ConnectionState;
+  readonly random: RandomState;
+  /** Takes what a visit of the running statement did, in place of what earlier ones did. Throws if it is not allowed. */
+  propose(effects: Effects): void;
+}
+
+type Tenure =
+  /** Each visit takes any worker from the pool, and gives it back. */
+  | { readonly kind: 'shared' }
+  /** A worker has cursors or data of the connection, and serves no other. */
+  | Dedicated
+  /** That worker ended with the data in it, and so the connection must end too. */
+  | { readonly kind: 'lost'; readonly error: SqlError };
+
+interface Dedicated {
+  readonly kind: 'dedicated';
+  readonly engine: Engine;
+  readonly holdings: Holdings;
+  /** How many of the transaction's innermost savepoints the worker has. The others are older than all that it holds. */
+  readonly savepoints: number;
+  /** Only a rollback of the whole transaction disposes of such a cursor safely. */
+  readonly hasBrokenCursor: boolean;
+}
+
 const copyChunkBytes = 256 * 1024;
 /** WebAssembly never gives memory back, so a worker that has grown this large is replaced. */
 const mostMemoryBytes = 512 * 1024 * 1024;
 /** Rolled-back rows stay in a worker's tables and slow every scan, so past this many the worker is replaced. */
 const mostDeadRows = 2000;
-const savepoint = '"pgspan attempt"';
-const release = queries([`RELEASE ${savepoint}`]);
-const undo = queries([`ROLLBACK TO ${savepoint}; RELEASE ${savepoint}`]);
 
 /**
- * Gives one connection a Postgres of its own, out of shared workers. It takes a worker for one visit, and first replays
- * its settings and its transaction so far. Only what cannot be replayed makes it keep the worker.
+ * Gives one connection a Postgres of its own, out of shared workers. Each visit brings the connection's state along.
+ * A worker is kept past a visit for exactly as long as Postgres reports that it holds something that cannot move.
  */
 export class Lease {
   snapshot: Snapshot;
-  /** The statements that rebuild the open transaction after a BEGIN. */
-  journal: string[] = [];
-  /** Whether losing the kept worker would lose something that outlasts a rollback. */
-  irreplaceable = false;
-  /** Whether the kept worker's random numbers follow from this connection's seed. No rollback undoes that. */
-  seeded = false;
-  /** Only a rollback of the whole transaction disposes of such a cursor safely. */
-  hasBrokenCursor = false;
-  /** Set once something irreplaceable is lost. It ends the connection, whichever step was the one to notice. */
-  loss: SqlError | undefined;
   /** How many calls of pgspan's volatile functions it has made, whose effects no rollback undoes. */
   volatileCalls = 0;
-  private engine: Engine | undefined;
-  private begun = false;
-  private startedAt: number | undefined;
+  private tenure: Tenure = { kind: 'shared' };
   private retained = false;
   private newestSeen: Snapshot | undefined;
   private readonly turn = pLimit(1);
@@ -86,31 +97,40 @@ export class Lease {
 
   constructor(
     private readonly shared: Shared,
-    readonly identity: Identity,
-    public state: SessionState,
+    private readonly identity: Identity,
+    private readonly tenant: Tenant,
   ) {
     this.snapshot = shared.catalog.current;
   }
 
-  get keptEngine(): Engine | undefined {
-    return this.engine;
+  get isDedicated(): boolean {
+    return this.tenure.kind === 'dedicated';
   }
 
-  /** Whether the kept worker is in this connection's transaction. */
+  /** Whether a dedicated worker is in the connection's transaction. */
   get inTransaction(): boolean {
-    return this.begun;
+    return this.dedicated?.holdings.inTransaction ?? false;
   }
 
-  /** Whether the kept worker has other tables than the newest catalog. */
+  get hasBrokenCursor(): boolean {
+    return this.dedicated?.hasBrokenCursor ?? false;
+  }
+
+  /** The error that ends the connection, whichever step was the one to notice. */
+  get loss(): SqlError | undefined {
+    return this.tenure.kind === 'lost' ? this.tenure.error : undefined;
+  }
+
+  /** Whether the dedicated worker has other tables than the newest catalog. */
   get isBehind(): boolean {
-    return this.engine !== undefined && this.snapshot.image !== this.shared.catalog.current.image;
+    return this.isDedicated && this.snapshot.image !== this.shared.catalog.current.image;
   }
 
-  /** Moves to the newest catalog, unless a kept worker still has an older one, and holds on to it until `leave`. */
+  /** Moves to the newest catalog, unless a dedicated worker still has an older one, and holds on to it until `leave`. */
   enter(): void {
     this.leave();
     const { current } = this.shared.catalog;
-    if (!this.engine || current.image === this.snapshot.image) this.snapshot = current;
+    if (!this.isBehind) this.snapshot = current;
     else if (current !== this.newestSeen)
       this.snapshot = this.snapshot.withSources(current.tables.map(({ source }) => source));
     this.newestSeen = current;
@@ -119,36 +139,27 @@ export class Lease {
   }
 
   leave(): void {
-    if (this.retained && !this.engine) this.snapshot.image.release();
-    this.retained &&= this.engine !== undefined;
+    if (this.retained && !this.isDedicated) this.snapshot.image.release();
+    this.retained &&= this.isDedicated;
   }
 
-  startClock(): void {
-    this.startedAt ??= Date.now();
-  }
-
-  /** To be called once Postgres's transaction is over, or abandoned in a worker that was let go. */
-  forgetTransaction(): void {
-    this.journal = [];
-    this.begun = this.hasBrokenCursor = false;
-    this.startedAt = undefined;
-  }
-
-  /** Gives the kept worker back, or with `spoiled` ends it. */
-  letGo(spoiled: boolean): void {
-    const { engine } = this;
-    if (!engine) return;
-    this.engine = undefined;
-    if (spoiled || this.seeded || this.hasBrokenCursor) this.snapshot.image.pool.retire(engine);
-    else this.snapshot.image.pool.release(engine);
-    this.begun = this.irreplaceable = this.seeded = false;
-    this.closeCursors([]);
-  }
-
-  /** Closes the run, now or when its last cursor is gone. */
-  async finish(run: Run): Promise<void> {
-    if (this.engine && this.openScopes.includes(run.id)) this.cursors.set(run.id, run);
-    else await run.close();
+  /** Resolves to the outcome, whose error is Postgres's or says why its effects were refused. */
+  visit(visit: Visit): Promise<Result> {
+    return this.turn(async () => {
+      if (this.loss) throw this.loss;
+      visit.signal.throwIfAborted();
+      visit.run?.signal.throwIfAborted();
+      const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire(visit.signal));
+      const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
+      engine.deadRows += visit.deadRows?.() ?? 0;
+      try {
+        this.keepOrGiveBack(engine, visit, result);
+        if (visit.run && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
+        return result;
+      } catch (error) {
+        return { ...result, output: new Uint8Array(), error: result.error ?? (error as Error) };
+      }
+    });
   }
 
   /** Resolves once the visits asked for so far are over. */
@@ -156,59 +167,121 @@ export class Lease {
     return this.turn(() => {});
   }
 
-  visit(visit: Visit): Promise<Result> {
-    return this.turn(async () => {
-      if (this.loss) throw this.loss;
-      visit.signal.throwIfAborted();
-      visit.run?.signal.throwIfAborted();
-      const wasKept = this.engine !== undefined;
-      const engine = this.engine ?? (await this.snapshot.image.pool.acquire(visit.signal));
-      this.engine = engine;
-      this.seeded ||= visit.seeds ?? false;
-      const result = await this.exchange(engine, visit, wasKept).catch((error: unknown) => this.loseWorker(error));
-      this.hasBrokenCursor ||= result.brokeCursor;
-      // A PREPARE outlasts the failure of the block that it was in.
-      if (result.error && (result.inPrelude || visit.keeps)) engine.sessionState = unknownState;
-      engine.deadRows += visit.deadRows?.() ?? 0;
-      const succeeded = !result.error && result.plan === undefined;
-      if (wasKept || (succeeded && visit.keeps?.(result))) this.closeCursors(result.openScopes);
-      else this.letGo(result.memoryBytes > mostMemoryBytes || engine.deadRows > mostDeadRows);
-      return result;
-    });
+  /** Closes the run, now or when its last cursor is gone. */
+  async finish(run: Run): Promise<void> {
+    if (this.openScopes.includes(run.id)) this.cursors.set(run.id, run);
+    else await run.close();
   }
 
-  private loseWorker(cause: unknown): never {
-    if (this.irreplaceable && cause instanceof SqlError) {
-      const detail = "The worker that held this connection's temporary tables or cursors had to be stopped.";
-      this.loss = new SqlError(cause.code, cause.message, { detail, severity: 'FATAL' });
+  requireIntactCursors(): void {
+    if (!this.hasBrokenCursor) return;
+    const message = 'cannot roll back past a fetch in which a cursor scanned a store table anew';
+    const hint = 'Roll back the whole transaction. Put the table in a MATERIALIZED WITH query to have it scanned once.';
+    throw new SqlError(SqlState.featureNotSupported, message, { hint });
+  }
+
+  async savepoint(signal: AbortSignal): Promise<void> {
+    const depth = (this.dedicated?.savepoints ?? 0) + 1;
+    await this.control(`SAVEPOINT s${depth}`, depth, signal);
+  }
+
+  /** Releases the innermost `count` savepoints of the transaction. */
+  async release(count: number, signal: AbortSignal): Promise<void> {
+    const depth = this.dedicated?.savepoints ?? 0;
+    const left = Math.max(0, depth - count);
+    if (depth > 0) await this.control(`RELEASE s${left + 1}`, left, signal);
+  }
+
+  /** Rolls back to the outermost of the innermost `count` savepoints. */
+  async rollBackTo(count: number, signal: AbortSignal): Promise<void> {
+    const depth = (this.dedicated?.savepoints ?? 0) - count + 1;
+    await (depth > 0 ? this.control(`ROLLBACK TO s${depth}`, depth, signal) : this.rollBack());
+    this.requireIntactCursors();
+  }
+
+  rollBack(): Promise<void> {
+    return this.control('ROLLBACK', 0, uncancelled);
+  }
+
+  /** A commit can run the client's code: deferred triggers, and the rest of cursors WITH HOLD. */
+  async commit(signal: AbortSignal): Promise<Effects | undefined> {
+    if (!this.inTransaction) return undefined;
+    const { error, effects } = await this.visit({ steps: [{ body: queries(['COMMIT']) }], signal, commits: true });
+    if (error) throw error;
+    return effects;
+  }
+
+  /** Gives up all that a dedicated worker holds. */
+  abandon(): void {
+    const { dedicated } = this;
+    if (dedicated) this.giveBack(dedicated.engine, dedicated.holdings.isAltered || dedicated.hasBrokenCursor);
+  }
+
+  private get dedicated(): Dedicated | undefined {
+    return this.tenure.kind === 'dedicated' ? this.tenure : undefined;
+  }
+
+  /** Runs a transaction command in the worker that is in the transaction, if there is one. */
+  private async control(sql: string, savepoints: number, signal: AbortSignal): Promise<void> {
+    if (!this.inTransaction) return;
+    const { error } = await this.visit({ steps: [{ body: queries([sql]), unheard: true }], signal });
+    if (error) throw error;
+    if (this.dedicated) this.tenure = { ...this.dedicated, savepoints };
+  }
+
+  /** Throws if the worker would have to be dedicated, and the pool allows no more of those. */
+  private keepOrGiveBack(engine: Engine, visit: Visit, result: Result): void {
+    const { dedicated } = this;
+    const holdings = result.holdings as Holdings;
+    const hasBrokenCursor = holdings.inTransaction && (result.brokeCursor || this.hasBrokenCursor);
+    // What a shared worker did is undone by its next user.
+    const isUndone = !dedicated && (result.error || result.plan !== undefined || visit.rollsBack === 'always');
+    if (isUndone || !(holdings.portals || holdings.data)) {
+      const isWorn = result.memoryBytes > mostMemoryBytes || engine.deadRows > mostDeadRows;
+      this.giveBack(engine, holdings.isAltered || hasBrokenCursor || isWorn);
+      return;
     }
-    this.letGo(true);
-    throw this.loss ?? cause;
+    const savepoints = dedicated && holdings.inTransaction ? dedicated.savepoints : 0;
+    this.tenure = { kind: 'dedicated', engine, holdings, savepoints, hasBrokenCursor };
+    this.closeCursors(result.openScopes);
   }
 
-  private async exchange(engine: Engine, visit: Visit, kept: boolean): Promise<Result> {
-    const prelude = kept ? [] : this.takeOver(engine);
-    if (!this.begun && !visit.bare) prelude.push('BEGIN', ...this.journal);
-    this.begun = !visit.bare;
-    // A worker that is not kept is simply let go, and its next user rolls back.
-    const guarded = kept && visit.rollsBack !== undefined;
-    if (guarded) prelude.push(`SAVEPOINT ${savepoint}`);
+  private giveBack(engine: Engine, isSpoiled: boolean): void {
+    this.tenure = { kind: 'shared' };
+    if (isSpoiled) this.snapshot.image.pool.retire(engine);
+    else this.snapshot.image.pool.release(engine);
+    this.closeCursors([]);
+  }
+
+  private loseWorker(engine: Engine, cause: unknown): never {
+    const hadData = this.dedicated?.holdings.data;
+    this.giveBack(engine, true);
+    if (!hadData || !(cause instanceof SqlError)) throw cause;
+    const detail = "The worker that held this connection's temporary objects had to be stopped.";
+    this.tenure = { kind: 'lost', error: new SqlError(cause.code, cause.message, { detail, severity: 'FATAL' }) };
+    throw this.tenure.error;
+  }
+
+  private async exchange(engine: Engine, visit: Visit): Promise<Result> {
     const { user, processId } = this.identity;
+    const { state, random } = this.tenant;
+    const { rollsBack, commits, settings } = visit;
     const early: Uint8Array[] = [];
     const result = await engine.exchange(
       {
         client: {
-          user: user.name,
           processId,
           diskMegabytes: (visit.run?.host.settings.limits ?? user.role.limits).diskMegabytes,
+          state: serialized(state.session),
+          random,
+          transactionStart: state.phase === 'idle' ? Date.now() : state.startedAt,
+          resumes: this.inTransaction ? 'transaction' : this.isDedicated ? 'session' : 'nothing',
         },
-        prelude: prelude.length > 0 ? queries(prelude) : undefined,
-        clock: this.startedAt,
         steps: visit.steps.map(({ output: _, ...step }) => step),
-        afterSuccess: guarded ? (visit.rollsBack === 'always' ? undo : release) : undefined,
-        afterFailure: guarded ? undo : undefined,
         scope: visit.run?.id ?? 0,
-        settings: visit.readsSettings ? watchedSettings : undefined,
+        rollsBack,
+        commits,
+        settings,
       },
       {
         signal: visit.signal,
@@ -217,13 +290,6 @@ export class Lease {
       },
     );
     return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
-  }
-
-  /** Workers are given back in mid-transaction, which saves a visit for each statement. */
-  private takeOver(engine: Engine): string[] {
-    if (engine.sessionState === this.state.key) return ['ROLLBACK'];
-    engine.sessionState = this.state.key;
-    return ['ROLLBACK', 'RESET ALL; DEALLOCATE ALL', ...this.state.statements];
   }
 
   private async serve(request: FeedRequest, { run: current, data, repeatable, revisePlan }: Visit): Promise<FeedChunk> {

@@ -1,71 +1,114 @@
+import { randomBytes } from 'node:crypto';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Output } from '../client.js';
-import type { Result } from '../engine/running-exchange.js';
+import type { Identity, Output } from '../client.js';
+import type { Effects, SessionState } from '../engine/session-state.js';
 import { commandComplete, findMessage, queries } from '../engine/wire.js';
-import { readSettings, reportedSettings, type Settings, type SettingValues } from '../settings.js';
+import type { RandomState } from '../postgres/backend.js';
+import { type Overrides, transactionModes } from '../postgres/setting-table.js';
+import { checkSettingName, readSettings, reportedSettings, type Settings, type SettingValues } from '../settings.js';
 import type { Control, Setting, Statement } from '../sql/statements.js';
-import { type SqlText, withSourcePosition } from '../sql/text.js';
-import type { Committer } from '../write/committer.js';
+import { withSourcePosition } from '../sql/text.js';
 import { PendingWrites, requireSameTables } from '../write/pending.js';
 import { uncancelled } from './deadline.js';
-import type { Lease } from './lease.js';
-import { Prober } from './prober.js';
-import type { SessionState } from './session-state.js';
+import { Lease, type Tenant } from './lease.js';
+import type { Shared } from './shared.js';
+import {
+  type ConnectionState,
+  type Ending,
+  ended,
+  failed,
+  type InTransaction,
+  newSession,
+  released,
+  rolledBackTo,
+  savepointsDownTo,
+  serialized,
+  started,
+  withSavepoint,
+  withSettings,
+} from './state.js';
 
-type Ending = 'COMMIT' | 'ROLLBACK';
+const statuses = { idle: 'I', implicit: 'I', block: 'T', failed: 'E' } as const;
+/** The state is held on the main thread, and copied for each visit. */
+const mostStateCharacters = 16 * 1024 * 1024;
 
-/** Past this, replaying a transaction for each statement costs more than keeping its worker. */
-const longestJournal = 50;
+function freshRandom(): RandomState {
+  const bytes = randomBytes(16);
+  return [bytes.readBigUInt64LE(0), bytes.readBigUInt64LE(8)];
+}
 
 /**
- * The transaction as the client sees it. In the worker every statement runs inside a BEGIN, so an implicit transaction
- * is a real one that is committed at Sync, and only if it changed something.
+ * Drives a connection's state machine (`state.ts`), and keeps the client, the stores and a dedicated worker in step
+ * with it. Without such a worker, BEGIN, COMMIT, ROLLBACK and savepoints need no Postgres at all.
  */
-export class Transaction {
-  status: 'I' | 'T' | 'E' = 'I';
-  settings: Settings;
-  /** Changes whenever names may have come to mean something else. */
-  version = 0;
-  /** The suspended portals, which live in the worker. */
-  readonly portals = new Set<string>();
-  readonly prober: Prober;
+export class Transaction implements Tenant {
+  readonly lease: Lease;
   readonly writes = new PendingWrites();
   /** Told whenever a transaction ends. */
   onEnd = (): void => {};
-  private readonly startUpState: SessionState;
-  private committedValues: SettingValues;
-  private values: SettingValues = {};
-  /** What the transaction has done that a commit makes last: nothing, replayable settings, or anything at all. */
-  private changes: 'none' | 'settings' | 'any' = 'none';
+  private current: ConnectionState;
+  private generator = freshRandom();
+  /** What the running statement has done so far. */
+  private proposal: Effects | undefined;
+  /** What the client has been told, and what pgspan acts on. */
+  private shown: { readonly values: SettingValues; readonly settings: Settings };
+  /** Counts the changes that could give a name another meaning. */
+  private revision = 0;
   /** Once the stores have committed, a cancellation must not make it look as if they had not. */
   private storesHaveCommitted = false;
 
   constructor(
-    private readonly lease: Lease,
-    private readonly committer: Committer,
+    private readonly shared: Shared,
+    private readonly identity: Identity,
     private readonly output: Output,
+    session: SessionState,
     private readonly startUpValues: SettingValues,
   ) {
-    this.committedValues = startUpValues;
-    this.startUpState = lease.state;
-    this.prober = new Prober(lease);
-    this.settings = readSettings(startUpValues, lease.identity.user.role);
-    this.show(startUpValues);
+    this.current = { phase: 'idle', session };
+    this.lease = new Lease(shared, identity, this);
+    this.shown = { ...this.inEffect(session.settings), values: {} };
+    this.show();
   }
 
-  /** Equal for connections to which any text means the same, and undefined where that cannot be known. */
-  get namespaceKey(): string | undefined {
-    return this.changes === 'none' && !this.lease.irreplaceable ? this.lease.state.key : undefined;
+  get state(): ConnectionState {
+    return this.current;
+  }
+
+  get random(): RandomState {
+    return this.generator;
+  }
+
+  get status(): 'I' | 'T' | 'E' {
+    return statuses[this.current.phase];
+  }
+
+  get settings(): Settings {
+    return this.shown.settings;
   }
 
   get application(): string {
-    return this.values.application_name ?? '';
+    return this.shown.values.application_name ?? '';
+  }
+
+  /** Equal for connections to which any text means the same, and undefined for one with objects of its own. */
+  get namespaceKey(): string | undefined {
+    return this.lease.isDedicated ? undefined : serialized(this.current.session);
+  }
+
+  /** Changes whenever names may have come to mean something else. */
+  get version(): string | number {
+    return this.namespaceKey ?? this.revision;
+  }
+
+  /** The value of `transaction_isolation`, `transaction_read_only` or `transaction_deferrable`. */
+  mode(name: string): string {
+    return this.current.session.settings.local[name] ?? this.defaultMode(name);
   }
 
   /** To be called as each statement starts. */
   admit({ kind }: Statement): void {
     if (kind !== 'commit' && kind !== 'rollback' && kind !== 'rollback to') this.requireHealthy();
-    this.lease.startClock();
+    this.current = this.open;
   }
 
   requireHealthy(): void {
@@ -76,63 +119,92 @@ export class Transaction {
     );
   }
 
-  requireIntactCursors(): void {
-    if (!this.lease.hasBrokenCursor) return;
-    const message = 'cannot roll back past a fetch in which a cursor scanned a store table anew';
-    const hint = 'Roll back the whole transaction. Put the table in a MATERIALIZED WITH query to have it scanned once.';
-    throw new SqlError(SqlState.featureNotSupported, message, { hint });
-  }
-
   requireBlock(command: string): void {
     if (this.status === 'I')
       throw new SqlError(SqlState.noActiveTransaction, `${command} can only be used in transaction blocks`);
   }
 
-  /** To be called after a statement that may have left something in the worker, which has been kept. */
-  noteChange({ settings }: Result): void {
-    this.changes = 'any';
-    this.lease.irreplaceable = true;
-    this.version++;
-    this.show(settings);
+  propose(effects: Effects): void {
+    const { settings, lasting } = effects;
+    this.proposal = undefined;
+    if (settings || lasting.customNames || lasting.prepared) {
+      const session = { ...this.current.session, ...lasting, ...(settings && { settings }) };
+      if (serialized(session).length > mostStateCharacters) {
+        const message = `a connection's settings and prepared statements may have ${mostStateCharacters} characters in all`;
+        const hint = 'Pass long values as parameters, and DEALLOCATE what is no longer needed.';
+        throw new SqlError(SqlState.programLimitExceeded, message, { hint });
+      }
+      for (const name of lasting.customNames ?? []) checkSettingName(name.toLowerCase());
+      // A value that SET LOCAL hides comes into effect with the commit, when it is too late to refuse it.
+      this.inEffect({ session: session.settings.session, local: {} });
+      this.inEffect(session.settings);
+    }
+    this.proposal = effects;
+  }
+
+  /** To be called as each attempt at a statement ends. Until then all its visits start from the same state. */
+  settle(succeeded: boolean): void {
+    const { proposal, open } = this;
+    if (!proposal) return;
+    const { settings, lasting, random, hasQueried, changedObjects } = proposal;
+    this.proposal = undefined;
+    this.generator = random;
+    if (changedObjects) this.revision++;
+    const session = lasting.customNames || lasting.prepared ? { ...open.session, ...lasting } : open.session;
+    const next = { ...open, session, hasQueried: open.hasQueried || hasQueried };
+    this.moveTo(succeeded && settings ? withSettings(next, settings) : next);
   }
 
   noteStoreCommit(): void {
     this.storesHaveCommitted = true;
   }
 
-  /** Lets the worker go if the last portal was all that it was kept for. */
-  dropPortal(name: string): void {
-    this.portals.delete(name);
-    if (this.portals.size === 0 && !this.lease.irreplaceable) this.lease.letGo(false);
+  /** Has Postgres run a SET or a BEGIN with modes. Returns the CommandComplete. */
+  async set({ text, setsModes }: Setting | Control, signal: AbortSignal): Promise<Buffer> {
+    // Postgres refuses a change of mode after a query or within a savepoint, and a shared worker has seen neither.
+    const { hasQueried, savepoints } = this.open;
+    const history = [...(hasQueried ? ['SELECT'] : []), ...(savepoints.length > 0 ? ['SAVEPOINT s0'] : [])];
+    const replay = setsModes && !this.lease.inTransaction ? [{ body: queries(history), unheard: true }] : [];
+    const steps = [...replay, { body: queries([text.sql]) }];
+    const { error, effects, output } = await this.lease.visit({ steps, signal });
+    if (effects) this.propose(effects);
+    this.settle(!error);
+    if (error) throw withSourcePosition(error, text);
+    return findMessage(output, 'C') as Buffer;
   }
 
   /** Returns the CommandComplete. */
-  async set({ text, name, resets, local }: Setting, signal: AbortSignal): Promise<Buffer> {
-    if (name !== undefined) this.prober.watchSetting(name);
-    const completion = await this.replayable(text, signal, resets ? this.lease.state.afterReset(name, local) : []);
-    if (this.changes === 'none') this.changes = 'settings';
-    return completion;
-  }
-
-  /** Returns the CommandComplete. */
-  async control({ kind, text, chain, savepoint }: Control, signal: AbortSignal): Promise<Buffer> {
-    if (kind === 'commit' || kind === 'rollback') {
-      const command = kind === 'commit' && this.status !== 'E' ? 'COMMIT' : 'ROLLBACK';
-      if (chain) await this.chain(command, signal);
-      else {
-        if (this.status === 'I') this.warn(SqlState.noActiveTransaction, 'there is no transaction in progress');
-        await this.end(command, signal);
-      }
-      return commandComplete(command);
-    }
+  async control(command: Control, signal: AbortSignal): Promise<Buffer> {
+    const { kind, savepoint } = command;
+    if (kind === 'commit' || kind === 'rollback') return commandComplete(await this.endBlock(command, signal));
     if (kind !== 'begin') this.requireBlock(kind === 'savepoint' ? 'SAVEPOINT' : `${kind.toUpperCase()} SAVEPOINT`);
-    else if (this.status === 'T') this.warn(SqlState.activeTransaction, 'there is already a transaction in progress');
-    const completion = await this.replayable(text, signal);
-    if (kind === 'savepoint') this.writes.savepoint(savepoint);
-    if (kind === 'release') this.writes.release(savepoint);
-    if (kind === 'rollback to') this.writes.rollBackTo(savepoint);
-    this.status = 'T';
-    return completion;
+    switch (kind) {
+      case 'begin':
+        if (this.status === 'T') this.warn(SqlState.activeTransaction, 'there is already a transaction in progress');
+        if (command.setsModes) await this.set(command, signal);
+        this.moveTo({ ...this.open, phase: 'block' });
+        break;
+      case 'savepoint':
+        await this.lease.savepoint(signal);
+        this.writes.savepoint(savepoint);
+        this.moveTo(withSavepoint(this.open, savepoint));
+        break;
+      case 'release': {
+        const count = savepointsDownTo(this.open, savepoint);
+        await this.lease.release(count, signal);
+        this.writes.release(savepoint);
+        this.moveTo(released(this.open, count, this.defaultMode('transaction_read_only')));
+        break;
+      }
+      case 'rollback to': {
+        const count = savepointsDownTo(this.open, savepoint);
+        await this.lease.rollBackTo(count, signal);
+        this.writes.rollBackTo(savepoint);
+        this.revision++;
+        this.moveTo(rolledBackTo(this.open, count));
+      }
+    }
+    return commandComplete(command.tag);
   }
 
   async sync(signal: AbortSignal): Promise<void> {
@@ -141,121 +213,104 @@ export class Transaction {
 
   async fail(): Promise<void> {
     if (this.status === 'I') await this.end('ROLLBACK', uncancelled);
-    else this.status = 'E';
+    else this.moveTo(failed(this.open));
   }
 
   /** Ends the transaction and all else that the connection has in a worker. */
   async discard(): Promise<void> {
+    await this.lease.idle();
+    this.lease.abandon();
     await this.end('ROLLBACK', uncancelled);
-    this.lease.letGo(true);
   }
 
-  /** Goes back to the state of a new connection. */
+  /** Goes back to the state of a new connection. As in Postgres, custom settings stay defined, and empty. */
   async discardAll(): Promise<void> {
     // The client has been told of any writes, and has asked for no rollback.
     if (this.status !== 'I' || this.writes.size > 0)
       throw new SqlError(SqlState.activeTransaction, 'DISCARD ALL cannot run inside a transaction block');
     await this.discard();
-    this.lease.state = this.startUpState;
-    this.committedValues = this.startUpValues;
-    this.version++;
-    this.show(this.startUpValues);
+    const { user, startUp, customNames } = this.current.session;
+    this.moveTo({ phase: 'idle', session: { ...newSession(user, startUp), customNames } });
   }
 
-  private async replayable(text: SqlText, signal: AbortSignal, sequel: readonly string[] = []): Promise<Buffer> {
-    const { lease } = this;
-    const statements = [text.sql, ...sequel];
-    const isLong = lease.journal.length >= longestJournal;
-    const result = await lease.visit({
-      steps: [{ body: queries(statements) }],
-      signal,
-      readsSettings: true,
-      ...(isLong && { keeps: () => true }),
-    });
-    if (result.error) throw withSourcePosition(result.error, text);
-    this.requireIntactCursors();
-    if (isLong) this.noteChange(result);
-    else {
-      this.show(result.settings);
-      this.version++;
-      lease.journal.push(...statements);
-    }
-    return findMessage(result.output, 'C') as Buffer;
+  private get open(): InTransaction {
+    return started(this.current, Date.now());
   }
 
-  private async chain(command: Ending, cancelling: AbortSignal): Promise<void> {
-    this.requireBlock(`${command} AND CHAIN`);
-    const signal = await this.settleWrites(command, cancelling);
-    const result = await this.lease.visit({
-      steps: [{ body: queries([`${command} AND CHAIN`]) }],
-      signal,
-      readsSettings: true,
-      keeps: () => true,
-    });
-    if (result.error) throw result.error;
-    this.lease.hasBrokenCursor = false;
-    this.portals.clear();
-    this.onEnd();
-    this.status = 'T';
-    this.noteChange(result);
+  private defaultMode(name: string): string {
+    return this.current.session.committed[`default_${name}`] ?? this.startUpValues[name] ?? '';
   }
 
-  /** The stores commit first, as they may refuse. Then all else is rolled back too. Resolves to the signal for the rest. */
-  private async settleWrites(command: Ending, signal: AbortSignal): Promise<AbortSignal> {
-    const changes = command === 'COMMIT' ? this.writes.changes() : [];
-    const isFinal = this.storesHaveCommitted || changes.length > 0;
-    this.storesHaveCommitted = false;
-    this.writes.clear();
+  private async endBlock({ kind, chain }: Control, signal: AbortSignal): Promise<Ending> {
+    const ending = kind === 'commit' && this.status !== 'E' ? 'COMMIT' : 'ROLLBACK';
+    const modes = Object.fromEntries(transactionModes.map((name) => [name, this.mode(name)]));
+    if (chain) this.requireBlock(`${ending} AND CHAIN`);
+    else if (this.status === 'I') this.warn(SqlState.noActiveTransaction, 'there is no transaction in progress');
+    await this.end(ending, signal);
+    if (!chain) return ending;
+    const next = { ...this.open, phase: 'block' } as const;
+    this.moveTo(withSettings(next, { session: next.session.committed, local: modes }));
+    return ending;
+  }
+
+  /** If any part of a commit fails, all that is left of the transaction is rolled back. */
+  private async end(ending: Ending, signal: AbortSignal): Promise<void> {
+    let outcome: Ending = 'ROLLBACK';
     try {
-      requireSameTables(changes, this.lease.snapshot.tables);
-      await this.committer.commit(changes, this.settings.atomicWrites, signal, this.lease.identity.user.role);
-    } catch (error) {
-      await this.end('ROLLBACK', uncancelled);
-      throw error;
-    }
-    return isFinal ? uncancelled : signal;
-  }
-
-  private async end(command: Ending, cancelling: AbortSignal): Promise<void> {
-    const signal = await this.settleWrites(command, cancelling);
-    const { lease, changes } = this;
-    await lease.idle();
-    const commitsSettings = changes === 'settings' && command === 'COMMIT';
-    const mayHaveChanged = lease.irreplaceable ? lease.inTransaction : commitsSettings;
-    this.status = 'I';
-    this.changes = 'none';
-    this.portals.clear();
-    this.onEnd();
-    try {
-      if (mayHaveChanged || (lease.keptEngine && lease.inTransaction)) {
-        const visit = lease.visit({ steps: [{ body: queries([command]) }], signal, keeps: () => true });
-        const { error } = await visit.catch((cause: unknown) => ({ error: cause }));
-        lease.forgetTransaction();
-        if (mayHaveChanged && lease.keptEngine) this.committedValues = await this.prober.probe();
-        else lease.letGo(false);
-        if (error) throw error;
-      }
+      if (ending === 'COMMIT') await this.commit(signal);
+      outcome = ending;
     } finally {
-      lease.forgetTransaction();
-      if (changes !== 'none') this.version++;
-      this.show(this.committedValues);
+      this.writes.clear();
+      this.storesHaveCommitted = false;
+      this.proposal = undefined;
+      if (outcome === 'ROLLBACK') this.revision++;
+      this.moveTo(ended(this.current, outcome));
+      this.onEnd();
+      await this.lease.idle();
+      await this.lease.rollBack();
     }
   }
 
-  private show(values: SettingValues): void {
-    if (values === this.values) return;
-    const settings = readSettings(values, this.lease.identity.user.role);
-    if (settings.encoding && !this.output.useEncoding)
-      throw new SqlError(
-        SqlState.featureNotSupported,
-        'client_encoding can be changed only over the Postgres protocol',
-      );
+  /** The stores commit first, as they may refuse. */
+  private async commit(signal: AbortSignal): Promise<void> {
+    const { lease } = this;
+    const changes = this.writes.changes();
+    requireSameTables(changes, lease.snapshot.tables);
+    await this.shared.committer.commit(changes, this.settings.atomicWrites, signal, this.identity.user.role);
+    const effects = await lease.commit(this.storesHaveCommitted || changes.length > 0 ? uncancelled : signal);
+    if (effects) this.propose(effects);
+    this.settle(true);
+  }
+
+  private moveTo(state: ConnectionState): void {
+    const { session } = this.current;
+    this.current = state;
+    if (state.session === session) return;
+    this.revision++;
+    this.show();
+  }
+
+  /** Throws if one of pgspan's settings has a value that it cannot act on. */
+  private inEffect({ session, local }: Overrides): { values: SettingValues; settings: Settings } {
+    const values = Object.fromEntries(
+      Object.entries(this.startUpValues).map(([name, startUp]) => [
+        name,
+        (local[name] === undefined ? session[name] : local[name]) ?? startUp,
+      ]),
+    );
+    const settings = readSettings(values, this.identity.user.role);
+    if (!settings.encoding || this.output.useEncoding) return { values, settings };
+    throw new SqlError(SqlState.featureNotSupported, 'client_encoding can be changed only over the Postgres protocol');
+  }
+
+  private show(): void {
+    const told = this.shown.values;
+    this.shown = this.inEffect(this.current.session.settings);
+    const { values, settings } = this.shown;
     this.output.useEncoding?.(settings.encoding);
-    this.settings = settings;
     for (const name of reportedSettings) {
-      if (values[name] !== this.values[name]) this.output.parameterStatus(name, values[name] ?? '');
+      if (values[name] !== told[name]) this.output.parameterStatus(name, values[name] ?? '');
     }
-    this.values = values;
   }
 
   private warn(code: string, message: string): void {

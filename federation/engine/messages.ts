@@ -1,14 +1,12 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { SuspectColumns } from '../plan/misfit-checks.js';
+import type { RandomState } from '../postgres/backend.js';
+import type { StartOptions } from '../postgres/postgres.js';
+import type { Effects, Holdings } from './session-state.js';
 
 /** What passes between the main thread and a worker. */
 
-export interface BootOptions {
-  readonly directory: string;
-  /** A data directory to start from; without one, the package's template. */
-  readonly image: string | undefined;
-  readonly searchPath: string;
-  readonly module: WebAssembly.Module;
+export interface BootOptions extends StartOptions {
   readonly signals: Int32Array;
   /** Carries `FeedReply`, which a worker takes without returning to its event loop. */
   readonly feedReplies: MessagePort;
@@ -33,29 +31,39 @@ export interface Seal {
 }
 
 export interface Client {
-  readonly user: string;
   readonly processId: number;
   readonly diskMegabytes: number;
+  /** The connection's `SessionState` as JSON, which a worker need not parse again if it is the last exchange's. */
+  readonly state: string;
+  readonly random: RandomState;
+  /** What `now()` says if the transaction begins in this worker, in milliseconds since 1970. */
+  readonly transactionStart: number;
+  /** How much of what the last exchange left is this connection's to go on with. Only a dedicated worker has any. */
+  readonly resumes: 'nothing' | 'session' | 'transaction';
 }
 
-/** One visit to Postgres. Each of its byte strings is frontend messages that end in ReadyForQuery. */
+/** One visit to Postgres. With a `client`, it runs inside that connection's transaction. */
 export interface Exchange {
   readonly kind: 'exchange';
   readonly client?: Client | undefined;
-  /** Runs first, unheard, with the clock held at `clock`: that is what `now()` says in a transaction begun here. */
-  readonly prelude?: Uint8Array | undefined;
-  readonly clock?: number | undefined;
   /** They run in order, until one fails. */
   readonly steps: readonly ExchangeStep[];
-  readonly afterSuccess?: Uint8Array | undefined;
-  readonly afterFailure?: Uint8Array | undefined;
+  /** When the transaction must be left as it was before the steps. Their `Effects` are reported even so. */
+  readonly rollsBack?: 'on failure' | 'always' | undefined;
+  /** Its one step is a COMMIT. */
+  readonly commits?: boolean | undefined;
   /** Names the feeds opened in this exchange, for as long as they stay open. */
   readonly scope: number;
+  /** The settings whose values the outcome is to have. */
   readonly settings?: readonly string[] | undefined;
 }
 
+/** A step is the client's unless it is privileged or unheard. Only the client's steps have `Effects`. */
 export interface ExchangeStep {
+  /** Frontend messages that end in ReadyForQuery. */
   readonly body: Uint8Array;
+  /** The named portal that the body opens. It is closed again unless it is left suspended. */
+  readonly portal?: string | undefined;
   /** That of the body and its output, unless it is UTF-8. The outcome's error is in UTF-8 even so. */
   readonly encoding?: string | undefined;
   /** The body is pgspan's own, and runs as a superuser. */
@@ -129,7 +137,9 @@ export interface Outcome {
   /** The first ErrorResponse. */
   readonly error: Uint8Array | undefined;
   readonly memoryBytes: number;
-  readonly inPrelude: boolean;
+  /** Both are absent without a `client`, and the first also if none of the client's steps ran. */
+  readonly effects: Effects | undefined;
+  readonly holdings: Holdings | undefined;
   readonly suspended: boolean;
   /** For a COPY FROM STDIN: its CopyInResponse, and the store table that it fills, if any. */
   readonly copyResponse: Uint8Array | undefined;

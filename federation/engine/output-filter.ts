@@ -3,6 +3,7 @@
 const code = (letter: string): number => letter.charCodeAt(0);
 const errorResponse = code('E');
 const portalSuspended = code('s');
+const commandComplete = code('C');
 const copyInResponse = code('G');
 /** The completions of Parse, Bind and Close, ReadyForQuery, ParameterStatus, notifications and CopyInResponse. */
 const withheld = new Set([...'123ZSAG'].map(code));
@@ -13,6 +14,8 @@ export class OutputFilter {
   error: Uint8Array | undefined;
   copyResponse: Uint8Array | undefined;
   suspended = false;
+  /** Whether the last message is a CommandComplete, which tells a client of success. */
+  isComplete = false;
   private buffer = Buffer.allocUnsafeSlow(initialCapacity);
   /** The buffer holds whole messages to pass on up to `kept`, and then the start of a message up to `filled`. */
   private kept = 0;
@@ -24,7 +27,7 @@ export class OutputFilter {
 
   reset(): void {
     this.error = this.copyResponse = undefined;
-    this.suspended = false;
+    this.suspended = this.isComplete = false;
     this.kept = this.filled = 0;
     if (this.buffer.length > initialCapacity) this.buffer = Buffer.allocUnsafeSlow(initialCapacity);
   }
@@ -46,7 +49,7 @@ export class OutputFilter {
       if (type === copyInResponse) this.copyResponse = new Uint8Array(buffer.subarray(this.kept, end));
       if (type === errorResponse) this.error ??= new Uint8Array(buffer.subarray(this.kept, end));
       if (type === errorResponse || withheld.has(type)) this.remove(this.kept, end);
-      else this.kept = end;
+      else [this.kept, this.isComplete] = [end, type === commandComplete];
     }
   }
 

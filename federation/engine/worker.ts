@@ -6,7 +6,7 @@ import { utf8Id } from '../encodings/libraries.js';
 import { decodeError } from '../encodings/messages.js';
 import { Postgres } from '../postgres/postgres.js';
 import { reportNames } from '../postgres/reports.js';
-import { callPath, callSetting, devicePath, processIdSetting } from '../postgres/template.js';
+import { callPath, callSetting, devicePath } from '../postgres/template.js';
 import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,
@@ -23,12 +23,14 @@ import {
   type WorkerMessage,
 } from './messages.js';
 import { OutputFilter } from './output-filter.js';
+import { SessionHost } from './session-host.js';
 import { StatementHooks } from './statement-hooks.js';
 
 /** A worker thread: one Postgres, which blocks whenever it waits for a feed or for a slow client. */
 
 const chunkBytes = 64 * 1024;
 const mostChunksInTransit = 8;
+const attempt = '"pgspan attempt"';
 
 const options = workerData as BootOptions;
 const { signals } = options;
@@ -37,13 +39,13 @@ const port = parentPort as MessagePort;
 if (options.image !== undefined) cpSync(options.image, options.directory, { recursive: true });
 const postgres = await Postgres.start(options);
 const output = new OutputFilter();
-const unheard = new OutputFilter();
 const feeds = new FeedDevices(fetchFeed, () => postgres.subtransaction);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let hasSentOutput = false;
 let currentStep = 0;
-let roles: Seal['roles'] = new Map();
+/** Undefined until the worker is sealed. */
+let host: SessionHost | undefined;
 
 function send(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
   port.postMessage(message, transfer);
@@ -76,29 +78,14 @@ function copyData(scope: number): () => Uint8Array {
   };
 }
 
-function runUnheard(messages: Uint8Array | undefined): Uint8Array | undefined {
-  if (messages === undefined) return undefined;
-  unheard.reset();
-  postgres.run(messages, (bytes) => unheard.write(bytes));
-  return unheard.error;
-}
-
-function serve({ user, processId, diskMegabytes }: Client): void {
-  const oid = roles.get(user);
-  if (oid === undefined) throw new Error(`there is no role for the user ${user}`);
-  postgres.become({ name: user, oid });
-  postgres.overrideSetting(processIdSetting, String(processId));
-  const kilobytes = Math.ceil(diskMegabytes * 1024);
-  postgres.overrideSetting('temp_file_limit', String(kilobytes < 2 ** 31 ? kilobytes : -1));
-}
-
-function runStep({ body, encoding: name, privileged, unheard, statement }: ExchangeStep, scope: number): void {
+function runStep({ body, portal, encoding: name, privileged, unheard, statement }: ExchangeStep, scope: number): void {
   hooks.expect(statement, privileged);
   feeds.beginStep(scope, statement?.kind === 'feed' ? statement.feeds : []);
   const take = (bytes: Uint8Array): void => {
     output.write(bytes);
     if (unheard) output.take();
-    else if (output.length >= chunkBytes && hooks.capturedPlan === undefined) flushOutput();
+    // The main thread may yet refuse the statement's effects, so its completion waits for the outcome.
+    else if (output.length >= chunkBytes && !output.isComplete && hooks.capturedPlan === undefined) flushOutput();
   };
   const input = statement?.kind === 'copy' && statement.hasData ? copyData(scope) : undefined;
   const encoding = encodingNamed(name ?? 'UTF8');
@@ -106,6 +93,30 @@ function runStep({ body, encoding: name, privileged, unheard, statement }: Excha
   if (privileged) postgres.asSuperuser(run);
   else run();
   if (encoding) output.error &&= decodeError(output.error, encoding);
+  if (portal && !output.suspended)
+    postgres.inEncoding(encoding?.id ?? utf8Id, () => postgres.run(serialize.close({ type: 'P', name: portal }), take));
+}
+
+function runSteps({ steps, scope, rollsBack }: Exchange, session: SessionHost | undefined): void {
+  for (const [place, step] of steps.entries()) {
+    if (output.error) return;
+    if (output.length > 0) flushOutput();
+    currentStep = place;
+    if (!session || step.privileged || step.unheard) runStep(step, scope);
+    else session.observe(() => runStep(step, scope), rollsBack === 'always');
+  }
+}
+
+/** A shared worker needs no savepoint to roll back to, as its next exchange rolls the whole transaction back. */
+function runForClient(request: Exchange, client: Client, session: SessionHost): void {
+  const isGuarded = request.rollsBack !== undefined && client.resumes !== 'nothing';
+  output.error = session.enter(client) ?? (isGuarded ? session.run(`SAVEPOINT ${attempt}`) : undefined);
+  hooks.brokeCursor = false;
+  if (output.error) return;
+  runSteps(request, session);
+  if (!isGuarded) return;
+  const undo = output.error || request.rollsBack === 'always' ? `ROLLBACK TO ${attempt}; ` : '';
+  output.error = session.run(`${undo}RELEASE ${attempt}`) ?? output.error;
 }
 
 function exchange(request: Exchange): Outcome {
@@ -113,26 +124,17 @@ function exchange(request: Exchange): Outcome {
   hasSentOutput = false;
   currentStep = 0;
   hooks.expect(undefined);
-  if (request.client) serve(request.client);
   feeds.beginStep(request.scope, []);
-  Postgres.atInstant(request.clock ?? Date.now(), () => {
-    output.error = runUnheard(request.prelude);
-  });
-  hooks.brokeCursor = false;
-  const inPrelude = output.error !== undefined;
-  for (const [place, step] of request.steps.entries()) {
-    if (output.error) break;
-    if (output.length > 0) flushOutput();
-    currentStep = place;
-    runStep(step, request.scope);
-  }
-  const lateError = runUnheard(output.error === undefined ? request.afterSuccess : request.afterFailure);
+  const session = request.client && host;
+  if (request.client && session) runForClient(request, request.client, session);
+  else runSteps(request, undefined);
   return {
     kind: 'outcome',
     lastStep: currentStep,
     output: output.take(),
-    error: lateError ?? output.error,
-    inPrelude,
+    error: output.error,
+    effects: session?.effects,
+    holdings: session?.holdings(request.commits === true && !output.error),
     memoryBytes: postgres.memoryBytes,
     suspended: output.suspended,
     copyResponse: output.copyResponse,
@@ -147,7 +149,7 @@ function exchange(request: Exchange): Outcome {
 function seal(sealed: Seal): void {
   const { tables, saveImageAs } = sealed;
   if (saveImageAs !== undefined) {
-    runUnheard(serialize.query('CHECKPOINT'));
+    postgres.run(serialize.query('CHECKPOINT'), () => {});
     cpSync(options.directory, saveImageAs, { recursive: true });
   }
   postgres.addDevice(
@@ -160,8 +162,8 @@ function seal(sealed: Seal): void {
     postgres.addDevice(devicePath(device), device, feeds.device(device, estimatedRows));
     storeTables.add(oid);
   }
+  host = new SessionHost(postgres, postgres.openBackend(), sealed.roles);
   postgres.installHooks(hooks);
-  roles = sealed.roles;
   Postgres.disableTimers();
 }
 

@@ -25,7 +25,7 @@ export async function describeQuery(
   signal: AbortSignal,
 ): Promise<Description> {
   const memo = connection.lease.snapshot.memo<Description>('descriptions');
-  const key = query.leavesState ? undefined : memoKey(connection, types, query.text.sourcePosition(1), query.text.sql);
+  const key = memoKey(connection, types, query.text.sourcePosition(1), query.text.sql);
   const known = key === undefined ? undefined : memo.get(key);
   if (known) return known;
   const { text, result } = await withSpellingCorrected(query.text, types, connection, signal, ({ sql }) =>

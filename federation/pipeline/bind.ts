@@ -1,7 +1,6 @@
 import type { Connection } from '../connection/connection.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
-import { parseRows, queries } from '../engine/wire.js';
 import type { Spool } from '../fetch/spool.js';
 import { Postponed } from '../functions/calls.js';
 import { type Node, readNode, writeNode } from '../plan/nodes.js';
@@ -64,7 +63,7 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
   if (cached) return { kind: 'read', ...cached };
 
   if (written.cursor === 'plain') connection.transaction.requireBlock('DECLARE CURSOR');
-  const preparedSql = written.executes && (await preparedTexts(connection, signal)).get(written.executes);
+  const preparedSql = connection.transaction.state.session.prepared.find(({ name }) => name === written.executes)?.sql;
   const { query, result } = await attempt(written, execution, (sql) => ({ kind: 'capture', sql: preparedSql || sql }));
   if (result.plan === undefined) return { kind: 'answered', reply: await conclude(query, result, connection) };
 
@@ -72,7 +71,7 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
   const target = targetOf(plan, (oid) => connection.lease.snapshot.tableByOid(oid));
   if (target) {
     if (explain?.analyze) throw unsupported('EXPLAIN ANALYZE cannot change a store table', 'Leave out ANALYZE.');
-    if (!explain) admitWrite(query, plan, target, result, connection);
+    if (!explain) admitWrite(query, plan, target, connection);
     return { kind: 'write', query, explain, plan, target };
   }
   const read = { kind: 'read', query, explain, preparedSql } as const;
@@ -91,7 +90,7 @@ async function bindCopy(written: Query, given: Execution): Promise<Bound> {
   const { query, result } = await attempt(written, execution, () => ({ kind: 'copy', hasData: false }));
   if (!result.copyResponse) return { kind: 'answered', reply: await conclude(query, result, connection) };
   const table = result.copyTarget === undefined ? undefined : connection.lease.snapshot.tableByOid(result.copyTarget);
-  if (table) requireWritable(table, result, connection);
+  if (table) requireWritable(table, connection);
 
   const data = run.newSpool();
   connection.sends++;
@@ -111,12 +110,8 @@ async function attempt(
   expectation: (sql: string) => PlannedStatement | undefined,
 ): Promise<{ query: Query; result: Result }> {
   const { connection, call, signal } = execution;
-  const { lease, transaction } = connection;
-  if (written.leavesState) {
-    const parameters = call?.parameters.map((value) => Buffer.from(value?.subarray(0, 200) ?? [])) ?? [];
-    transaction.prober.watchNamesIn([written.text.sql, ...parameters].join(' '));
-  }
-  const repeatable = !written.leavesState && !lease.keptEngine;
+  const { lease } = connection;
+  const repeatable = written.intent === 'read' && !lease.isDedicated;
   const send = async (text: SqlText): Promise<Result> => {
     const visit = statementVisit({ ...written, text }, expectation(text.sql), execution);
     const result = await lease.visit({ ...visit, rollsBack: 'on failure', repeatable });
@@ -128,28 +123,20 @@ async function attempt(
   return { query: { ...written, text }, result };
 }
 
-/** The texts of PREPARE, by name. The connection's state learns of one only when its transaction ends. */
-async function preparedTexts({ lease }: Connection, signal: AbortSignal): Promise<ReadonlyMap<string, string>> {
-  if (!lease.irreplaceable) return lease.state.prepared;
-  const body = queries(['SELECT name, statement FROM pg_catalog.pg_prepared_statements WHERE from_sql']);
-  const { output } = await lease.visit({ steps: [{ body }], signal, rollsBack: 'on failure' });
-  return new Map(parseRows(output) as [string, string][]);
-}
-
-function admitWrite(query: Query, plan: Node, target: Target, result: Result, connection: Connection): void {
+function admitWrite(query: Query, plan: Node, target: Target, connection: Connection): void {
   if (query.executes)
     throw unsupported(
       'EXECUTE cannot change a store table',
       'Send the statement itself, or have the driver prepare it.',
     );
   requireNoNewTable(plan, query.text.sql);
-  requireWritable(target.table, result, connection);
+  requireWritable(target.table, connection);
 }
 
 /** The levels above READ COMMITTED promise that nothing read has changed, which no store can check. */
-function requireWritable({ source }: StoreTable, { settings }: Result, { transaction }: Connection): void {
-  const isolation = settings.transaction_isolation;
-  if (transaction.status !== 'I' && !isolation?.startsWith('read '))
+function requireWritable({ source }: StoreTable, { transaction }: Connection): void {
+  const isolation = transaction.mode('transaction_isolation');
+  if (transaction.status !== 'I' && !isolation.startsWith('read '))
     throw unsupported(`a store table cannot be changed at the isolation level ${isolation}`, 'Use READ COMMITTED.');
   writerOf(source);
 }

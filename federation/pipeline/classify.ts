@@ -17,6 +17,6 @@ export function classify(sql: string, snapshot: Snapshot): Statement[] {
   byText.set(sql, statements);
   const [only, ...others] = statements;
   const runsAsSent = only?.kind === 'query' && others.length === 0 && sql.trim().replace(/;$/, '') === only.text.sql;
-  if (shape !== undefined && runsAsSent && only.parsed && !only.leavesState) byShape.set(shape, only);
+  if (shape !== undefined && runsAsSent && only.intent === 'read') byShape.set(shape, only);
   return statements;
 }

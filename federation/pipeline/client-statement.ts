@@ -13,7 +13,7 @@ import type { Reply } from './request.js';
 
 /** Takes the client's own messages to a worker, and the answer back. */
 
-/** A prepared statement without parameters keeps its last plan, which may have been edited to suit other feeds. */
+/** A prepared statement or temporary function keeps its last plan, which may have been edited to suit other feeds. */
 const discardPlans: Step = { body: queries(['DISCARD PLANS']), unheard: true };
 
 /** The call without its row limit, for a statement whose rows pgspan holds and hands out itself. */
@@ -29,25 +29,29 @@ export function statementVisit(
 ): Visit {
   const { sql } = query.text;
   const messages = call ? callMessages(sql, call) : simpleMessages(sql, query.parsed);
+  const { lease, transaction } = connection;
+  const mayHavePlans = lease.isDedicated || transaction.state.session.prepared.length > 0;
   return {
     steps: [
-      ...(query.leavesState || connection.lease.irreplaceable ? [discardPlans] : []),
-      { ...inClientEncoding(messages, run.host.settings.encoding), statement, output: connection.send, ...step },
+      ...(mayHavePlans ? [discardPlans] : []),
+      {
+        ...inClientEncoding(messages, run.host.settings.encoding),
+        statement,
+        portal: call?.portal,
+        output: connection.send,
+        ...step,
+      },
     ],
-    seeds: query.seeds,
     run,
     signal,
-    readsSettings: query.leavesState,
-    ...((query.leavesState || call?.maxRows) && { keeps: ({ suspended }: Result) => query.leavesState || suspended }),
   };
 }
 
 /** Sends the last of the statement's output, or throws its error. */
-export async function conclude(query: Query, result: Result, { transaction, send }: Connection): Promise<Reply> {
-  if (!result.error) transaction.requireIntactCursors();
+export async function conclude(query: Query, result: Result, { lease, send }: Connection): Promise<Reply> {
+  if (!result.error) lease.requireIntactCursors();
   await send(result.output);
   if (result.error) throw withSourcePosition(result.error, query.text);
-  if (query.leavesState) transaction.noteChange(result);
   return { kind: result.suspended ? 'suspended' : 'sent' };
 }
 

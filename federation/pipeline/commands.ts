@@ -1,6 +1,5 @@
 import type { Connection } from '../connection/connection.js';
 import { commandComplete } from '../engine/wire.js';
-import { checkSettingName } from '../settings.js';
 import type { Command } from '../sql/statements.js';
 import { conclude, statementVisit } from './client-statement.js';
 import { withExecution } from './execution.js';
@@ -17,7 +16,6 @@ export async function runCommand(command: Command, connection: Connection, signa
     case 'reset role':
       return completed(commandComplete(command.tag));
     case 'set':
-      if (command.name !== undefined) checkSettingName(command.name);
       return completed(await transaction.set(command, signal));
     case 'refresh':
       return completed(await refreshView(command, connection, signal));

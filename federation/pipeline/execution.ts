@@ -54,7 +54,7 @@ export async function withExecution<T>(
     role,
     hour: shared.hours.get(role.name) as HourlyUse,
     scratch: shared.scratch,
-    views: new PinnedViews(shared.views, lease.snapshot, role, lease.keptEngine !== undefined),
+    views: new PinnedViews(shared.views, lease.snapshot, role, lease.isDedicated),
     report: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {
@@ -75,8 +75,11 @@ export async function withExecution<T>(
   const stop = (): void => run.fail(signal.reason);
   signal.addEventListener('abort', stop);
   try {
-    return await work({ connection, call, isLast, signal, run, tables });
+    const result = await work({ connection, call, isLast, signal, run, tables });
+    transaction.settle(true);
+    return result;
   } catch (error) {
+    transaction.settle(false);
     run.fail(error);
     throw reportsWrites(error) ? error : run.signal.reason;
   } finally {

@@ -19,7 +19,7 @@ export async function fetch(planned: Planned, execution: Execution): Promise<Fet
   }
   if (planned.kind !== 'read' || planned.explain) return fetchReads(planned.reads, run, undefined);
   const fetchSize = planned.query.cursor ? firstCursorRows : call?.maxRows || undefined;
-  if (fetchSize === undefined && !planned.query.leavesState) run.deferredChecks = new Set();
+  if (fetchSize === undefined && planned.query.intent === 'read') run.deferredChecks = new Set();
   return fetchReads(planned.reads, run, fetchSize);
 }
 

@@ -92,11 +92,10 @@ function cacheOf({ lease: { snapshot } }: Connection): LRUCache<string, PlanTemp
   return cache;
 }
 
-function isCacheable({ parsed, leavesState, executes, text }: Query, { transaction, lease }: Connection): boolean {
+function isCacheable({ intent, text }: Query, { transaction }: Connection): boolean {
   // Keys are read from the parameters as UTF-8.
   if (transaction.settings.encoding) return false;
-  const isShared = transaction.namespaceKey !== undefined && !lease.keptEngine;
-  return isShared && parsed && !leavesState && !executes && text.sql.length <= longestText;
+  return transaction.namespaceKey !== undefined && intent === 'read' && text.sql.length <= longestText;
 }
 
 function shapeOf({ text: { sql } }: Query, given: Call | undefined, { transaction }: Connection): Shape {

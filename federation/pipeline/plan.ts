@@ -62,7 +62,7 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
   const autocommit = await isAutocommit(bound, execution);
 
   // Temporary objects can bring rules, which make several plans of one statement.
-  const mayStream = autocommit && !run.host.settings.atomicWrites && !connection.lease.irreplaceable;
+  const mayStream = autocommit && !run.host.settings.atomicWrites && !connection.lease.isDedicated;
   const rows = mayStream && insertedRows(tables.treeOf(statement), target, run.host.settings);
   if (rows) {
     tables.dropVersions(target.table.device);

@@ -2,7 +2,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import { grantedColumns } from '../../catalog/grants.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { Connection } from '../connection/connection.js';
-import { commandComplete, parseRows, queries } from '../engine/wire.js';
+import { commandComplete } from '../engine/wire.js';
 import { type InstalledView, viewSchema } from '../materialized/install.js';
 import { causeFor } from '../materialized/status.js';
 import type { Refresh } from '../sql/statements.js';
@@ -20,10 +20,8 @@ function viewNamed({ schema, name }: Refresh, installed: readonly InstalledView[
   throw new SqlError(SqlState.undefinedTable, message, { hint });
 }
 
-async function checkTransaction({ lease, transaction }: Connection, signal: AbortSignal): Promise<void> {
-  const { output, error } = await lease.visit({ steps: [{ body: queries(['SHOW transaction_read_only']) }], signal });
-  if (error) throw error;
-  if (parseRows(output)[0]?.[0] === 'on')
+function checkTransaction({ transaction }: Connection): void {
+  if (transaction.mode('transaction_read_only') === 'on')
     throw new SqlError(SqlState.readOnly, `cannot execute ${command} in a read-only transaction`);
   if (transaction.writes.size === 0) return;
   throw new SqlError(SqlState.activeTransaction, `${command} cannot follow a write in the same transaction`, {
@@ -42,8 +40,8 @@ export async function refreshView(statement: Refresh, connection: Connection, si
       hint,
     });
   }
-  await checkTransaction(connection, signal);
-  views.requireSpareWorker(view, lease.keptEngine !== undefined);
+  checkTransaction(connection);
+  views.requireSpareWorker(view, lease.isDedicated);
   const failure = await unlessAborted(views.of(view).refresh(), signal);
   if (!failure) return commandComplete(command);
   const { code, message, fields } = causeFor(role, failure, lease.snapshot);

@@ -99,7 +99,6 @@ async function rehearseOnce(
     steps,
     run,
     signal: own.signal,
-    seeds: own.seeds,
     data,
     revisePlan,
     rollsBack: 'always',

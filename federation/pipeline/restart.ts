@@ -41,7 +41,7 @@ async function retryOnCatalogChange<T>(
   const { lease, transaction } = connection;
   const effects = (): number => connection.sends + lease.volatileCalls;
   const effectsBefore = effects();
-  const holdsNothing = (): boolean => !lease.keptEngine && transaction.writes.size === 0;
+  const holdsNothing = (): boolean => !lease.isDedicated && transaction.writes.size === 0;
   const heldNothing = holdsNothing();
   let change: TableChanged | undefined;
   for (let attempts = 1; ; attempts++) {

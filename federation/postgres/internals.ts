@@ -16,7 +16,7 @@ export interface Internals {
   addFunction(callback: WasmFunction, signature: string): Pointer;
   getValue(address: Pointer, type: 'i32'): number;
   setValue(address: Pointer, value: number, type: 'i32'): void;
-  UTF8ToString(text: Pointer): string;
+  UTF8ToString(text: Pointer, mostBytes?: number): string;
   stringToNewUTF8(text: string): Pointer;
   stringToUTF8OnStack(text: string): Pointer;
   stackSave(): Pointer;
@@ -30,7 +30,28 @@ export interface Internals {
   _PostgresMainLongJmp(): void;
   _PostgresSendReadyForQueryIfNecessary(): void;
   _SetUserIdAndSecContext(role: number, context: number): void;
-  _SetConfigOption(name: Pointer, value: Pointer, context: number, source: number): void;
+  _set_config_option(
+    name: Pointer,
+    value: Pointer,
+    context: number,
+    source: number,
+    action: number,
+    change: number,
+    level: number,
+    reload: number,
+  ): void;
+  _guc_free(pointer: Pointer): void;
+  _hash_get_num_entries(table: Pointer): bigint;
+  _hash_seq_init(scan: Pointer, table: Pointer): void;
+  _hash_seq_search(scan: Pointer): Pointer;
+  _hash_search(table: Pointer, key: Pointer, action: number, found: Pointer): Pointer;
+  _StartTransactionCommand(): void;
+  _CommitTransactionCommand(): void;
+  _IsTransactionState(): number;
+  _IsTransactionBlock(): number;
+  _IsAbortedTransactionBlockState(): number;
+  _GetCurrentCommandId(marksUsed: number): number;
+  _ReadNextFullTransactionId(): bigint;
   _GetConfigOption(name: Pointer, missingOk: number, restricted: number): Pointer;
   _find_option(name: Pointer, create: number, skipErrors: number, level: number): Pointer;
   _BeginCopyFrom: WasmFunction;
@@ -46,6 +67,8 @@ export interface Internals {
   _errhint(format: Pointer, values: Pointer): void;
   _errfinish(file: Pointer, line: number, routine: Pointer): void;
   _GUC_check_errdetail_string: Pointer;
+  _TopMemoryContext: Pointer;
+  _XactReadOnly: Pointer;
   _planner_hook: Pointer;
   _ExecutorCheckPerms_hook: Pointer;
   _QueryCancelPending: Pointer;

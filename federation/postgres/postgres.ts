@@ -6,14 +6,22 @@ import { serialize } from 'pg-protocol';
 import { quoteName } from '../../catalog/quoting.js';
 import { utf8Id } from '../encodings/libraries.js';
 import { conversionRoutines } from '../encodings/routines.js';
-import type { BootOptions } from '../engine/messages.js';
 import { insertPermission, wholeRowMember, writePermissions } from '../plan/permissions.js';
+import { Backend, backendSetUpSql } from './backend.js';
 import { type Internals, Linker, type Pointer } from './internals.js';
 import { hookSettings } from './setting-hooks.js';
 import { shareMemoryInThisThread } from './shared-memory.js';
 import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
 
 /** One Postgres, driven through PGlite's internals. */
+
+export interface StartOptions {
+  readonly directory: string;
+  /** The data directory that `directory` is a copy of. Without one, Postgres starts from the package's template. */
+  readonly image: string | undefined;
+  readonly searchPath: string;
+  readonly module: WebAssembly.Module;
+}
 
 interface DeviceStream {
   handle?: DeviceHandle;
@@ -51,8 +59,6 @@ export interface RelationAccess {
 }
 
 const errorLevel = 21;
-const superuserContext = 5;
-const overrideSource = 10;
 const longJumpStatus = 100;
 const subtransactionAbort = 2;
 const ioErrno = 29;
@@ -62,6 +68,8 @@ const permissionPattern = /:relid (\d+) :inh (true|false) :requiredPerms (\d+) .
 const noMoreInput = (): Uint8Array => serialize.copyFail('it has no data here');
 
 export class Postgres {
+  /** How many queries have been planned since the hooks were installed. */
+  plansMade = 0;
   private input: Uint8Array = new Uint8Array();
   private moreInput = noMoreInput;
   private onOutput: (bytes: Uint8Array) => void = () => {};
@@ -88,7 +96,7 @@ export class Postgres {
     wasm._pgl_set_rw_cbs(wasm.addFunction(read, 'ipi'), wasm.addFunction(write, 'ipi'));
   }
 
-  static async start(options: BootOptions): Promise<Postgres> {
+  static async start(options: StartOptions): Promise<Postgres> {
     shareMemoryInThisThread();
     const settings = Object.entries({ ...serverSettings, search_path: options.searchPath });
     const linker = new Linker();
@@ -129,12 +137,34 @@ export class Postgres {
     this.input = messages;
     this.onOutput = onOutput;
     while (this.input.length > 0 || wasm._pq_buffer_remaining_data() > 0) {
-      // A rollback restores the role that its transaction began with, so the lock is renewed for every message.
-      if (this.lockedRole !== undefined) wasm._SetUserIdAndSecContext(this.lockedRole, localUserIdChange);
+      this.lockRole();
       this.recovering(wasm._PostgresMainLoopOnce);
     }
-    this.recovering(wasm._PostgresSendReadyForQueryIfNecessary);
-    wasm._pgl_pq_flush();
+    this.flush();
+  }
+
+  /** Runs an action that calls Postgres's functions. An error ends it, and is answered as a message's would be. */
+  call(action: () => void, onOutput: (bytes: Uint8Array) => void): void {
+    this.onOutput = onOutput;
+    this.lockRole();
+    this.recovering(action);
+    this.flush();
+  }
+
+  /** To be called once, as the superuser, before the first connection is served. */
+  openBackend(): Backend {
+    this.run(serialize.query(backendSetUpSql), () => {});
+    return new Backend(this.wasm);
+  }
+
+  /** A rollback restores the role that its transaction began with, so the lock is renewed for every message. */
+  private lockRole(): void {
+    if (this.lockedRole !== undefined) this.wasm._SetUserIdAndSecContext(this.lockedRole, localUserIdChange);
+  }
+
+  private flush(): void {
+    this.recovering(this.wasm._PostgresSendReadyForQueryIfNecessary);
+    this.wasm._pgl_pq_flush();
   }
 
   /** Reporting an error can raise another, such as for a character that the client's encoding lacks. */
@@ -169,48 +199,35 @@ export class Postgres {
   }
 
   /** Makes Postgres see one instant, as it takes its time from JavaScript's clock. */
-  static atInstant(milliseconds: number, action: () => void): void {
+  static atInstant<T>(milliseconds: number, action: () => T): T {
     const { now } = Date;
     Date.now = () => milliseconds;
     try {
-      action();
+      return action();
     } finally {
       Date.now = now;
     }
   }
 
-  /** Ends any transaction, and goes on as this role with no way back for SQL. */
-  become(role: { readonly name: string; readonly oid: number }): void {
-    if (role.oid === this.lockedRole) return;
-    const quietly = (sql: string): void => this.run(serialize.query(sql), () => {});
-    quietly('ROLLBACK');
+  /** Outside a transaction: goes on as this role, with no way back for SQL. */
+  become(name: string, oid: number): void {
+    if (oid === this.lockedRole) return;
     this.lockedRole = undefined;
     this.wasm._SetUserIdAndSecContext(superuserOid, 0);
-    // What the last role set, a read-only default for one, must not get in the way.
-    quietly('RESET ALL');
-    quietly(`SET SESSION AUTHORIZATION ${quoteName(role.name)}`);
-    this.lockedRole = role.oid;
-    if (this.setting('session_authorization') !== role.name) throw new Error('the role could not be changed');
+    this.run(serialize.query(`SET SESSION AUTHORIZATION ${quoteName(name)}`), () => {});
+    this.lockedRole = oid;
+    if (this.setting('session_authorization') !== name) throw new Error('the role could not be changed');
   }
 
+  /** The action may write even if the client's transaction is read-only. */
   asSuperuser(action: () => void): void {
-    const { lockedRole } = this;
+    const { lockedRole, wasm } = this;
+    const readOnly = wasm.HEAPU8[wasm._XactReadOnly] as number;
     this.lockedRole = superuserOid;
+    wasm.HEAPU8[wasm._XactReadOnly] = 0;
     action();
+    wasm.HEAPU8[wasm._XactReadOnly] = readOnly;
     this.lockedRole = lockedRole;
-  }
-
-  /** Sets what RESET goes back to as well, with a superuser's rights. The value must be valid. */
-  overrideSetting(name: string, value: string): void {
-    const { wasm } = this;
-    const stack = wasm.stackSave();
-    wasm._SetConfigOption(
-      wasm.stringToUTF8OnStack(name),
-      wasm.stringToUTF8OnStack(value),
-      superuserContext,
-      overrideSource,
-    );
-    wasm.stackRestore(stack);
   }
 
   /** Its ids grow within a transaction. */
@@ -261,6 +278,7 @@ export class Postgres {
     };
     const plan = (query: Pointer, text: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer => {
       const sql = text === 0 ? '' : wasm.UTF8ToString(text);
+      this.plansMade++;
       const given = hooks.beforePlanning(sql);
       const result =
         given === undefined ? wasm._standard_planner(query, text, options, parameters, explain) : readNode(given);

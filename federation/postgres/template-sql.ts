@@ -1,7 +1,7 @@
 import { functionsSql } from '../functions/ddl.js';
 import { firstUserObjectId } from '../plan/types.js';
 import { type ReportName, reportNames, reports } from './reports.js';
-import { databaseName, feedDdl, feedRelation, hiddenSchema, processIdSetting } from './template.js';
+import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema, processIdSetting } from './template.js';
 
 /** What the build adds to a new database to make the template. */
 
@@ -79,6 +79,9 @@ export const templateSql = `
     RETURN (SELECT report FROM ${feedRelation(reportNames.indexOf('refresh'))});
   COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
   ${functionsSql}
+
+  CREATE FUNCTION ${failFunction}(code text, message text) RETURNS void LANGUAGE plpgsql
+    AS 'BEGIN RAISE USING ERRCODE = code, MESSAGE = message; END';
 
   -- These would seem to work, yet reach one worker only, or leave something behind in it.
   DO $$

@@ -18,6 +18,9 @@ export const processIdSetting = 'pgspan_connection.pid';
 /** Nearly every tool hides this schema, and its views leave out what a client has no privilege on. */
 export const hiddenSchema = 'information_schema';
 
+/** Raises the error whose SQLSTATE and message it is given. */
+export const failFunction = `${hiddenSchema}.pgspan_fail`;
+
 export function feedRelation(device: number): string {
   return `${hiddenSchema}.pgspan_feed${device}`;
 }

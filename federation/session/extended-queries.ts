@@ -107,7 +107,7 @@ export class ExtendedQueries {
   /** COPY is left out, as its client may wait to be asked for the data. */
   mayWrite(name: string): boolean {
     const statement = this.portals.get(name)?.prepared.statement;
-    return statement?.kind === 'query' && statement.leavesState && !statement.copiesIn;
+    return statement?.kind === 'query' && statement.intent !== 'read' && !statement.copiesIn;
   }
 
   async execute(name: string, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
@@ -152,8 +152,6 @@ export class ExtendedQueries {
     const reply = await this.recorder.record(statement, () => runStatement(request, connection));
     if (reply.kind === 'unsent') return this.sendOwnRows(portal, reply.messages, maxRows);
     portal.state = reply.kind === 'suspended' ? 'suspended' : 'done';
-    if (reply.kind === 'suspended') connection.transaction.portals.add(name);
-    else if (maxRows > 0 && statement.kind === 'query') await this.finish(name, portal, signal);
   }
 
   private fetch(portal: string, rows: number, signal: AbortSignal): Promise<Reply> {
@@ -222,8 +220,7 @@ export class ExtendedQueries {
 
   private async finish(name: string, portal: Portal | undefined, signal: AbortSignal): Promise<void> {
     if (portal) portal.state = 'done';
-    if (this.connection.lease.keptEngine && !this.connection.lease.hasBrokenCursor)
+    if (this.connection.lease.isDedicated && !this.connection.lease.hasBrokenCursor)
       await forward(serialize.close({ type: 'P', name: nameInWorker(name) }), this.connection, signal);
-    this.connection.transaction.dropPortal(name);
   }
 }

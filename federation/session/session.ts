@@ -1,10 +1,7 @@
-import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Identity, Login, Output } from '../client.js';
 import { Connection } from '../connection/connection.js';
 import { cancelled, startDeadline } from '../connection/deadline.js';
-import { Lease } from '../connection/lease.js';
-import { SessionState } from '../connection/session-state.js';
 import type { Shared } from '../connection/shared.js';
 import { emptyQueryResponse } from '../engine/wire.js';
 import type { Tally } from '../fetch/tally.js';
@@ -12,7 +9,6 @@ import { checkSyntax } from '../pipeline/analyser.js';
 import { classify } from '../pipeline/classify.js';
 import { runStatement } from '../pipeline/pipeline.js';
 import { withRestarts } from '../pipeline/restart.js';
-import { checkSettingName, roleSettings, type SettingValues } from '../settings.js';
 import { type Binding, ExtendedQueries } from './extended-queries.js';
 import { Recorder } from './recorder.js';
 
@@ -31,28 +27,7 @@ export class Session {
   }
 
   static async open(shared: Shared, identity: Identity, settings: Login['settings'], output: Output): Promise<Session> {
-    const given = Array.from(settings, ([name, value]) => [name.toLowerCase(), value] as const);
-    for (const [name] of given) checkSettingName(name);
-    const { name: user, role } = identity.user;
-    const lease = new Lease(shared, identity, new SessionState(user, new Map([...roleSettings(role), ...given])));
-    lease.enter();
-    try {
-      const memo = lease.snapshot.memo<SettingValues>('start-up settings');
-      const ask = async (): Promise<SettingValues> => {
-        const result = await lease.visit({
-          steps: [{ body: serialize.sync() }],
-          signal: new AbortController().signal,
-          readsSettings: true,
-        });
-        if (result.error) throw result.error;
-        return result.settings;
-      };
-      const values = memo.get(lease.state.key) ?? (await ask());
-      memo.set(lease.state.key, values);
-      return new Session(new Connection(shared, identity, lease, output, values));
-    } finally {
-      lease.leave();
-    }
+    return new Session(await Connection.open(shared, identity, settings, output));
   }
 
   get status(): 'I' | 'T' | 'E' {
@@ -132,7 +107,7 @@ export class Session {
     this.cancel();
     await this.running?.catch(() => {});
     lease.enter();
-    await transaction.discard().catch(() => lease.letGo(true));
+    await transaction.discard();
     lease.leave();
   }
 

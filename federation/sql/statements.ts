@@ -2,7 +2,6 @@ import {
   type DefElem,
   type ExecuteStmt,
   type ExplainStmt,
-  type FuncCall,
   type LockStmt,
   type Node,
   parseSync,
@@ -20,10 +19,11 @@ import { asSent, edited, isWord, outermost, type SqlText, slice, type Token, tok
 export interface Query {
   readonly kind: 'query';
   readonly text: SqlText;
-  /** Whether it may leave something in the worker: a setting, a cursor, a temporary table. */
-  readonly leavesState: boolean;
-  /** Whether it may seed the worker's random numbers. */
-  readonly seeds: boolean;
+  /**
+   * What its form suggests: that it only returns rows, changes rows, opens a cursor or creates an object, or may do
+   * anything. This only picks the fastest way to run it. What it really did is learnt from Postgres.
+   */
+  readonly intent: 'read' | 'write' | 'create' | 'unknown';
   /** False for syntax that only Postgres itself knows, or nobody. */
   readonly parsed: boolean;
   /** It is a COPY FROM. */
@@ -46,15 +46,16 @@ export interface Control {
   readonly text: SqlText;
   readonly savepoint: string;
   readonly chain: boolean;
+  /** It has modes such as an isolation level. */
+  readonly setsModes: boolean;
+  readonly tag: string;
 }
 
 export interface Setting {
   readonly kind: 'set';
   readonly text: SqlText;
-  /** Undefined for RESET ALL. */
-  readonly name: string | undefined;
-  readonly resets: boolean;
-  readonly local: boolean;
+  /** It changes the modes of the open transaction. */
+  readonly setsModes: boolean;
 }
 
 export interface Refresh {
@@ -77,34 +78,22 @@ export type Command =
   | { readonly kind: 'discard all' }
   | { readonly kind: 'refused'; readonly error: SqlError };
 
-const controls: Readonly<Record<string, Control['kind']>> = {
-  TRANS_STMT_BEGIN: 'begin',
-  TRANS_STMT_START: 'begin',
-  TRANS_STMT_COMMIT: 'commit',
-  TRANS_STMT_ROLLBACK: 'rollback',
-  TRANS_STMT_SAVEPOINT: 'savepoint',
-  TRANS_STMT_RELEASE: 'release',
-  TRANS_STMT_ROLLBACK_TO: 'rollback to',
+const controls: Readonly<Record<string, Pick<Control, 'kind' | 'tag'>>> = {
+  TRANS_STMT_BEGIN: { kind: 'begin', tag: 'BEGIN' },
+  TRANS_STMT_START: { kind: 'begin', tag: 'START TRANSACTION' },
+  TRANS_STMT_COMMIT: { kind: 'commit', tag: 'COMMIT' },
+  TRANS_STMT_ROLLBACK: { kind: 'rollback', tag: 'ROLLBACK' },
+  TRANS_STMT_SAVEPOINT: { kind: 'savepoint', tag: 'SAVEPOINT' },
+  TRANS_STMT_RELEASE: { kind: 'release', tag: 'RELEASE' },
+  TRANS_STMT_ROLLBACK_TO: { kind: 'rollback to', tag: 'ROLLBACK' },
 };
 
-const reading = ['SelectStmt', 'VariableShowStmt', 'CopyStmt', 'ExplainStmt'];
-const stateful = [
-  'intoClause',
-  'InsertStmt',
-  'UpdateStmt',
-  'DeleteStmt',
-  'MergeStmt',
-  'CreateTableAsStmt',
-  'DeclareCursorStmt',
-  'ExecuteStmt',
-];
-/** Built-in functions that change a setting, or run SQL that could. */
-const statefulFunctions = /^(set_config|setseed|(query|cursor)_to_xml.*|ts_stat|ts_rewrite)$/;
+const reading = /^(Select|VariableShow|Copy|Explain)Stmt$/;
+const writing = /^(Insert|Update|Delete|Merge|Execute)Stmt$/;
+const creating = /^(intoClause|(Create\w*|View|DeclareCursor)Stmt)$/;
 /** Any role may run these, and they would take effect in one worker only. */
 const unshareable =
   /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
-/** It is matched against the text, so that a DO block counts too. */
-const seeding = /\b(setseed\b|set_config\s*\(\s*'+seed'|set\s+((local|session)\s+)?seed\b)/i;
 const accessShareMode = 1;
 const holdOption = 0x20;
 /** Text is parsed on the thread that serves every connection. */
@@ -118,26 +107,22 @@ function refused(what: string, hint: string): Statement {
 }
 
 interface Mentions {
-  leavesState: boolean;
+  intent: Query['intent'];
   executes: string | undefined;
   readonly onlyRelations: RangeVar[];
 }
 
-function isStatefulCall({ funcname }: FuncCall): boolean {
-  const name = funcname?.at(-1);
-  return name !== undefined && 'String' in name && statefulFunctions.test(name.String.sval ?? '');
-}
-
 /** What a parse tree mentions anywhere in it. */
-function survey(tree: unknown): Mentions {
-  const found: Mentions = { leavesState: false, executes: undefined, onlyRelations: [] };
-  for (const pending = [tree]; pending.length > 0; ) {
+function survey(tree: Node, tag: string): Mentions {
+  const found: Mentions = { intent: reading.test(tag) ? 'read' : 'unknown', executes: undefined, onlyRelations: [] };
+  for (const pending: object[] = [tree]; pending.length > 0; ) {
     for (const [key, value] of Object.entries(pending.pop() as object)) {
       if (typeof value !== 'object' || value === null) continue;
       pending.push(value);
       if (key === 'RangeVar' && !(value as RangeVar).inh) found.onlyRelations.push(value);
       if (key === 'ExecuteStmt') found.executes = (value as ExecuteStmt).name;
-      found.leavesState ||= stateful.includes(key) || (key === 'FuncCall' && isStatefulCall(value));
+      if (creating.test(key)) found.intent = 'create';
+      else if (found.intent !== 'create' && writing.test(key)) found.intent = 'write';
     }
   }
   return found;
@@ -170,18 +155,20 @@ function cursorOf(tree: Node): Query['cursor'] {
 }
 
 function controlOf(
-  { kind = 'TRANS_STMT_BEGIN', chain = false, savepoint_name: savepoint = '' }: TransactionStmt,
+  { kind = 'TRANS_STMT_BEGIN', chain = false, savepoint_name: savepoint = '', options = [] }: TransactionStmt,
   text: SqlText,
 ): Statement {
   const control = controls[kind];
-  return control ? { kind: control, text, chain, savepoint } : refused('two-phase commit', 'Use COMMIT.');
+  return control
+    ? { ...control, text, chain, savepoint, setsModes: options.length > 0 }
+    : refused('two-phase commit', 'Use COMMIT.');
 }
 
-function settingOf({ kind, name, is_local: local = false }: VariableSetStmt, text: SqlText): Statement {
-  const resets = kind === 'VAR_RESET' || kind === 'VAR_RESET_ALL' || kind === 'VAR_SET_DEFAULT';
-  if (name === 'seed') return { kind: 'query', text, leavesState: true, seeds: true, parsed: true };
-  if (name !== 'role' && name !== 'session_authorization') return { kind: 'set', text, name, resets, local };
-  if (resets) return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
+function settingOf({ kind, name = '' }: VariableSetStmt, text: SqlText): Statement {
+  if (name !== 'role' && name !== 'session_authorization')
+    return { kind: 'set', text, setsModes: /^transaction/i.test(name) };
+  if (kind === 'VAR_RESET' || kind === 'VAR_SET_DEFAULT')
+    return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
   const error = new SqlError(SqlState.insufficientPrivilege, 'permission denied to change the role', {
     hint: 'Connect as the other user.',
   });
@@ -204,7 +191,7 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
   }
   if ('DiscardStmt' in tree && tree.DiscardStmt.target === 'DISCARD_ALL') return { kind: 'discard all' };
   if ('CopyStmt' in tree && tree.CopyStmt.is_from) {
-    return { kind: 'query', text: source, leavesState: true, seeds: false, parsed: true, copiesIn: true };
+    return { kind: 'query', text: source, intent: 'write', parsed: true, copiesIn: true };
   }
   if ('LockStmt' in tree && locksStore(tree.LockStmt, isStoreTable)) {
     return refused('locking a store table', 'An UPDATE is conditional on what it read, so it loses no other update.');
@@ -214,8 +201,7 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
     return refused(words.map(({ text }) => text.toUpperCase()).join(' '), 'Connections share nothing but the stores.');
   }
 
-  const mentions = survey(tree);
-  const leavesState = mentions.leavesState || !reading.includes(tag);
+  const mentions = survey(tree, tag);
   const bypassing = mentions.onlyRelations.filter(({ relname = '' }) => isStoreTable(relname));
   const copy = 'CopyStmt' in tree && tree.CopyStmt.relation ? tree.CopyStmt : undefined;
   const tokens = copy || bypassing.length > 0 ? tokensOf(source.sql) : [];
@@ -223,8 +209,7 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
   const query: Query = {
     kind: 'query',
     text: edited(source, edits),
-    leavesState,
-    seeds: leavesState && seeding.test(source.sql),
+    intent: mentions.intent,
     parsed: true,
     cursor: cursorOf(tree),
     executes: mentions.executes,
@@ -253,9 +238,9 @@ function unparsed(text: SqlText): Statement {
     /^(local|session)?pgspan\.on_error(=|to)$/i.test(target)
   ) {
     const quoted = edited(text, [{ ...value, text: "'null'" }]);
-    return { kind: 'set', text: quoted, name: 'pgspan.on_error', resets: false, local: /^local/i.test(target) };
+    return { kind: 'set', text: quoted, setsModes: false };
   }
-  return { kind: 'query', text, leavesState: true, seeds: seeding.test(text.sql), parsed: false };
+  return { kind: 'query', text, intent: 'unknown', parsed: false };
 }
 
 export function parseStatements(sql: string, isStoreTable: (name: string) => boolean): Statement[] {

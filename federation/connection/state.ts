@@ -1,0 +1,97 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { SessionState } from '../engine/session-state.js';
+import type { Overrides } from '../postgres/setting-table.js';
+
+/**
+ * The state machine of a connection, as values and pure transitions.
+ *
+ *     idle ─ a statement → implicit ─ BEGIN → block ─ an error → failed ─ ROLLBACK TO → block
+ *
+ * COMMIT and ROLLBACK lead back to `idle` from each of them, and so do Sync and an error from `implicit`.
+ */
+export type ConnectionState = Idle | InTransaction;
+
+interface Idle {
+  readonly phase: 'idle';
+  readonly session: SessionState;
+}
+
+export interface InTransaction {
+  readonly phase: 'implicit' | 'block' | 'failed';
+  readonly session: SessionState;
+  /** What `now()` says, in milliseconds since 1970. */
+  readonly startedAt: number;
+  readonly hasQueried: boolean;
+  /** The outermost comes first. */
+  readonly savepoints: readonly Savepoint[];
+}
+
+interface Savepoint {
+  readonly name: string;
+  readonly settings: Overrides;
+}
+
+export type Ending = 'COMMIT' | 'ROLLBACK';
+
+const noOverrides: Overrides = { session: {}, local: {} };
+const texts = new WeakMap<SessionState, string>();
+
+export function newSession(user: string, startUp: SessionState['startUp']): SessionState {
+  return { user, startUp, committed: noOverrides.session, settings: noOverrides, customNames: [], prepared: [] };
+}
+
+/** The form in which a state goes to a worker, and is part of the keys of shared caches. */
+export function serialized(session: SessionState): string {
+  const text = texts.get(session) ?? JSON.stringify(session);
+  texts.set(session, text);
+  return text;
+}
+
+export function withSettings(state: InTransaction, settings: Overrides): InTransaction {
+  return settings === state.session.settings ? state : { ...state, session: { ...state.session, settings } };
+}
+
+/** Every statement runs in a transaction, which is an implicit one unless a block is open. */
+export function started(state: ConnectionState, now: number): InTransaction {
+  if (state.phase !== 'idle') return state;
+  return { phase: 'implicit', session: state.session, startedAt: now, hasQueried: false, savepoints: [] };
+}
+
+/** An error takes back at once what was set since the last savepoint. */
+export function failed(state: InTransaction): InTransaction {
+  const settings = state.savepoints.at(-1)?.settings ?? { session: state.session.committed, local: {} };
+  return { ...withSettings(state, settings), phase: 'failed' };
+}
+
+export function ended({ session }: ConnectionState, ending: Ending): ConnectionState {
+  const { settings } = session;
+  const isUnchanged = settings.session === session.committed && Object.keys(settings.local).length === 0;
+  if (isUnchanged) return { phase: 'idle', session };
+  const committed = ending === 'COMMIT' ? settings.session : session.committed;
+  return { phase: 'idle', session: { ...session, committed, settings: { session: committed, local: {} } } };
+}
+
+export function withSavepoint(state: InTransaction, name: string): InTransaction {
+  return { ...state, savepoints: [...state.savepoints, { name, settings: state.session.settings }] };
+}
+
+/** How many of the innermost savepoints a RELEASE or ROLLBACK TO of this name reaches, the named one included. */
+export function savepointsDownTo({ savepoints }: InTransaction, name: string): number {
+  const place = savepoints.findLastIndex((savepoint) => savepoint.name === name);
+  if (place < 0) throw new SqlError(SqlState.invalidSavepoint, `savepoint "${name}" does not exist`);
+  return savepoints.length - place;
+}
+
+/** Settings outlast the release of their savepoint, but SET TRANSACTION READ ONLY does not. */
+export function released(state: InTransaction, count: number, readOnlyByDefault: string): InTransaction {
+  const outer = { ...state, savepoints: state.savepoints.slice(0, -count) };
+  const { session, local } = state.session.settings;
+  if (local.transaction_read_only === undefined) return outer;
+  const readOnly = state.savepoints.at(-count)?.settings.local.transaction_read_only ?? readOnlyByDefault;
+  return withSettings(outer, { session, local: { ...local, transaction_read_only: readOnly } });
+}
+
+export function rolledBackTo(state: InTransaction, count: number): InTransaction {
+  const savepoints = state.savepoints.slice(0, state.savepoints.length - count + 1);
+  return withSettings({ ...state, phase: 'block', savepoints }, (savepoints.at(-1) as Savepoint).settings);
+}

@@ -1,0 +1,217 @@
+import { serialize } from 'pg-protocol';
+import { SqlState } from '../../catalog/errors.js';
+import { quoteName, quoteText } from '../../catalog/quoting.js';
+import type { Backend, PreparedEntry } from '../postgres/backend.js';
+import { Postgres } from '../postgres/postgres.js';
+import { differences, type Overrides, transactionModes } from '../postgres/setting-table.js';
+import { failFunction, processIdSetting } from '../postgres/template.js';
+import type { Client, Seal } from './messages.js';
+import { OutputFilter } from './output-filter.js';
+import type { Effects, Holdings, SessionState, SqlPrepared } from './session-state.js';
+import { parseError, parseRows } from './wire.js';
+
+/**
+ * Makes a worker's Postgres the backend of one connection at a time. `enter` compares what Postgres has with the
+ * connection's state and mends every difference, so nothing rests on knowing what the last connection did.
+ */
+
+const temporaryObjectsSql = `SELECT FROM pg_catalog.pg_depend
+  WHERE refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass AND refobjid = pg_catalog.pg_my_temp_schema() LIMIT 1`;
+
+/** Carries an ErrorResponse out of the steps that set a connection up. */
+class Refusal {
+  constructor(readonly response: Uint8Array) {}
+}
+
+function isSameEntry(one: PreparedEntry | undefined, other: PreparedEntry | undefined): boolean {
+  return one?.sql === other?.sql && one?.preparedAt === other?.preparedAt;
+}
+
+/** `base` with the changes that lead from `before` to `after`. */
+function patched(base: Overrides, before: Overrides, after: Overrides): Overrides {
+  const changed = new Set(differences(before, after));
+  const patch = <T>(old: Readonly<Record<string, T>>, fresh: Readonly<Record<string, T>>): Record<string, T> =>
+    Object.fromEntries([
+      ...Object.entries(old).filter(([name]) => !changed.has(name)),
+      ...Object.entries(fresh).filter(([name]) => changed.has(name)),
+    ]);
+  if (changed.size === 0) return base;
+  return { session: patch(base.session, after.session), local: patch(base.local, after.local) };
+}
+
+function inEffect({ session, local }: Overrides): Overrides['session'] {
+  const entries = Object.entries({ ...session, ...local });
+  return Object.fromEntries(
+    entries.filter((entry): entry is [string, string] => entry[1] !== null && !transactionModes.includes(entry[0])),
+  );
+}
+
+export class SessionHost {
+  /** What the client's steps have done since `enter`. */
+  effects: Effects | undefined;
+  private readonly output = new OutputFilter();
+  private parsed: { readonly text: string; readonly state: SessionState } | undefined;
+  private processId = 0;
+  /** By name: what Postgres has, and the connection's statement that it stands for. */
+  private prepared = new Map<string, { readonly entry: PreparedEntry; readonly statement: SqlPrepared }>();
+  /** What the client has done in the open transaction: nothing, made it take an id, or written. */
+  private progress: 'read' | 'identified' | 'wrote' = 'read';
+  private commits: 'none' | 'reads' | 'writes' = 'none';
+  private hasTemporaryObjects = false;
+
+  constructor(
+    private readonly postgres: Postgres,
+    private readonly backend: Backend,
+    private readonly roles: Seal['roles'],
+  ) {}
+
+  /** Leaves Postgres inside the connection's transaction, or returns the ErrorResponse that prevented it. */
+  enter(client: Client): Uint8Array | undefined {
+    const { backend } = this;
+    this.effects = undefined;
+    if (this.parsed?.text !== client.state) this.parsed = { text: client.state, state: JSON.parse(client.state) };
+    const { state } = this.parsed;
+    const kilobytes = Math.ceil(client.diskMegabytes * 1024);
+    backend.random = client.random;
+    try {
+      if (client.resumes !== 'transaction') {
+        this.restoreSession(client, state);
+        Postgres.atInstant(client.transactionStart, () => this.must('BEGIN'));
+      }
+      this.must(() => {
+        backend.settings.override(processIdSetting, String(client.processId));
+        backend.settings.override('temp_file_limit', String(kilobytes < 2 ** 31 ? kilobytes : -1));
+        if (!backend.isAborted) backend.settings.write(state.settings);
+      });
+    } catch (thrown) {
+      if (thrown instanceof Refusal) return thrown.response;
+      throw thrown;
+    }
+    return undefined;
+  }
+
+  /** Runs one of the client's steps, and adds what it did to `effects`. With `isUndone`, its writes will not last. */
+  observe(step: () => void, isUndone: boolean): void {
+    const { postgres, backend, effects } = this;
+    const { state } = this.parsed as { state: SessionState };
+    const { commandId, nextTransactionId, portals } = backend;
+    const { plansMade } = postgres;
+    const before = backend.settings.read();
+    const customCount = backend.settings.customNames.length;
+    step();
+
+    const wrote = !isUndone && backend.commandId > commandId;
+    if (wrote) this.progress = 'wrote';
+    else if (!isUndone && this.progress === 'read' && backend.nextTransactionId !== nextTransactionId)
+      this.progress = 'identified';
+    const settings = patched(effects?.settings ?? state.settings, before, backend.settings.read());
+    const { customNames } = backend.settings;
+    const prepared = this.changedPrepared(settings);
+    this.effects = {
+      ...(settings !== state.settings && { settings }),
+      lasting: {
+        ...effects?.lasting,
+        ...(customNames.length > customCount && { customNames }),
+        ...(prepared && { prepared }),
+      },
+      random: backend.random,
+      hasQueried: effects?.hasQueried || postgres.plansMade > plansMade,
+      changedObjects: effects?.changedObjects || wrote || backend.portals.join('\0') !== portals.join('\0'),
+    };
+  }
+
+  /** To be called at the end of each exchange. */
+  holdings(hasCommitted: boolean): Holdings {
+    const { inTransaction, portals } = this.backend;
+    if (hasCommitted && this.commits !== 'writes') this.commits = this.progress === 'wrote' ? 'writes' : 'reads';
+    if (!inTransaction) this.progress = 'read';
+    const isAltered = this.commits === 'writes';
+    // If the question is cancelled, the objects are taken to be there.
+    if (hasCommitted && isAltered)
+      this.hasTemporaryObjects = !!this.run(temporaryObjectsSql) || parseRows(this.output.take()).length > 0;
+    const data = this.hasTemporaryObjects || this.progress !== 'read';
+    return { inTransaction, portals: portals.length > 0, data, isAltered };
+  }
+
+  /** Runs SQL or calls into Postgres, unheard by the client. Returns the ErrorResponse, if any. */
+  run(work: string | (() => void)): Uint8Array | undefined {
+    const { postgres, output } = this;
+    output.reset();
+    const take = (bytes: Uint8Array): void => output.write(bytes);
+    if (typeof work === 'function') postgres.call(work, take);
+    else postgres.run(serialize.query(work), take);
+    return output.error;
+  }
+
+  private must(work: string | (() => void)): void {
+    const response = this.run(work);
+    if (response) throw new Refusal(response);
+  }
+
+  /** Workers are given back in mid-transaction, which saves a visit for each statement. */
+  private restoreSession({ processId, resumes }: Client, state: SessionState): void {
+    const { postgres, backend } = this;
+    this.must('ROLLBACK');
+    this.progress = 'read';
+    if (resumes === 'nothing' && this.commits !== 'none') {
+      if (this.commits === 'writes') throw new Error('a worker with committed writes was given to another connection');
+      this.must('CLOSE ALL; UNLISTEN *');
+      this.commits = 'none';
+    }
+    if (processId !== this.processId && this.prepared.size > 0) {
+      this.must('DEALLOCATE ALL');
+      this.prepared.clear();
+    }
+    this.processId = processId;
+    const role = this.roles.get(state.user);
+    if (role === undefined) throw new Error(`there is no role for the user ${state.user}`);
+    postgres.become(state.user, role);
+    this.must(() => backend.settings.install(state));
+    if (this.prepared.size + state.prepared.length > 0) this.restorePrepared(state);
+  }
+
+  private restorePrepared({ prepared, committed }: SessionState): void {
+    const wanted = new Map(prepared.map((statement) => [statement.name, statement]));
+    for (const [name, { entry }] of this.prepared) {
+      if (isSameEntry(entry, wanted.get(name))) continue;
+      this.must(`DEALLOCATE ${quoteName(name)}`);
+      this.prepared.delete(name);
+    }
+    const missing = prepared.filter(({ name }) => !this.prepared.has(name));
+    if (missing.length === 0) return;
+    try {
+      for (const statement of missing) this.prepare(statement);
+    } finally {
+      const entries = this.backend.prepared;
+      this.prepared = new Map(
+        entries.map((entry) => [entry.name, { entry, statement: wanted.get(entry.name) as SqlPrepared }]),
+      );
+    }
+    this.must(() => this.backend.settings.write({ session: committed, local: {} }));
+  }
+
+  /** A statement whose table is gone still exists, and fails when it is executed. So does its stand-in. */
+  private prepare({ name, sql, preparedAt, settings }: SqlPrepared): void {
+    this.must(() => this.backend.settings.write({ session: settings, local: {} }));
+    const response = Postgres.atInstant(preparedAt, () => this.run(sql));
+    if (!response) return;
+    const { code, message } = parseError(response);
+    if (code === SqlState.queryCanceled) throw new Refusal(response);
+    this.must(`PREPARE ${quoteName(name)} AS SELECT ${failFunction}(${quoteText(code)}, ${quoteText(message)})`);
+  }
+
+  /** All of the connection's prepared statements, if Postgres has other ones than when it was last asked. */
+  private changedPrepared(settings: Overrides): SqlPrepared[] | undefined {
+    const entries = this.backend.prepared;
+    const known = this.prepared;
+    const isKnown = (entry: PreparedEntry): boolean => isSameEntry(entry, known.get(entry.name)?.entry);
+    if (entries.length === known.size && entries.every(isKnown)) return undefined;
+    this.prepared = new Map(
+      entries.map((entry) => {
+        const old = isKnown(entry) ? known.get(entry.name) : undefined;
+        return [entry.name, old ?? { entry, statement: { ...entry, settings: inEffect(settings) } }];
+      }),
+    );
+    return Array.from(this.prepared.values(), ({ statement }) => statement);
+  }
+}

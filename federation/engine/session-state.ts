@@ -1,0 +1,40 @@
+import type { PreparedEntry, RandomState } from '../postgres/backend.js';
+import type { Overrides, SessionSettings } from '../postgres/setting-table.js';
+
+/** A connection's state as plain data. The main thread has the only true copy, and each exchange brings it along. */
+
+export interface SqlPrepared extends PreparedEntry {
+  /** The settings under which Postgres read it, and must read it again. */
+  readonly settings: Overrides['session'];
+}
+
+/** All that any worker can be given of a connection. Connections with equal states read any text alike. */
+export interface SessionState extends SessionSettings {
+  readonly user: string;
+  /** The settings in effect. Outside a transaction they are the committed ones. */
+  readonly settings: Overrides;
+  readonly prepared: readonly SqlPrepared[];
+}
+
+/** What the client's steps of one exchange did to that state. A part that is absent is unchanged. */
+export interface Effects {
+  /** These are lost if the statement fails. */
+  readonly settings?: Overrides;
+  /** These last whatever becomes of the statement and its transaction, as in Postgres. */
+  readonly lasting: Partial<Pick<SessionState, 'customNames' | 'prepared'>>;
+  readonly random: RandomState;
+  /** It ran a query, after which a transaction's isolation level is fixed. */
+  readonly hasQueried: boolean;
+  /** It wrote to a table or the catalog, or opened or closed a portal, so a name may now mean something else. */
+  readonly changedObjects: boolean;
+}
+
+/** What a worker has of its connection that no other worker can be given. */
+export interface Holdings {
+  readonly inTransaction: boolean;
+  readonly portals: boolean;
+  /** Committed temporary objects, or the writes and the id of the open transaction. */
+  readonly data: boolean;
+  /** A write was committed, so the worker is no longer a true copy of its image. */
+  readonly isAltered: boolean;
+}

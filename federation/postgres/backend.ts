@@ -1,0 +1,102 @@
+import { type HashTable, Heap } from './heap.js';
+import type { Internals, Pointer } from './internals.js';
+import { SettingTable } from './setting-table.js';
+import { callSetting, processIdSetting } from './template.js';
+
+/** What a Postgres backend remembers of its session, read from its memory in microseconds. */
+
+/** The two words of the generator behind `random()`. */
+export type RandomState = readonly [bigint, bigint];
+
+/** A row of `pg_prepared_statements`. */
+export interface PreparedEntry {
+  readonly name: string;
+  /** The PREPARE, without any other statements that were in the same string. */
+  readonly sql: string;
+  /** In milliseconds since 1970. */
+  readonly preparedAt: number;
+}
+
+/** Places in `PreparedStatement`, `CachedPlanSource` and `RawStmt`. */
+const preparedStatement = { name: 0, planSource: 64, preparedAt: 72 };
+const planSource = { rawStatement: 4, text: 12 };
+const rawStatement = { location: 8, length: 12 };
+const postgresEpoch = Date.UTC(2000, 0);
+
+/** What `setseed(0)` leaves in the generator: the first two outputs of SplitMix64. */
+const seededWithZero = Buffer.from(new BigUint64Array([0xe220a8397b1dcdafn, 0x6e789e6aa1b965f4n]).buffer);
+
+/**
+ * To be run before a `Backend` is made. It brings into being all that a connection could otherwise be the first to
+ * need, and that the next would find: the settings of libraries and of pgspan, and the table of prepared statements.
+ */
+export const backendSetUpSql = `LOAD 'plpgsql'; LOAD 'vector'; RESET ${callSetting}; RESET ${processIdSetting};
+  PREPARE first AS SELECT; DEALLOCATE first; SET seed = 0`;
+
+export class Backend {
+  readonly settings: SettingTable;
+  private readonly heap: Heap;
+  private readonly portalTable: HashTable;
+  private readonly preparedTable: HashTable;
+  private readonly generator: Pointer;
+
+  constructor(private readonly wasm: Internals) {
+    this.heap = new Heap(wasm);
+    this.settings = new SettingTable(this.heap);
+    this.portalTable = this.heap.hashTable('Portal hash');
+    this.preparedTable = this.heap.hashTable('Prepared Queries');
+    // The generator is a static variable, and those lie below the stack and the heap.
+    this.generator = Buffer.from(wasm.HEAPU8.buffer).indexOf(seededWithZero);
+    if (this.generator < 0) throw new Error('the state of random() was not found');
+  }
+
+  get random(): RandomState {
+    const { view } = this.heap;
+    return [view.getBigUint64(this.generator, true), view.getBigUint64(this.generator + 8, true)];
+  }
+
+  set random([first, second]: RandomState) {
+    this.heap.view.setBigUint64(this.generator, first, true);
+    this.heap.view.setBigUint64(this.generator + 8, second, true);
+  }
+
+  /** The names of cursors and portals, but for the unnamed portal, which the next statement replaces. */
+  get portals(): string[] {
+    return this.portalTable
+      .entries()
+      .map((entry) => this.wasm.UTF8ToString(entry))
+      .filter((name) => name !== '');
+  }
+
+  get prepared(): PreparedEntry[] {
+    const { heap, wasm } = this;
+    return this.preparedTable.entries().map((entry) => {
+      const source = heap.int(entry + preparedStatement.planSource);
+      const statement = heap.int(source + planSource.rawStatement);
+      const start = heap.int(source + planSource.text) + Math.max(0, heap.int(statement + rawStatement.location));
+      const microseconds = heap.view.getBigInt64(entry + preparedStatement.preparedAt, true);
+      return {
+        name: wasm.UTF8ToString(entry + preparedStatement.name),
+        sql: wasm.UTF8ToString(start, heap.int(statement + rawStatement.length) || undefined),
+        preparedAt: postgresEpoch + Number(microseconds / 1000n),
+      };
+    });
+  }
+
+  /** It grows with each command of the transaction that writes to any table, those of the catalog included. */
+  get commandId(): number {
+    return this.wasm._GetCurrentCommandId(0);
+  }
+
+  get nextTransactionId(): bigint {
+    return this.wasm._ReadNextFullTransactionId();
+  }
+
+  get inTransaction(): boolean {
+    return this.wasm._IsTransactionBlock() !== 0;
+  }
+
+  get isAborted(): boolean {
+    return this.wasm._IsAbortedTransactionBlockState() !== 0;
+  }
+}

@@ -1,0 +1,250 @@
+import type { HashTable, Heap } from './heap.js';
+import type { Pointer } from './internals.js';
+
+/** Reads and writes Postgres's table of settings (GUCs). The layout is that of `utils/guc_tables.h`. */
+
+type Values = Readonly<Record<string, string>>;
+
+/** What a connection has set, by any means. A setting that is in neither part has its start-up value. */
+export interface Overrides {
+  /** The values that a commit would keep. */
+  readonly session: Values;
+  /** The values that hide those until the transaction ends. Null stands for the start-up value. */
+  readonly local: Readonly<Record<string, string | null>>;
+}
+
+/** The settings of a connection between its transactions. */
+export interface SessionSettings {
+  /** What RESET goes back to. */
+  readonly startUp: Values;
+  readonly committed: Values;
+  /** A custom setting such as `app.tenant` exists from its first mention on, even if that was rolled back. */
+  readonly customNames: readonly string[];
+}
+
+/** Each transaction takes these from its defaults, so they are only ever local. */
+export const transactionModes = ['transaction_isolation', 'transaction_read_only', 'transaction_deferrable'];
+/** The role is locked, and `seed` stores nothing. */
+const unstored = [...transactionModes, 'session_authorization', 'role', 'seed'];
+
+/** Places in `config_generic`, in `GucStack`, in `config_enum_entry` and in an entry of the hash table. */
+const record = { name: 0, type: 24, source: 32, resetSource: 36, stack: 56, variable: 96, options: 104 };
+const stackEntry = { previous: 0, state: 8, source: 12, prior: 32, masked: 48 };
+const option = { name: 0, value: 4, bytes: 12 };
+const hashEntry = { record: 4 };
+
+const Type = { bool: 0, int: 1, real: 2, string: 3, enum: 4 };
+const Source = { default: 0, client: 9, override: 10, session: 13 };
+const Context = { superuser: 5, user: 6 };
+const Action = { set: 0, local: 1 };
+const StackState = { set: 1, setThenLocal: 3 };
+
+/** A start-up value that is in effect, and the server's default that it took the place of. */
+interface StartUpValue {
+  readonly value: string;
+  readonly replaced: { readonly value: string | null; readonly source: number };
+}
+
+export class SettingTable {
+  private readonly table: HashTable;
+  /** The records that every connection has. Libraries that define settings must be loaded by now. */
+  private readonly builtIn: ReadonlySet<Pointer>;
+  private readonly stored: readonly Pointer[];
+  private readonly modes: ReadonlyMap<string, Pointer>;
+  private readonly knownCustom = new Map<string, Pointer>();
+  private readonly startUp = new Map<string, StartUpValue>();
+
+  constructor(private readonly heap: Heap) {
+    this.table = heap.hashTable('GUC hash table');
+    this.builtIn = new Set(this.records());
+    this.stored = [...this.builtIn].filter((setting) => !unstored.includes(heap.text(setting + record.name)));
+    this.modes = new Map(transactionModes.map((name) => [name, this.find(name)]));
+  }
+
+  get customNames(): string[] {
+    return [...this.custom.keys()];
+  }
+
+  /** It only reads memory, so it works in a failed transaction too. The transaction's modes are always there. */
+  read(): Overrides {
+    const { heap } = this;
+    const { view } = heap;
+    const session: Record<string, string> = {};
+    const local: Record<string, string | null> = {};
+    const note = (setting: Pointer): void => {
+      const isSet = view.getInt32(setting + record.source, true) === Source.session;
+      if (!isSet && view.getInt32(setting + record.stack, true) === 0) return;
+      const name = heap.text(setting + record.name);
+      const current = isSet ? this.current(setting) : null;
+      const lasting = this.afterCommit(setting, current);
+      if (lasting !== null) session[name] = lasting;
+      if (current !== lasting) local[name] = current;
+    };
+    for (const setting of this.stored) note(setting);
+    for (const setting of this.custom.values()) note(setting);
+    for (const [name, setting] of this.modes) local[name] = this.current(setting);
+    return { session, local };
+  }
+
+  /** Makes the settings these. Local ones need a transaction. */
+  write(wanted: Overrides): void {
+    const actual = this.read();
+    for (const name of differences(actual, wanted)) {
+      const local = wanted.local[name];
+      const mode = this.modes.get(name);
+      if (mode !== undefined) {
+        if (local) this.setMode(mode, local);
+        continue;
+      }
+      if (local === undefined || actual.session[name] !== wanted.session[name])
+        this.set(name, wanted.session[name] ?? null);
+      if (local !== undefined) this.set(name, local, Source.session, Context.user, Action.local);
+    }
+  }
+
+  /** Outside a transaction: leaves nothing of the last connection's settings, and puts these in their place. */
+  install({ startUp, committed, customNames }: SessionSettings): void {
+    const wanted = new Set(customNames);
+    const staleValues = [...this.startUp].filter(([name, { value }]) => startUp[name] !== value);
+    const staleNames = [...this.custom].filter(([name]) => !wanted.has(name) && startUp[name] === undefined);
+    const newValues = Object.entries(startUp).filter(([name, value]) => this.startUp.get(name)?.value !== value);
+    if (staleValues.length + staleNames.length + newValues.length > 0) this.write({ session: {}, local: {} });
+    for (const [name, { replaced }] of staleValues) this.dropStartUpValue(name, replaced);
+    for (const [name, setting] of staleNames) this.dropCustom(name, setting);
+    if (newValues.length > 0) this.inTransaction(() => newValues.forEach(this.addStartUpValue));
+    for (const name of customNames) if (!this.custom.has(name)) this.knownCustom.set(name, this.find(name, true));
+    this.write({ session: committed, local: {} });
+  }
+
+  /** Sets what RESET goes back to as well, with a superuser's rights. */
+  override(name: string, value: string): void {
+    this.set(name, value, Source.override, Context.superuser);
+  }
+
+  /** SQL can add custom settings but never remove one, so the table's size tells whether these are all. */
+  private get custom(): Map<string, Pointer> {
+    if (this.table.size === this.builtIn.size + this.knownCustom.size) return this.knownCustom;
+    for (const setting of this.records())
+      if (!this.builtIn.has(setting)) this.knownCustom.set(this.heap.text(setting + record.name), setting);
+    return this.knownCustom;
+  }
+
+  private records(): Pointer[] {
+    return this.table.entries().map((entry) => this.heap.int(entry + hashEntry.record));
+  }
+
+  private find(name: string, create = false): Pointer {
+    return this.heap.withText(name, (text) => this.heap.wasm._find_option(text, Number(create), 1, 0));
+  }
+
+  private set(
+    name: string,
+    value: string | null,
+    source = Source.session,
+    context = Context.user,
+    action = Action.set,
+  ): void {
+    const { heap } = this;
+    const set = (): void =>
+      heap.withText(name, (key) =>
+        heap.withText(value, (text) => heap.wasm._set_config_option(key, text, context, source, action, 1, 0, 0)),
+      );
+    // Postgres looks for an encoding's conversion in the catalog.
+    if (name === 'client_encoding') this.inTransaction(set);
+    else set();
+  }
+
+  private inTransaction(action: () => void): void {
+    const { wasm } = this.heap;
+    const isOwn = wasm._IsTransactionState() === 0;
+    if (isOwn) wasm._StartTransactionCommand();
+    action();
+    if (isOwn) wasm._CommitTransactionCommand();
+  }
+
+  /** As COMMIT AND CHAIN does it, past the check that no query has run yet. */
+  private setMode(setting: Pointer, value: string): void {
+    const { heap } = this;
+    const variable = heap.int(setting + record.variable);
+    if (heap.int(setting + record.type) === Type.bool) heap.view.setUint8(variable, Number(value === 'on'));
+    else
+      heap.view.setInt32(
+        variable,
+        heap.int(this.findOption(setting, (at) => heap.text(at) === value) + option.value),
+        true,
+      );
+  }
+
+  private readonly addStartUpValue = ([name, value]: readonly [string, string]): void => {
+    const existing = this.find(name);
+    const source = existing === 0 ? Source.default : this.heap.int(existing + record.resetSource);
+    const replaced = { source, value: source === Source.default ? null : this.current(existing) };
+    this.set(name, value, Source.client);
+    if (source < Source.client && !unstored.includes(name)) this.startUp.set(name, { value, replaced });
+  };
+
+  /** Postgres takes a new default only from a source that ranks at least as high as the last one's. */
+  private dropStartUpValue(name: string, { value, source }: StartUpValue['replaced']): void {
+    this.heap.view.setInt32(this.find(name) + record.resetSource, Source.default, true);
+    this.set(name, value, source, Context.superuser);
+    this.set(name, null);
+    this.startUp.delete(name);
+  }
+
+  /** The setting must have been reset, which takes it off Postgres's lists and frees its value. */
+  private dropCustom(name: string, setting: Pointer): void {
+    this.table.remove(setting + record.name);
+    this.heap.wasm._guc_free(this.heap.int(setting + record.name));
+    this.heap.wasm._guc_free(setting);
+    this.knownCustom.delete(name);
+  }
+
+  /** Follows the stack as `AtEOXact_GUC` would. */
+  private afterCommit(setting: Pointer, current: string | null): string | null {
+    const { heap } = this;
+    let value = current;
+    for (let entry = heap.int(setting + record.stack); entry !== 0; entry = heap.int(entry + stackEntry.previous)) {
+      const state = heap.int(entry + stackEntry.state);
+      if (state === StackState.set) break;
+      if (state === StackState.setThenLocal) return this.print(setting, entry + stackEntry.masked);
+      const wasSet = heap.int(entry + stackEntry.source) === Source.session;
+      value = wasSet ? this.print(setting, entry + stackEntry.prior) : null;
+    }
+    return value;
+  }
+
+  private current(setting: Pointer): string {
+    return this.print(setting, this.heap.int(setting + record.variable));
+  }
+
+  /** Prints the value at `address` as `GetConfigOption` would, but with all the digits of a real. */
+  private print(setting: Pointer, address: Pointer): string {
+    const { heap } = this;
+    switch (heap.int(setting + record.type)) {
+      case Type.bool:
+        return heap.view.getUint8(address) ? 'on' : 'off';
+      case Type.int:
+        return String(heap.int(address));
+      case Type.real:
+        return String(heap.view.getFloat64(address, true));
+      case Type.enum:
+        return heap.text(this.findOption(setting, (at) => heap.int(at + option.value) === heap.int(address)));
+      default:
+        return heap.text(address);
+    }
+  }
+
+  private findOption(setting: Pointer, matches: (entry: Pointer) => boolean): Pointer {
+    let entry = this.heap.int(setting + record.options);
+    while (this.heap.int(entry + option.name) !== 0 && !matches(entry)) entry += option.bytes;
+    return entry;
+  }
+}
+
+/** The names of the settings in which the two differ. */
+export function differences(one: Overrides, other: Overrides): string[] {
+  const names = new Set([one.session, one.local, other.session, other.local].flatMap(Object.keys));
+  return [...names].filter(
+    (name) => one.session[name] !== other.session[name] || one.local[name] !== other.local[name],
+  );
+}
