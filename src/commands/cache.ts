@@ -1,4 +1,5 @@
 import type { Embedder } from '../../catalog/services.js';
+import { decimal } from '../../connectors/config/shapes.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
 import { dimensionsOf, measurePairs } from '../calibration/measure.js';
 import { parsePairs } from '../calibration/pairs.js';
@@ -6,7 +7,6 @@ import { describeCalibration } from '../calibration/report.js';
 import { proposeThreshold } from '../calibration/threshold.js';
 import type { Config } from '../config/config.js';
 import { loadConfig, readText } from '../config/load.js';
-import { decimal } from '../config/shapes.js';
 import { ProgressLine } from '../output/progress.js';
 import { createCache } from '../stores.js';
 import { UserError } from '../user-error.js';

@@ -3,11 +3,12 @@ import { orError, SqlError } from '../../catalog/errors.js';
 import type { Embedder } from '../../catalog/services.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
 import { titanModel } from '../../connectors/embeddings/provider.js';
+import type { Permissions } from '../../connectors/store.js';
 import { dimensionsOf } from '../calibration/measure.js';
 import type { CacheConfig, Config } from '../config/config.js';
-import { createCache, type Use } from '../stores.js';
+import { createCache } from '../stores.js';
 
-export interface ServiceDiagnosis extends Use {
+export interface ServiceDiagnosis extends Permissions {
   readonly name: string;
   readonly findings: readonly Finding[];
 }
@@ -25,7 +26,7 @@ export async function examineServices({ embedding, caches }: Config): Promise<Se
       name: 'embedding',
       findings: [{ subject: embedder.model, problem }],
       aws,
-      uses: [{ action: 'bedrock:InvokeModel', resource }],
+      needs: [{ action: 'bedrock:InvokeModel', resource }],
     },
     ...(await Promise.all(caches.map((cache) => examineCache(cache, embedder, dimensions)))),
   ];
@@ -42,6 +43,6 @@ async function examineCache(
     name: `cache ${settings.name}`,
     findings: [{ subject: `table ${settings.table}`, problem }],
     aws: settings.connection,
-    uses,
+    needs: uses,
   };
 }

@@ -1,7 +1,7 @@
 import type { Role } from '../../catalog/access.js';
 import type { Finding, Need } from '../../catalog/connector.js';
-import type { SchemaConfig } from '../config/config.js';
-import { type Use, useOf } from '../stores.js';
+import { storeOf } from '../../connectors/registry.js';
+import type { Permissions, SchemaConfig } from '../../connectors/store.js';
 
 export interface Diagnosis {
   readonly schema: SchemaConfig;
@@ -12,18 +12,18 @@ export interface Diagnosis {
 export function policiesFor(
   diagnoses: readonly Diagnosis[],
   roles: readonly Role[] = [],
-  others: readonly Use[] = [],
+  others: readonly Permissions[] = [],
 ): Map<string, object> {
   const needs = new Map<string, Need[]>();
   const add = (identity: string, more: readonly Need[]): void => {
     if (more.length > 0) needs.set(identity, [...(needs.get(identity) ?? []), ...more]);
   };
-  const stores = diagnoses.map(({ schema, findings }) => useOf(schema, findings, roles));
-  for (const { aws, uses } of [...stores, ...others]) {
+  const stores = diagnoses.map(({ schema, findings }) => storeOf(schema).permissions(schema, findings, roles));
+  for (const { aws, needs: wanted } of [...stores, ...others]) {
     if (!aws) continue;
     const own = aws.profile === undefined ? 'the identity that pgspan runs as' : `the profile ${aws.profile}`;
     if (aws.roleArn !== undefined) add(own, [{ action: 'sts:AssumeRole', resource: aws.roleArn }]);
-    add(aws.roleArn === undefined ? own : `the role ${aws.roleArn}`, uses);
+    add(aws.roleArn === undefined ? own : `the role ${aws.roleArn}`, wanted);
   }
   return new Map(Array.from(needs, ([identity, all]) => [identity, policyOf(all)]));
 }

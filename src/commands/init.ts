@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { defaultConfigFile, type SchemaConfig } from '../config/config.js';
-import { storeVariables } from '../config/environment.js';
+import { createConnector, storeOf } from '../../connectors/registry.js';
+import type { SchemaConfig } from '../../connectors/store.js';
+import { defaultConfigFile } from '../config/config.js';
 import { environmentConfig } from '../config/load.js';
 import { findConfigFile } from '../config/locate.js';
 import { type FoundSchema, writeTemplate } from '../config/template.js';
 import { describeProblem } from '../output/problem.js';
-import { createConnector } from '../stores.js';
 import { UserError } from '../user-error.js';
 
 const jsonSchemaFile = fileURLToPath(new URL('../../../pgspan.schema.json', import.meta.url));
@@ -43,16 +43,17 @@ async function explore(schema: SchemaConfig): Promise<FoundSchema> {
       // A name over 63 bytes is shortened for Postgres, and a declaration has to give the whole.
       tables.push({ ...source.table, name: source.table.storeName, proposals });
     }
-    return { name: schema.declaration.name, store: schema.store, settings: settingsOf(schema), tables };
+    return { name: schema.declaration.name, ...entryOf(schema), tables };
   } finally {
     await connector.close();
   }
 }
 
-/** All but the region stays in the environment: any of it may be secret, or differ between machines. */
-function settingsOf(schema: SchemaConfig): Record<string, string> {
-  const variables = Object.entries(storeVariables[schema.store]).filter(([, variable]) => process.env[variable]);
+/** Variables are referred to and not copied: any of them may be secret, or differ between machines. */
+function entryOf(schema: SchemaConfig): Pick<FoundSchema, 'store' | 'settings' | 'comments'> {
+  const store = storeOf(schema);
+  const { settings, comments } = store.template(schema.connection);
+  const variables = Object.entries(store.environment.variables).filter(([, variable]) => process.env[variable]);
   const references = Object.fromEntries(variables.map(([key, variable]) => [key, `\${${variable}}`]));
-  const region = 'region' in schema.connection && schema.connection.region;
-  return region ? { region, ...references } : references;
+  return { store: store.name, settings: { ...settings, ...references }, comments };
 }

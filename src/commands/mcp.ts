@@ -1,8 +1,8 @@
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
 import { type User, withWrites } from '../../catalog/access.js';
+import { integer } from '../../connectors/config/shapes.js';
 import { chooseUser } from '../config/access.js';
 import { loadConfig } from '../config/load.js';
-import { integer } from '../config/shapes.js';
 import { createMcpServer } from '../mcp/tools.js';
 import { createLog, logProblem, logStatement } from '../monitoring/log.js';
 import { startFederation } from '../stores.js';

@@ -1,9 +1,9 @@
 import { isIPv6 } from 'node:net';
 import { setFlagsFromString } from 'node:v8';
+import { port, text } from '../../connectors/config/shapes.js';
 import { allowingWrites } from '../config/access.js';
 import type { Config } from '../config/config.js';
 import { loadConfig } from '../config/load.js';
-import { port, text } from '../config/shapes.js';
 import { type Server, startServer } from '../server.js';
 import { database } from '../stores.js';
 import { checked } from './options.js';

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import type { Grant } from '../../catalog/access.js';
+import { flag, identifier, integer, mayBeEmpty, named, section, text } from '../../connectors/config/shapes.js';
+import { stores } from '../../connectors/registry.js';
 import { parseVerifier } from '../../protocol/scram.js';
-import { flag, identifier, integer, mayBeEmpty, named, section, text } from './shapes.js';
 
 /** Well inside what a timer can wait for. */
 const longestSeconds = 1_000_000;
@@ -107,7 +108,7 @@ export function checkAccess(
   context: z.RefinementCtx,
 ): void {
   const complain = (path: PropertyKey[], message: string): void => context.addIssue({ code: 'custom', path, message });
-  const schemaNames = schemas?.size ? [...schemas.keys()] : ['dynamodb', 'opensearch'];
+  const schemaNames = schemas?.size ? [...schemas.keys()] : stores.map(({ name }) => name);
   for (const [name, { role }] of users ?? []) {
     if (!roles?.has(role)) complain(['users', name, 'role'], 'no such role is listed under "roles"');
   }

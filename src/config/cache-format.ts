@@ -1,6 +1,16 @@
 import { z } from 'zod';
-import { awsShape, checkRole } from './aws-format.js';
-import { decimal, endpoint, identifier, integer, mayBeEmpty, named, retrySeconds, section, text } from './shapes.js';
+import { awsShape, checkRole } from '../../connectors/config/aws.js';
+import {
+  decimal,
+  endpoint,
+  identifier,
+  integer,
+  mayBeEmpty,
+  named,
+  retrySeconds,
+  section,
+  text,
+} from '../../connectors/config/shapes.js';
 
 const titanDimensions = [256, 512, 1024];
 const expectedTitanDimensions = 'expected 256, 512 or 1024';

@@ -1,9 +1,12 @@
 import { resolve } from 'node:path';
+import { awsIdentity } from '../../connectors/config/aws.js';
+import type { Environment } from '../../connectors/config/shapes.js';
+import { isDynamoSchema } from '../../connectors/dynamodb/store.js';
 import type { EmbeddingSettings } from '../../connectors/embeddings/index.js';
+import type { SchemaConfig } from '../../connectors/store.js';
 import { UserError } from '../user-error.js';
 import type { CacheFormat, EmbeddingFormat } from './cache-format.js';
-import type { CacheConfig, Environment, SchemaConfig } from './config.js';
-import { awsIdentity } from './schemas.js';
+import type { CacheConfig } from './config.js';
 
 /** Files are named relative to `folder`, which holds the configuration. */
 export function toEmbedding(settings: EmbeddingFormat, env: Environment, folder: string): EmbeddingSettings {
@@ -23,7 +26,7 @@ export function toCacheConfig(
   schemas: readonly SchemaConfig[],
   file: string,
 ): CacheConfig {
-  const candidates = schemas.filter((each) => each.store === 'dynamodb');
+  const candidates = schemas.filter(isDynamoSchema);
   const [chosen, other] = candidates.filter(({ declaration }) => schema === undefined || declaration.name === schema);
   if (!chosen || other) {
     const names = candidates.map(({ declaration }) => declaration.name).join(', ');
@@ -39,7 +42,7 @@ export function toCacheConfig(
  * by different settings, so only another region proves that a table of that name is another table.
  */
 export function hidingCaches(schema: SchemaConfig, caches: readonly CacheConfig[], file: string): SchemaConfig {
-  if (schema.store !== 'dynamodb') return schema;
+  if (!isDynamoSchema(schema)) return schema;
   const { declaration, connection } = schema;
   const hidden = caches
     .filter(({ connection: { region } }) => !region || !connection.region || region === connection.region)

@@ -1,21 +1,14 @@
 import type { User } from '../../catalog/access.js';
-import type {
-  MaterializedViewDeclaration,
-  RelationDeclaration,
-  SchemaDeclaration,
-  ViewDeclaration,
-} from '../../catalog/declarations.js';
+import type { MaterializedViewDeclaration, RelationDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
 import type { CacheSettings } from '../../connectors/dynamodb/cache/index.js';
 import type { DynamoConnection } from '../../connectors/dynamodb/index.js';
 import type { EmbeddingSettings } from '../../connectors/embeddings/index.js';
-import type { Connection as OpenSearchConnection } from '../../connectors/opensearch/index.js';
+import type { SchemaConfig } from '../../connectors/store.js';
 import type { Verifier } from '../../protocol/scram.js';
 
 export const defaultConfigFile = 'pgspan.yaml';
 
 export const logLevels = ['debug', 'info', 'warn', 'error', 'silent'] as const;
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** The file and the environment merged, with every default filled in. */
 export interface Config {
@@ -55,8 +48,3 @@ export interface ServerConfig {
   readonly maxConnections: number;
   readonly workers: number;
 }
-
-export type SchemaConfig = { readonly declaration: SchemaDeclaration } & (
-  | { readonly store: 'dynamodb'; readonly connection: DynamoConnection }
-  | { readonly store: 'opensearch'; readonly connection: OpenSearchConnection }
-);

@@ -1,14 +1,16 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { loadSharedConfigFiles } from '@smithy/core/config';
+import { declareSchema } from '../../connectors/config/schema.js';
+import type { Environment } from '../../connectors/config/shapes.js';
+import { storeOf } from '../../connectors/registry.js';
 import { UserError } from '../user-error.js';
 import { toAccess } from './access.js';
 import { hidingCaches, toCacheConfig, toEmbedding } from './caches.js';
-import { type Config, defaultConfigFile, type Environment } from './config.js';
+import { type Config, defaultConfigFile } from './config.js';
 import { schemasFromEnvironment } from './environment.js';
 import { findConfigFile } from './locate.js';
 import { readYaml } from './read-yaml.js';
-import { toSchemaConfig } from './schemas.js';
 
 interface Origin {
   /** The name that errors give the text. */
@@ -22,7 +24,11 @@ export function parseConfig(yamlText: string, env: Environment, origin: Origin =
   const folder = dirname(file);
   const { server, ...settings } = readYaml(yamlText, env, file);
   const schemas = settings.schemas?.size ? settings.schemas : schemasFromEnvironment(env, origin.sharedRegion);
-  const stores = [...schemas].map(([name, schema]) => toSchemaConfig(name, schema, env, folder));
+  const stores = [...schemas].map(([name, schema]) => ({
+    store: schema.store,
+    declaration: declareSchema(name, schema),
+    connection: storeOf(schema).connectionOf(schema, env, folder),
+  }));
   const caches = [...(settings.caches ?? [])].map(([name, cache]) => toCacheConfig(name, cache, stores, file));
   return {
     server: {

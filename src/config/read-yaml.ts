@@ -13,8 +13,8 @@ import {
   visit,
 } from 'yaml';
 import type { z } from 'zod';
+import type { Environment } from '../../connectors/config/shapes.js';
 import { UserError } from '../user-error.js';
-import type { Environment } from './config.js';
 import { type FileSettings, fileFormat } from './format.js';
 import { expandVariables } from './variables.js';
 

@@ -17,16 +17,9 @@ export interface FoundSchema {
   readonly store: string;
   /** Written as given, so a value may be a variable. */
   readonly settings: Readonly<Record<string, string>>;
+  readonly comments?: readonly string[];
   readonly tables: readonly FoundTable[];
 }
-
-const clusterHints = [
-  '# The url may be a list of nodes. For a private authority, and a client certificate:',
-  '# ca_file: ca.pem',
-  '# cert_file: client.pem',
-  '# key_file: client.key',
-  '# gzip: true',
-];
 
 /** A first pgspan.yaml, for a person to edit. */
 export function writeTemplate(schemas: readonly FoundSchema[], jsonSchemaPath: string): string {
@@ -49,10 +42,10 @@ export function writeTemplate(schemas: readonly FoundSchema[], jsonSchemaPath: s
   ].join('\n');
 }
 
-function schemaLines({ name, store, settings, tables }: FoundSchema): string[] {
+function schemaLines({ name, store, settings, comments = [], tables }: FoundSchema): string[] {
   const body = [
     ...Object.entries({ store, ...settings }).map(([key, value]) => `${key}: ${scalar(value)}`),
-    ...(store === 'opensearch' ? clusterHints : []),
+    ...comments.map(commentOut),
     '# exclude: ["tmp-*"]',
     'tables:',
     ...indent(tables.flatMap(tableLines)),

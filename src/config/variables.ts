@@ -1,4 +1,4 @@
-import type { Environment } from './config.js';
+import type { Environment } from '../../connectors/config/shapes.js';
 
 /** Replaces `${NAME}`, and `$${` by `${`. A variable's value is text: it is never read as YAML or expanded again. */
 export function expandVariables(text: string, env: Environment, complain: (problem: string) => void): string {

@@ -1,6 +1,8 @@
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
 
+export type Environment = Readonly<Record<string, string | undefined>>;
+
 const expectedMapping = 'expected keys with values, such as "key: value"';
 
 /** YAML reads a key with nothing after it as null. */
