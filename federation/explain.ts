@@ -1,6 +1,6 @@
 import type { AccessPath } from '../catalog/read.js';
 import { indexSearch } from './fetch/nearest.js';
-import type { ReadReport } from './fetch/reading.js';
+import type { ReadReport } from './fetch/table-read.js';
 import { dollarsFor, type Tally } from './fetch/tally.js';
 import type { ReadChoice } from './plan/choices.js';
 import { describeExpression } from './plan/describe.js';

@@ -1,10 +1,13 @@
 import type { ReadChoice } from '../plan/choices.js';
-import { type FetchPlan, fetchPlan } from '../plan/fetch-plan.js';
+import { fetchPlan, type ScheduledRead } from '../plan/fetch-plan.js';
 import type { ChosenReads } from '../plan/planner.js';
-import { admit } from './admission.js';
-import { fillSummaries } from './fill-summaries.js';
-import { Reading, type ReadReport } from './reading.js';
+import { readAggregates } from './aggregate-read.js';
+import { FullRead } from './full-read.js';
+import { LimitRead } from './limit-read.js';
+import { LookupRead } from './lookup-read.js';
+import { preflight } from './preflight.js';
 import type { Run } from './run.js';
+import type { ReadReport, TableRead, TableReads } from './table-read.js';
 import { Tally } from './tally.js';
 
 /** Runs the reads that planning chose, until Postgres can run the statement on their feeds. */
@@ -25,9 +28,10 @@ export function previewReads(chosen: ChosenReads): ReadReport[] {
   }));
 }
 
+/** `fetchSize` is how many rows the client takes at a time, if not all. */
 export async function fetchReads(chosen: ChosenReads, run: Run, fetchSize: number | undefined): Promise<Fetched> {
-  // Whether a summary is exact shows only in the store's answer, so the rest is planned once that is known.
-  const tried = await fillSummaries(
+  // Whether a pushed aggregate is exact shows only in the store's answer, so the rest is planned once that is known.
+  const tried = await readAggregates(
     chosen.choices.filter((choice) => choice.kind === 'aggregate'),
     run,
   );
@@ -36,17 +40,26 @@ export async function fetchReads(chosen: ChosenReads, run: Run, fetchSize: numbe
   const plan = fetchPlan(final);
   // A streamed read that a cursor, a LIMIT or an EXISTS may cut short is stopped when it has spent its budget.
   const mayStop = fetchSize !== undefined || plan.mayStopEarly;
-  await Promise.all(plan.reads.map(({ choice, streamed }) => admit(choice, streamed && mayStop, run)));
+  await Promise.all(plan.reads.map(({ choice, streamed }) => preflight(choice, streamed && mayStop, run)));
   for (const { reference } of choices) run.plannedFeed(reference.table, reference.columns);
   // A table that the plan scans but no row can match gets an empty feed.
   for (const { table } of tree.scans) run.plannedFeed(table, []);
-  return { plan: plan.plan, reports: [...tried, ...(await startReads(plan, run, fetchSize))] };
+
+  const reads = new Map<ReadChoice, TableRead>();
+  for (const scheduled of plan.reads) reads.set(scheduled.choice, readFor(scheduled, run, reads, fetchSize));
+  await Promise.all(Array.from(reads.values(), (read) => read.complete([])));
+  return { plan: plan.plan, reports: [...tried, ...reads.values()] };
 }
 
-async function startReads(plan: FetchPlan, run: Run, fetchSize: number | undefined): Promise<Reading[]> {
-  const readings = new Map<ReadChoice, Reading>();
-  const readingOf = (choice: ReadChoice): Reading => readings.get(choice) as Reading;
-  for (const read of plan.reads) readings.set(read.choice, new Reading(read, run, readingOf, fetchSize));
-  await Promise.all(Array.from(readings.values(), (reading) => reading.complete()));
-  return [...readings.values()];
+function readFor(scheduled: ScheduledRead, run: Run, reads: TableReads, fetchSize: number | undefined): TableRead {
+  switch (scheduled.choice.kind) {
+    case 'all':
+      return new FullRead(scheduled, run, fetchSize);
+    case 'limit':
+      return new LimitRead(scheduled, run, reads);
+    case 'lookup':
+      return new LookupRead(scheduled, run, reads);
+    case 'aggregate':
+      throw new Error('an aggregate was planned after the aggregates were read');
+  }
 }

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
 import { grantedColumns, readableColumns } from '../../catalog/grants.js';
-import type { AccessPath, Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
+import type { Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
 import type { Row } from '../../catalog/table.js';
 import { type FeedChunk, type FeedOffer, type FeedRequest, planDevice } from '../engine/messages.js';
 import type { PinnedViews } from '../materialized/pinned.js';
@@ -11,7 +11,7 @@ import { isFunctionTable } from '../plan/table-functions.js';
 import type { Settings } from '../settings.js';
 import { Budget, openAccount } from './budget.js';
 import { Feed } from './feed.js';
-import type { HourlyUse } from './hourly-use.js';
+import type { Amounts, HourlyUse } from './hourly-use.js';
 import { Spool } from './spool.js';
 import { streamInto } from './stream.js';
 import type { Tally } from './tally.js';
@@ -36,8 +36,6 @@ export interface RunHost {
   /** Told when the run ends without having failed. */
   onClose?(): void;
 }
-
-export const firstStreamedRows = 2000;
 
 let lastId = 0;
 
@@ -64,10 +62,6 @@ export class Run {
     setMaxListeners(0, this.signal);
   }
 
-  get total(): Tally {
-    return this.budget.spent;
-  }
-
   get signal(): AbortSignal {
     return this.stopping.signal;
   }
@@ -83,7 +77,8 @@ export class Run {
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
-  context(access: Pick<AccessPath, 'records' | 'readUnits'>, tally?: Tally): ReadContext {
+  /** For a read with these estimates, or without them for requests that return no records. They count in `tally` too. */
+  context(estimates: Amounts = { records: 0, readUnits: 0 }, tally?: Tally): ReadContext {
     const { budget } = this;
     const { consistentRead, pageSize } = this.host.settings;
     return {
@@ -91,7 +86,7 @@ export class Run {
       statement: this.statement,
       deferredChecks: this.deferredChecks,
       consistentRead,
-      pageSize: least(pageSize, budget.pageSize(access)),
+      pageSize: least(pageSize, budget.pageSize(estimates)),
       turn: (send) => budget.turn(send),
       meter: (usage) => {
         tally?.add(usage);
@@ -101,11 +96,12 @@ export class Run {
     };
   }
 
-  get batchSize(): number | undefined {
-    return least(this.host.settings.batchSize, this.budget.batchSize);
+  /** The most keys of one request that the settings and the budget allow. */
+  get batchSize(): number {
+    return least(this.host.settings.batchSize, this.budget.batchSize) ?? Infinity;
   }
 
-  /** Has it closed with the run. */
+  /** Registers a reader or a lookup, to be closed when the statement ends. */
   own<T extends Pick<Reader, 'close'>>(reader: T): T {
     this.open.push(reader);
     return reader;
@@ -152,7 +148,7 @@ export class Run {
     if (question !== undefined) {
       const answer = await (device === planDevice
         ? this.host.vetPlan(question)
-        : this.host.answer(question, this.context({ records: 0, readUnits: 0 }), mayPostpone));
+        : this.host.answer(question, this.context(), mayPostpone));
       return { bytes: Buffer.from(answer), next: 'end' };
     }
     const kept = this.host.views.serve(device, position);
@@ -179,7 +175,7 @@ export class Run {
     const plan = source.planScan(request, this.host.settings.consistentRead);
     const feed = this.newFeed(table, columns);
     const sink = this.sink((page) => feed.add(page));
-    await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)), firstStreamedRows, true);
+    await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)));
     return feed;
   }
 }

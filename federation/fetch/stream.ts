@@ -1,19 +1,17 @@
 import type { Reader } from '../../catalog/read.js';
 import type { Feed } from './feed.js';
 
+const firstStep = 2000;
 const largestStep = 50_000;
 const readAheadBytes = 16 * 1024 * 1024;
 
 /**
- * Fills a feed as Postgres asks for rows, in growing steps, and returns once the first are there. For a client that
- * takes rows as fast as it can, the next step starts before it is asked for.
+ * Fills a feed as Postgres asks for rows, in growing steps, and returns once the first are there. Without a
+ * `fetchSize` the client takes rows as fast as it can, so the next step starts before it is asked for.
  */
-export async function streamInto(
-  feed: Feed,
-  reader: Pick<Reader, 'advance'>,
-  firstRows: number,
-  readAhead: boolean,
-): Promise<void> {
+export async function streamInto(feed: Feed, reader: Pick<Reader, 'advance'>, fetchSize?: number): Promise<void> {
+  const firstRows = fetchSize ?? firstStep;
+  const readAhead = fetchSize === undefined;
   let step: Promise<void> | undefined;
   let consumed = 0;
   const advance = (): Promise<void> => {

@@ -3,7 +3,6 @@ import type { Predicate, Verdict } from '../../catalog/predicate.js';
 import type { AccessPath, ReadContext, Reader, ScanPlan, ScanRequest, Sink, SortKey } from '../../catalog/read.js';
 import type { Source } from '../../catalog/source.js';
 import type { Column, Row } from '../../catalog/table.js';
-import { noRecords } from '../fetch/admission.js';
 import { callColumn, callsIn, isAboutCall } from '../plan/table-functions.js';
 import type { Calls } from './calls.js';
 import type { Arguments, TableFunction, Wanted } from './definition.js';
@@ -174,7 +173,11 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
             for (const call of keys.flat()) {
               const access = definition.plan(argumentsOf(call), wanted, calls.caller);
               // A call that stops early is held to the budget as it reads, but a scan remains one.
-              calls.caller.admit(source, { ...access, ...(wanted.expectedRows && noRecords), verdicts: [] });
+              calls.caller.admit(source, {
+                ...access,
+                ...(wanted.expectedRows && { records: 0, readUnits: 0 }),
+                verdicts: [],
+              });
             }
             await readCalls(keys.flat(), expectedRows ?? Infinity, { ...request, expectedRows }, context, sink);
           },

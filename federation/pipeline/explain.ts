@@ -2,7 +2,7 @@ import { grantedColumns } from '../../catalog/grants.js';
 import { commandComplete, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
 import { type Fetched, previewReads } from '../fetch/fetch-reads.js';
-import type { ReadReport } from '../fetch/reading.js';
+import type { ReadReport } from '../fetch/table-read.js';
 import type { Node } from '../plan/nodes.js';
 import type { Explain } from '../sql/statements.js';
 import { previewConflicts } from '../write/conflicts.js';
@@ -21,7 +21,7 @@ export async function explain(
 ): Promise<Reply> {
   const { connection, call, run, tables, signal } = execution;
   const { settings } = run.host;
-  const totals = fetched && { tally: run.total, milliseconds: performance.now() - run.statement.startedAt };
+  const totals = fetched && { tally: run.budget.spent, milliseconds: performance.now() - run.statement.startedAt };
   const reads = fetched?.reports ?? plannedReads(planned, execution);
   // Requests hold keys, which a grant of some columns may not include.
   const verbose =

@@ -1,6 +1,5 @@
 import { readableColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
-import { noRecords } from '../fetch/admission.js';
 import type { Run } from '../fetch/run.js';
 import type { ReadChoice } from '../plan/choices.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
@@ -45,7 +44,7 @@ async function countMatches(references: readonly Reference[], run: Run): Promise
     const filter = filterOf(conditions).filter(({ kind }) => kind !== 'opaque');
     if (!scan || !source.countRows || filter.length === 0) return [];
     // Without the count the plan is only less well informed.
-    return source.countRows(filter, run.context(noRecords)).then(
+    return source.countRows(filter, run.context()).then(
       (count) => [[scan, count] as const],
       () => [],
     );

@@ -1,8 +1,8 @@
 import type { LookupRequest, Page } from '../../catalog/read.js';
 import type { Table, Value } from '../../catalog/table.js';
 import type { Feed } from '../fetch/feed.js';
-import type { ReadReport } from '../fetch/reading.js';
 import type { Run } from '../fetch/run.js';
+import type { ReadReport } from '../fetch/table-read.js';
 import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';
 import { findTagged, type Node, nodeOf, numberOf } from '../plan/nodes.js';
@@ -31,7 +31,7 @@ export async function feedConflicts(keys: Iterable<Key>, feed: Feed, run: Run): 
   const plan = source.lookups?.plan(request, count, true);
   if (source.lookups && plan) {
     const lookup = run.own(source.lookups.open(plan, run.context(plan), sink));
-    await fetchAll(lookup, keys, { ...plan, batchSize: Math.min(plan.batchSize, run.batchSize ?? Infinity) });
+    await fetchAll(lookup, keys, { ...plan, batchSize: Math.min(plan.batchSize, run.batchSize) });
   } else {
     const whole = source.planScan(request, true);
     const objection = run.budget.objection(source.table, whole);

@@ -1,14 +1,12 @@
 import type { Predicate } from '../../catalog/predicate.js';
-import type { ScanRequest } from '../../catalog/read.js';
 import type { Source } from '../../catalog/source.js';
 import type { ReadChoice } from '../plan/choices.js';
 import type { Run } from './run.js';
 
+/** Refuses a read before its first request, if the role may not make it or it is known to exceed the budget. */
+
 /** A larger LIMIT is a scan by another name. */
 const mostPreviewRows = 10_000;
-
-/** The cost of a request that returns no records. */
-export const noRecords = { records: 0, readUnits: 0 } as const;
 
 /** A condition that lets through more of its table than this does not count as one. */
 const scanShare = 0.9;
@@ -20,7 +18,7 @@ const narrowShare = 0.01;
 /** A preview reads no more records than its LIMIT shows. A store that can count applies conditions before it reads. */
 function isPreview(choice: ReadChoice): boolean {
   if (choice.kind !== 'limit' || !choice.certain || choice.limit.rows > mostPreviewRows) return false;
-  return choice.request.filter.length === 0 || choice.reference.table.source.countRows !== undefined;
+  return choice.access.request.filter.length === 0 || choice.reference.table.source.countRows !== undefined;
 }
 
 /** Other conditions are left out, since their estimates are mere guesses, and multiply to nothing. */
@@ -31,14 +29,17 @@ function hasNarrowEqualities(source: Source, filter: readonly Predicate[]): bool
 }
 
 /** Only the data tells whether a pushed condition, such as `n >= 0`, leaves anything out. */
-async function scanObjectionTo(choice: ReadChoice & { request: ScanRequest }, run: Run): Promise<Error | undefined> {
+async function scanObjectionTo(
+  choice: ReadChoice & { readonly kind: 'all' | 'limit' },
+  run: Run,
+): Promise<Error | undefined> {
   const { source } = choice.reference.table;
-  const { filter, order } = choice.request;
+  const { filter, order } = choice.access.request;
   const objection = run.budget.scanObjection(source.table, choice.access);
   if (!objection || choice.access.scans) return objection;
   if (!source.countRows || order[0]?.nearTo || hasNarrowEqualities(source, filter)) return undefined;
-  const matching = await source.countRows(filter, run.context(noRecords));
-  const isScan = matching > fewRecords && matching > (await source.countRows([], run.context(noRecords))) * scanShare;
+  const matching = await source.countRows(filter, run.context());
+  const isScan = matching > fewRecords && matching > (await source.countRows([], run.context())) * scanShare;
   return isScan ? objection : undefined;
 }
 
@@ -50,17 +51,14 @@ async function objectionTo(choice: ReadChoice, mayStop: boolean, run: Run): Prom
   const scan = run.host.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, run);
   if (scan || choice.kind === 'limit' || mayStop) return scan;
   if (choice.kind === 'all' && source.countRows && budget.mayExceed(access)) {
-    const records = await source.countRows(choice.request.filter, run.context(noRecords));
+    const records = await source.countRows(choice.access.request.filter, run.context());
     return budget.objection(source.table, { ...access, records }, true);
   }
   return budget.objection(source.table, access);
 }
 
-/**
- * Refuses a read that the role may not make, or that is known to exceed the budget. `mayStop` says that it may not be
- * read to its end.
- */
-export async function admit(choice: ReadChoice, mayStop: boolean, run: Run): Promise<void> {
+/** `mayStop` says that the read may not be read to its end. */
+export async function preflight(choice: ReadChoice, mayStop: boolean, run: Run): Promise<void> {
   const objection = await objectionTo(choice, mayStop, run);
   if (objection) throw objection;
 }

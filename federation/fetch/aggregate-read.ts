@@ -1,0 +1,78 @@
+import { isDenial } from '../../catalog/errors.js';
+import type { Page } from '../../catalog/read.js';
+import type { ReadChoice } from '../plan/choices.js';
+import type { Feed } from './feed.js';
+import { preflight } from './preflight.js';
+import type { Run } from './run.js';
+import type { ReadReport } from './table-read.js';
+import { Tally } from './tally.js';
+
+/** Aggregate pushdown: has the stores group and aggregate, and puts a row for each group into the table's feed. */
+
+type AggregateChoice = ReadChoice & { readonly kind: 'aggregate' };
+
+export interface AggregateReport extends ReadReport {
+  readonly choice: AggregateChoice;
+  /** What ends the list of measures in each of its rows. */
+  readonly tag: string;
+  /** False if rows must be read after all. */
+  readonly isExact: boolean;
+}
+
+export async function readAggregates(choices: readonly AggregateChoice[], run: Run): Promise<AggregateReport[]> {
+  await Promise.all(choices.map((choice) => preflight(choice, false, run)));
+  const byTable = new Map<number, [AggregateChoice, ...AggregateChoice[]]>();
+  for (const choice of choices) {
+    const { device } = choice.reference.table;
+    byTable.set(device, [choice, ...(byTable.get(device) ?? [])]);
+  }
+  return (await Promise.all(Array.from(byTable.values(), (group) => readOfTable(group, run)))).flat();
+}
+
+/** The aggregates of one table share its feed, so all of them are used or none. */
+async function readOfTable(
+  choices: readonly [AggregateChoice, ...AggregateChoice[]],
+  run: Run,
+): Promise<AggregateReport[]> {
+  const columns = [...new Set(choices.flatMap(({ access }) => access.request.groups.map(({ column }) => column)))];
+  const feed = run.newFeed(choices[0].reference.table, columns);
+  const reports = await Promise.all(choices.map((choice, at) => readGroups(choice, String(at), columns, feed, run)));
+  if (reports.some(({ isExact }) => !isExact))
+    return reports.map((report) => ({
+      ...report,
+      isExact: false,
+      remark: 'not exact for this data, so rows were read',
+    }));
+  run.usePlanned(feed);
+  return reports;
+}
+
+/** A group's row has its keys among `columns`, and then its measures and the tag as one JSON list. */
+async function readGroups(
+  choice: AggregateChoice,
+  tag: string,
+  columns: readonly string[],
+  feed: Feed,
+  run: Run,
+): Promise<AggregateReport> {
+  const { reference, access } = choice;
+  const { groups, measures } = access.request;
+  const places = columns.map((name) => groups.findIndex(({ column }) => column === name));
+  const rowCount = measures.findIndex(({ kind }) => kind === 'rows');
+  const tally = new Tally();
+  let rows = 0;
+  const take = (page: Page): void => {
+    const inhabited = groups.length > 0 ? page.rows : page.rows.filter((row) => row[rowCount] !== '0');
+    rows += inhabited.length;
+    feed.add({
+      rows: inhabited.map((row) => [
+        ...places.map((place) => row[place] ?? null),
+        JSON.stringify([...row.slice(groups.length), tag]),
+      ]),
+    });
+  };
+  const isExact = await reference.table.source.aggregates
+    ?.read(access, run.context(access, tally), run.sink(take))
+    .catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error)));
+  return { choice, keysFrom: [], tally, rows, tag, isExact: isExact === true };
+}
