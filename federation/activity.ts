@@ -1,56 +1,77 @@
-import { normalizeSync } from 'libpg-query';
 import { LRUCache } from 'lru-cache';
-import type { Row } from '../catalog/table.js';
-import { dollarsFor, type Tally } from './fetch/tally.js';
+import type { User } from '../catalog/access.js';
+import type { Peer } from '../protocol/session.js';
 import type { StatementReport } from './observer.js';
-import { tokensOf } from './sql/text.js';
 
-/** What pgspan.activity and pgspan.statements show. Each user sees only their own. */
+/** The server's record of its connections, and of the statements that they have run. */
 
-export interface Connection {
-  readonly user: string;
+export interface Identity {
+  readonly user: User;
   readonly processId: number;
-  status(): { readonly application: string; readonly state: string; readonly statement: RunningStatement | undefined };
+  readonly peer?: Peer | undefined;
+  /** Set for a session that the server opened itself, as it does to refresh a materialized view. */
+  readonly isBackground?: boolean;
 }
 
-export interface RunningStatement {
+/** Postgres's word for the server's end of one connection. */
+export interface Backend {
+  readonly identity: Identity;
+  status(): BackendStatus;
+  cancel(): void;
+  /** Resolves when the connection has ended and freed all that it held. */
+  terminate(): Promise<void>;
+}
+
+/** Times are in milliseconds since 1970. */
+export interface BackendStatus {
+  readonly application: string;
+  readonly state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';
+  readonly waitEvent: WaitEvent | undefined;
+  readonly connectedAt: number;
+  readonly transactionStartedAt: number | undefined;
+  readonly stateChangedAt: number;
+  /** The running or last text as the client sent it, values included. It must reach no log. */
+  readonly query: string;
+  readonly queryStartedAt: number | undefined;
+  readonly statement: RunningStatement | undefined;
+}
+
+/** The type of each wait event. Those that Postgres lacks are named as an extension's would be. */
+export const waitEventTypes = {
+  ClientRead: 'Client',
+  ClientWrite: 'Client',
+  PgSleep: 'Timeout',
+  PgspanStore: 'Extension',
+  PgspanWorker: 'Extension',
+} as const;
+
+export type WaitEvent = keyof typeof waitEventTypes;
+
+type Reads = Pick<StatementReport, 'requests' | 'records' | 'readUnits'>;
+
+export interface RunningStatement extends Reads {
+  /** With `$n` in place of every constant. */
   readonly text: string;
   readonly startedAt: number;
-  readonly spent: () => Tally;
 }
 
-type Totals = Pick<StatementReport, 'milliseconds' | 'requests' | 'records' | 'readUnits'> & {
+export interface StatementTotals extends Reads {
   readonly calls: number;
   readonly errors: number;
-};
-
-const statementsPerUser = 1000;
-const longestText = 2000;
-/** Past this, finding the constants would hold up other connections. */
-const longestReadText = 100_000;
-const nothing: Totals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
-
-/** The statement with `$n` for each constant, and without comments, which can hold values too. */
-export function withoutValues(sql: string): string {
-  if (sql.length > longestReadText) return '(a very long statement)';
-  try {
-    const spaced = tokensOf(normalizeSync(sql)).map(({ text, start }, index, all) =>
-      start > (all[index - 1]?.end ?? start) ? ` ${text}` : text,
-    );
-    return spaced.join('').slice(0, longestText).toWellFormed();
-  } catch {
-    return '(a statement that could not be parsed)';
-  }
+  readonly milliseconds: number;
 }
 
+const statementsPerUser = 1000;
+const nothing: StatementTotals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
+
 export class Activity {
-  readonly connections = new Set<Connection>();
-  private readonly totals = new Map<string, LRUCache<string, Totals>>();
+  readonly connections = new Set<Backend>();
+  private readonly totals = new Map<string, LRUCache<string, StatementTotals>>();
 
   constructor(private readonly onStatement: ((report: StatementReport) => void) | undefined) {}
 
   record(report: StatementReport): void {
-    const statements = this.totals.get(report.user) ?? new LRUCache<string, Totals>({ max: statementsPerUser });
+    const statements = this.totals.get(report.user) ?? new LRUCache({ max: statementsPerUser });
     const before = statements.get(report.statement) ?? nothing;
     this.totals.set(report.user, statements);
     statements.set(report.statement, {
@@ -64,33 +85,8 @@ export class Activity {
     this.onStatement?.(report);
   }
 
-  connectionRows(user: string): Row[] {
-    return [...this.connections]
-      .filter((connection) => connection.user === user)
-      .map(({ processId, status }) => {
-        const { application, state, statement } = status();
-        const spent = statement?.spent();
-        const started = statement && new Date(statement.startedAt).toISOString();
-        const values = [
-          processId,
-          user,
-          application,
-          state,
-          statement?.text,
-          started,
-          spent?.requests,
-          spent?.records,
-          spent?.readUnits,
-        ];
-        return values.map((value) => (value === undefined ? null : String(value)));
-      });
-  }
-
-  statementRows(user: string): Row[] {
-    return Array.from(
-      this.totals.get(user) ?? [],
-      ([text, { calls, errors, milliseconds, requests, records, readUnits }]) =>
-        [text, calls, errors, milliseconds.toFixed(3), requests, records, readUnits, dollarsFor(readUnits)].map(String),
-    );
+  /** By the statement's text, with `$n` in place of every constant. */
+  totalsOf(user: string): [string, StatementTotals][] {
+    return [...(this.totals.get(user) ?? [])];
   }
 }

@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadModule } from 'libpg-query';
@@ -6,8 +7,8 @@ import type { Connector } from '../catalog/connector.js';
 import type { MaterializedViewDeclaration, RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Services } from '../catalog/services.js';
+import type { Login, Output } from '../protocol/session.js';
 import { Activity } from './activity.js';
-import type { Login, Output } from './client.js';
 import type { Shared } from './connection/shared.js';
 import type { Site } from './engine/site.js';
 import { HourlyUse } from './fetch/hourly-use.js';
@@ -64,7 +65,8 @@ export class Federation {
       views: new MaterializedViews(options, catalog, {
         role: owner.role,
         scratch,
-        openSession: (settings, output) => Session.open(shared, { user: owner, processId: 0 }, settings, output),
+        openSession: (settings, output) =>
+          Session.open(shared, { user: owner, processId: randomInt(1, 2 ** 31), isBackground: true }, settings, output),
       }),
       builtins,
       services: options.services ?? {},
@@ -92,7 +94,7 @@ export class Federation {
   readonly openSession = async (login: Login, output: Output): Promise<Session> => {
     const user = this.options.users.find(({ name }) => name === login.user);
     if (!user) throw new SqlError(SqlState.invalidAuthorization, `role "${login.user}" does not exist`);
-    return Session.open(this.shared, { user, processId: login.processId }, login.settings, output);
+    return Session.open(this.shared, { user, processId: login.processId, peer: login.peer }, login.settings, output);
   };
 
   /** Refreshes now the materialized views that have a schedule, rather than when each is first read. */

@@ -17,7 +17,8 @@ export interface Settings {
   readonly pageSize: number | undefined;
   readonly batchSize: number | undefined;
   readonly limits: Limits;
-  readonly statementTimeoutMs: number;
+  /** In milliseconds, with 0 for none. */
+  readonly timeouts: Readonly<Record<keyof typeof timeoutSettings, number>>;
   readonly searchPath: string;
   readonly timeZone: string;
   /** The client's, unless it needs no conversion. */
@@ -33,6 +34,13 @@ export const limitSettings = {
   diskMegabytes: 'pgspan.max_disk_mb',
   writes: 'pgspan.max_writes',
 } as const satisfies Record<keyof Limits, string>;
+
+const timeoutSettings = {
+  statement: 'statement_timeout',
+  transaction: 'transaction_timeout',
+  idleInTransaction: 'idle_in_transaction_session_timeout',
+  idleSession: 'idle_session_timeout',
+} as const;
 
 const limitKinds = Object.keys(limitSettings) as (keyof Limits)[];
 const unlimited = 'unlimited';
@@ -70,7 +78,7 @@ export const reportedSettings = [
 export const watchedSettings: readonly string[] = [
   ...reportedSettings,
   ...Object.keys(defaultSettings),
-  'statement_timeout',
+  ...Object.values(timeoutSettings),
   'transaction_isolation',
   'extra_float_digits',
   'bytea_output',
@@ -148,7 +156,12 @@ export function readSettings(values: SettingValues, role: Role): Settings {
       diskMegabytes: limit('diskMegabytes'),
       writes: limit('writes'),
     },
-    statementTimeoutMs: Number(text('statement_timeout')),
+    timeouts: {
+      statement: Number(text(timeoutSettings.statement)),
+      transaction: Number(text(timeoutSettings.transaction)),
+      idleInTransaction: Number(text(timeoutSettings.idleInTransaction)),
+      idleSession: Number(text(timeoutSettings.idleSession)),
+    },
     searchPath: text('search_path'),
     timeZone: text('TimeZone'),
     encoding: encodingNamed(text('client_encoding')),

@@ -19,6 +19,8 @@ import { Wire } from './wire.js';
 export interface Service {
   readonly database: string;
   verifierOf(user: string): Verifier | undefined;
+  /** The user who may take the reserved connections. */
+  readonly owner?: string;
   readonly tls?: TlsIdentity | undefined;
   allowsPlaintext(address: string): boolean;
   readonly openSession: SessionFactory;
@@ -108,14 +110,15 @@ export class Connection {
     return { address, user, verifier: service.verifierOf(user), endPoint };
   }
 
-  private admit({ database }: Startup): void {
+  private admit({ user, database }: Startup): void {
     const { service } = this;
     if (database !== service.database) {
       const hint = `Connect to the database "${service.database}".`;
       throw fatal(ProtocolState.invalidCatalogName, `database "${database}" does not exist`, hint);
     }
-    if (this.keys.size >= service.limits.connections) {
-      const hint = `The limit is ${service.limits.connections} connections.`;
+    const { connections, reservedConnections } = service.limits;
+    if (this.keys.size >= connections + (user === service.owner ? reservedConnections : 0)) {
+      const hint = `The limit is ${connections} connections.`;
       throw fatal(ProtocolState.tooManyConnections, 'sorry, too many clients already', hint);
     }
   }
@@ -128,8 +131,8 @@ export class Connection {
     const sizeLimit = requestSizeLimit(service.limits.messageBytes);
     const key = keys.issue(startup.secretBytes, () => session?.cancel());
     try {
-      const login = { user: startup.user, processId: key.processId, settings: startup.settings };
-      session = await service.openSession(login, outputTo(wire, sizeLimit));
+      const login = { user: startup.user, processId: key.processId, peer: wire.peer, settings: startup.settings };
+      session = await service.openSession(login, this.output(sizeLimit));
       wire.send(backendKeyData(key.processId, key.secret));
       service.log.debug(
         { client: this.address, user: login.user, processId: key.processId, tls: wire.isEncrypted },
@@ -145,24 +148,25 @@ export class Connection {
       await session?.end();
     }
   }
-}
 
-function outputTo(wire: Wire, limit: SizeLimit): Output {
-  return {
-    copyIn: (response) => copyIn(wire, response, limit),
-    write(messages: Uint8Array): Promise<void> {
-      wire.send(messages);
-      return wire.drained();
-    },
-    notice(notice: Report): void {
-      wire.send(noticeResponse(notice, wire.encoding));
-      wire.flush();
-    },
-    parameterStatus(name: string, value: string): void {
-      wire.send(parameterStatus(name, value, wire.encoding));
-    },
-    useEncoding(encoding: Encoding | undefined): void {
-      wire.encoding = encoding;
-    },
-  };
+  private output(limit: SizeLimit): Output {
+    const { wire } = this;
+    return {
+      write(messages: Uint8Array): Promise<void> {
+        wire.send(messages);
+        return wire.drained();
+      },
+      notice(notice: Report): void {
+        wire.send(noticeResponse(notice, wire.encoding));
+        wire.flush();
+      },
+      parameterStatus: (name, value) => wire.send(parameterStatus(name, value, wire.encoding)),
+      useEncoding(encoding: Encoding | undefined): void {
+        wire.encoding = encoding;
+      },
+      copyIn: (response) => copyIn(wire, response, limit),
+      dismiss: (error) => wire.stopWaiting(() => this.fail(error)),
+      waitEvent: () => wire.waitEvent,
+    };
+  }
 }

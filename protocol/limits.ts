@@ -1,6 +1,8 @@
 export interface Limits {
   /** Logged-in connections. */
   readonly connections: number;
+  /** How many more the owner may open, to see and stop the others. */
+  readonly reservedConnections: number;
   /** Further sockets: clients that are logging in, and cancel requests. */
   readonly logins: number;
   /** From accepting a socket to a proven password. */
@@ -11,6 +13,7 @@ export interface Limits {
 
 export const defaultLimits: Limits = {
   connections: 1000,
+  reservedConnections: 3,
   logins: 1000,
   loginMilliseconds: 30_000,
   messageBytes: 64 * 1024 * 1024,

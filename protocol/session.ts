@@ -44,6 +44,10 @@ export interface Output {
   useEncoding?(encoding: Encoding | undefined): void;
   /** Sends the CopyInResponse, and gives the client's data. */
   copyIn(response: Uint8Array): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  /** Ends the connection with this error as soon as it would wait for the client. Until then it still gives answers. */
+  dismiss?(error: Report): void;
+  /** Whether the connection waits for the client to send or to read, under Postgres's names for that. */
+  waitEvent?(): 'ClientRead' | 'ClientWrite' | undefined;
 }
 
 /**
@@ -56,10 +60,19 @@ export interface Report {
   readonly fields: object;
 }
 
+/** The client's end of the socket. */
+export interface Peer {
+  readonly address: string | undefined;
+  readonly port: number | undefined;
+  readonly tls: { readonly version: string; readonly cipher: string } | undefined;
+}
+
 export interface Login {
   readonly user: string;
   /** The process id of the connection's cancel key. */
   readonly processId: number;
+  /** Undefined for a session that has no socket. */
+  readonly peer?: Peer;
   /** The start-up packet's settings, with those of `options` spelled out. */
   readonly settings: ReadonlyMap<string, string>;
 }

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import { type Frame, FrameReader, type SizeLimit } from './frames.js';
-import type { Encoding } from './session.js';
+import type { Encoding, Peer } from './session.js';
 
 /** The socket is read this far ahead of a running statement, which is how a disconnect gets noticed. */
 const readAheadBytes = 1024 * 1024;
@@ -26,6 +26,7 @@ export class Wire {
   private onInput: (() => void) | undefined;
   private onDrain: (() => void) | undefined;
   private onClose: (() => void) | undefined;
+  private insteadOfWaiting: (() => void) | undefined;
 
   constructor(private socket: Socket) {
     this.closed = new Promise((resolve) => {
@@ -41,6 +42,24 @@ export class Wire {
 
   get isEncrypted(): boolean {
     return this.socket instanceof TLSSocket;
+  }
+
+  get peer(): Peer {
+    const { socket } = this;
+    return {
+      // Postgres's type for addresses takes no zone, and shows an IPv4 client as such.
+      address: socket.remoteAddress?.replace(/^::ffff:(?=.*\.)|%.*/g, ''),
+      port: socket.remotePort,
+      tls:
+        socket instanceof TLSSocket
+          ? { version: socket.getProtocol() ?? '', cipher: socket.getCipher()?.name }
+          : undefined,
+    };
+  }
+
+  get waitEvent(): 'ClientRead' | 'ClientWrite' | undefined {
+    if (this.congestion) return 'ClientWrite';
+    return this.onInput && 'ClientRead';
   }
 
   get nextType(): string | undefined {
@@ -84,7 +103,14 @@ export class Wire {
 
   /** Resolves when the client is ready for more, or gone. */
   drained(): Promise<void> {
+    if (this.congestion) this.insteadOfWaiting?.();
     return this.congestion ?? ready;
+  }
+
+  /** Calls `close`, which must close this wire, now or as soon as the client would have to be waited for. */
+  stopWaiting(close: () => void): void {
+    this.insteadOfWaiting = close;
+    if (this.waitEvent) close();
   }
 
   /** Sends what is held as it is, and all else under TLS. Resolves when the handshake is over, or the connection. */
@@ -124,14 +150,16 @@ export class Wire {
 
   private async awaitFrame<T>(take: () => T | undefined): Promise<T | undefined> {
     // A client that does not read its answers gets no new ones.
-    if (this.congestion) await this.congestion;
+    if (this.congestion) await this.drained();
     while (this.open) {
       const frame = take();
       if (frame) return frame;
       this.socket.resume();
       await new Promise<void>((resolve) => {
         this.onInput = resolve;
+        this.insteadOfWaiting?.();
       });
+      this.onInput = undefined;
     }
     return undefined;
   }

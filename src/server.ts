@@ -39,6 +39,7 @@ export async function startServer(config: Config, log: Logger = createLog(config
   const listener = await listen(address, server.port, {
     database,
     verifierOf: (user) => accounts.get(user)?.verifier,
+    owner: config.owner.name,
     tls: await loadTls(server),
     allowsPlaintext: (client) => server.allowPlaintext || isLoopback(client),
     async openSession(login, output) {

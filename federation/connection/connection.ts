@@ -1,5 +1,6 @@
 import type { Role } from '../../catalog/access.js';
-import type { Identity, Output } from '../client.js';
+import type { Output } from '../../protocol/session.js';
+import type { Identity } from '../activity.js';
 import type { Encoding } from '../encodings/encoding.js';
 import { Tally } from '../fetch/tally.js';
 import type { Statement } from '../sql/statements.js';
@@ -10,6 +11,7 @@ import { Transaction } from './transaction.js';
 
 /** What a Parse message leaves behind. It is in a worker only while it runs. */
 export interface PreparedStatement {
+  readonly sql: string;
   /** As the client wrote it, and with its names as the catalog spells them. Undefined for an empty query. */
   readonly written: Statement | undefined;
   readonly statement: Statement | undefined;

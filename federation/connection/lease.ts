@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Identity } from '../client.js';
+import type { Identity, WaitEvent } from '../activity.js';
 import type { Engine } from '../engine/engine.js';
 import {
   copyDevice,
@@ -17,10 +17,9 @@ import type { Run } from '../fetch/run.js';
 import type { Spool } from '../fetch/spool.js';
 import { isVolatile } from '../functions/calls.js';
 import type { RandomState } from '../postgres/backend.js';
-import { reportNames } from '../postgres/reports.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { uncancelled } from './deadline.js';
-import { reportFeed } from './own-reports.js';
+import { OwnReports } from './own-reports.js';
 import type { Shared } from './shared.js';
 import { type ConnectionState, serialized } from './state.js';
 
@@ -87,6 +86,9 @@ export class Lease {
   snapshot: Snapshot;
   /** How many calls of pgspan's volatile functions it has made, whose effects no rollback undoes. */
   volatileCalls = 0;
+  readonly reports: OwnReports;
+  /** The visit that a worker is running, and what it waits for. */
+  private running: { waitEvent: WaitEvent | undefined } | undefined;
   private tenure: Tenure = { kind: 'shared' };
   private retained = false;
   private newestSeen: Snapshot | undefined;
@@ -101,6 +103,13 @@ export class Lease {
     private readonly tenant: Tenant,
   ) {
     this.snapshot = shared.catalog.current;
+    this.reports = new OwnReports(identity, shared);
+  }
+
+  /** What a running statement waits for, unless Postgres is computing. Between its visits that is a store. */
+  get waitEvent(): WaitEvent | undefined {
+    if (this.running) return this.running.waitEvent;
+    return this.turn.activeCount > 0 ? 'PgspanWorker' : 'PgspanStore';
   }
 
   get isDedicated(): boolean {
@@ -267,7 +276,9 @@ export class Lease {
     const { state, random } = this.tenant;
     const { rollsBack, commits, settings } = visit;
     const early: Uint8Array[] = [];
-    const result = await engine.exchange(
+    const running: Lease['running'] = { waitEvent: undefined };
+    this.running = running;
+    const exchanged = engine.exchange(
       {
         client: {
           processId,
@@ -286,19 +297,28 @@ export class Lease {
       {
         signal: visit.signal,
         output: async (bytes, step) => visit.steps[step]?.output?.(bytes) ?? void early.push(bytes),
-        feed: (request) => this.serve(request, visit),
+        feed: (request) => {
+          running.waitEvent = 'PgspanStore';
+          return this.serve(request, visit).finally(() => {
+            running.waitEvent = undefined;
+          });
+        },
       },
     );
+    const result = await exchanged.finally(() => {
+      this.running = undefined;
+    });
     return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
   }
 
-  private async serve(request: FeedRequest, { run: current, data, repeatable, revisePlan }: Visit): Promise<FeedChunk> {
+  private async serve(request: FeedRequest, visit: Visit): Promise<FeedChunk> {
+    const { run: current, data, repeatable, revisePlan } = visit;
     if (request.device === revisionDevice && revisePlan)
       return { bytes: Buffer.from(await revisePlan(request.question as string)), next: 'end' };
     if (request.device === copyDevice && data)
       return { bytes: data.read(request.position, copyChunkBytes), next: 'ready' };
-    const report = reportNames[request.device];
-    if (report) return reportFeed(report, this.identity.user, this.shared);
+    const own = this.reports.answer(request, visit);
+    if (own) return own;
     const run = request.scope === current?.id ? current : this.cursors.get(request.scope);
     if (!run) throw new Error('a feed was read after its statement had ended');
     if (request.question && isVolatile(request.question)) this.volatileCalls++;

@@ -1,30 +1,102 @@
-import type { User } from '../../catalog/access.js';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
-import type { FeedChunk } from '../engine/messages.js';
+import type { Identity } from '../activity.js';
+import { callDevice, type FeedChunk, type FeedRequest } from '../engine/messages.js';
 import { rowEncoder } from '../fetch/copy-text.js';
 import { statusRows } from '../materialized/status.js';
-import { type ReportName, reports } from '../postgres/reports.js';
+import { type BackendCall, backendCallPlace, type SignalOutcome } from '../postgres/activity-sql.js';
+import { type ReportName, type ReportRow, reportNames, reports } from '../postgres/reports.js';
+import { activityRows, backendRows, maySupervise, statementRows } from './activity-rows.js';
+import { longestTimerMs } from './deadline.js';
 import type { Shared } from './shared.js';
 
-async function rowsOf(report: ReportName, { name, role }: User, { activity, catalog, views }: Shared): Promise<Row[]> {
-  switch (report) {
-    case 'activity':
-      return activity.connectionRows(name);
-    case 'statements':
-      return activity.statementRows(name);
-    case 'materialized_views':
-      return statusRows(role, catalog.current, views);
-    case 'refresh': {
-      if (role.mayRefresh) return [[await catalog.refresh()]];
-      const hint = `A refresh reads every store. Allow it with "refresh: true" under roles.${role.name}.`;
-      throw new SqlError(SqlState.insufficientPrivilege, 'permission denied for function refresh', { hint });
-    }
-  }
+function inColumnOrder<Name extends ReportName>(report: Name, rows: readonly ReportRow<Name>[]): Row[] {
+  const columns = Object.keys(reports[report]) as (keyof ReportRow<Name>)[];
+  return rows.map((row) => columns.map((column) => row[column]?.toString() ?? null));
 }
 
-/** The whole feed of one of pgspan's own relations, as this user may see it. */
-export async function reportFeed(report: ReportName, user: User, shared: Shared): Promise<FeedChunk> {
-  const columns = Object.keys(reports[report]);
-  return { bytes: rowEncoder(columns, columns)(await rowsOf(report, user, shared)), next: 'end' };
+/** Answers what one connection's SQL asks of the server itself: the rows of its reports, and signals to connections. */
+export class OwnReports {
+  /** The running statement's answers so far, each with the visit to a worker that it was made for. */
+  private readonly answers = new Map<string, { readonly visit: object; readonly bytes: Promise<Uint8Array> }>();
+  /** As in Postgres, a transaction sees one state of pg_stat_activity. */
+  private backends: Row[] | undefined;
+
+  constructor(
+    private readonly identity: Identity,
+    private readonly shared: Shared,
+  ) {}
+
+  /** Undefined for a request that is about something else. */
+  answer({ device, question }: FeedRequest, visit: object): Promise<FeedChunk> | undefined {
+    const report = reportNames[device];
+    if (report) return this.once(report, visit, () => this.feed(report));
+    if (device !== callDevice || !question?.startsWith(`[${backendCallPlace},`)) return undefined;
+    return this.once(question, visit, async () => Buffer.from(await this.call(JSON.parse(question)[1])));
+  }
+
+  endStatement(): void {
+    if (this.answers.size > 0) this.answers.clear();
+  }
+
+  endTransaction(): void {
+    this.backends = undefined;
+  }
+
+  /**
+   * A statement that asks again in a later visit has been started again, or has had a part of its plan run ahead. It
+   * gets the first answer, so that its stages agree and no signal is sent twice. Within one visit it asks on purpose.
+   */
+  private async once(key: string, visit: object, make: () => Promise<Uint8Array>): Promise<FeedChunk> {
+    const earlier = this.answers.get(key);
+    const answer = earlier && earlier.visit !== visit ? earlier : { visit, bytes: make() };
+    this.answers.set(key, answer);
+    return { bytes: await answer.bytes, next: 'end' };
+  }
+
+  private async feed(report: ReportName): Promise<Uint8Array> {
+    const columns = Object.keys(reports[report]);
+    return rowEncoder(columns, columns)(await this.rowsOf(report));
+  }
+
+  private async rowsOf(report: ReportName): Promise<Row[]> {
+    const { user } = this.identity;
+    const { activity, catalog, views } = this.shared;
+    switch (report) {
+      case 'backends':
+        this.backends ??= inColumnOrder(report, backendRows(user, activity));
+        return this.backends;
+      case 'activity':
+        return inColumnOrder(report, activityRows(user, activity));
+      case 'statements':
+        return inColumnOrder(report, statementRows(user, activity));
+      case 'materialized_views':
+        return statusRows(user.role, catalog.current, views);
+      case 'refresh': {
+        if (user.role.mayRefresh) return [[await catalog.refresh()]];
+        const hint = `A refresh reads every store. Allow it with "refresh: true" under roles.${user.role.name}.`;
+        throw new SqlError(SqlState.insufficientPrivilege, 'permission denied for function refresh', { hint });
+      }
+    }
+  }
+
+  private async call([action, processId, timeoutMs]: BackendCall): Promise<SignalOutcome> {
+    if (action === 'clear snapshot') {
+      this.backends = undefined;
+      return 'done';
+    }
+    const target = [...this.shared.activity.connections].find(
+      ({ identity }) => identity.processId === Number(processId),
+    );
+    if (!target) return 'unknown';
+    if (!maySupervise(this.identity.user, target)) return 'denied';
+    if (action === 'cancel') {
+      target.cancel();
+      return 'done';
+    }
+    const ended = target.terminate().then(() => 'done' as const);
+    const waitMs = Math.min(Number(timeoutMs), longestTimerMs);
+    return waitMs > 0 ? Promise.race([ended, sleep(waitMs, 'timed out' as const, { ref: false })]) : 'done';
+  }
 }

@@ -1,4 +1,4 @@
-import type { Identity } from '../client.js';
+import type { Identity } from '../activity.js';
 import type { SessionState } from '../engine/session-state.js';
 import { transactionModes } from '../postgres/setting-table.js';
 import { checkSettingName, roleSettings, type SettingValues, watchedSettings } from '../settings.js';

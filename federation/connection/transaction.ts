@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Identity, Output } from '../client.js';
+import type { Output } from '../../protocol/session.js';
+import type { Identity } from '../activity.js';
 import type { Effects, SessionState } from '../engine/session-state.js';
 import { commandComplete, findMessage, queries } from '../engine/wire.js';
 import type { RandomState } from '../postgres/backend.js';

@@ -1,6 +1,6 @@
 import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Login, Output } from '../client.js';
+import type { Login, Output } from '../../protocol/session.js';
 import { splitMessages } from '../engine/wire.js';
 import { Spool } from '../fetch/spool.js';
 import type { InstalledView } from './install.js';

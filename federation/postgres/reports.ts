@@ -34,8 +34,33 @@ export const reports = {
     failed_at: 'timestamptz',
     error: 'text',
   },
+  /** Behind pg_stat_activity. */
+  backends: {
+    pid: 'integer',
+    user_name: 'text',
+    application_name: 'text',
+    state: 'text',
+    query: 'text',
+    wait_event_type: 'text',
+    wait_event: 'text',
+    xact_start: 'timestamptz',
+    query_start: 'timestamptz',
+    backend_start: 'timestamptz',
+    state_change: 'timestamptz',
+    client_addr: 'inet',
+    client_port: 'integer',
+    backend_type: 'text',
+    ssl: 'boolean',
+    ssl_version: 'text',
+    ssl_cipher: 'text',
+  },
 } as const;
 
 export type ReportName = keyof typeof reports;
+
+/** A column that is left out is NULL. */
+export type ReportRow<Name extends ReportName> = {
+  readonly [Column in keyof (typeof reports)[Name]]?: string | number | boolean | undefined;
+};
 
 export const reportNames = Object.keys(reports) as ReportName[];

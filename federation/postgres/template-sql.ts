@@ -1,7 +1,8 @@
 import { functionsSql } from '../functions/ddl.js';
 import { firstUserObjectId } from '../plan/types.js';
+import { activitySql } from './activity-sql.js';
 import { type ReportName, reportNames, reports } from './reports.js';
-import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema, processIdSetting } from './template.js';
+import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema } from './template.js';
 
 /** What the build adds to a new database to make the template. */
 
@@ -79,6 +80,7 @@ export const templateSql = `
     RETURN (SELECT report FROM ${feedRelation(reportNames.indexOf('refresh'))});
   COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
   ${functionsSql}
+  ${activitySql}
 
   CREATE FUNCTION ${failFunction}(code text, message text) RETURNS void LANGUAGE plpgsql
     AS 'BEGIN RAISE USING ERRCODE = code, MESSAGE = message; END';
@@ -89,7 +91,7 @@ export const templateSql = `
   BEGIN
     FOR signature IN
       SELECT oid FROM pg_proc
-      WHERE proname ~ '^(lo_|loread$|lowrite$|pg_(try_)?advisory_(xact_)?lock|pg_notify$|pg_logical_emit_message$|pg_(cancel|terminate)_backend$)'
+      WHERE proname ~ '^(lo_|loread$|lowrite$|pg_(try_)?advisory_(xact_)?lock|pg_notify$|pg_logical_emit_message$)'
     LOOP
       EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
     END LOOP;
@@ -115,10 +117,6 @@ export const templateSql = `
           'CASE c.relkind WHEN ''m'' THEN ''v'' ELSE c.relkind END', 'g'));
     END LOOP;
   END $$;
-
-  UPDATE pg_proc SET proname = 'pg_worker_pid' WHERE proname = 'pg_backend_pid';
-  CREATE FUNCTION pg_catalog.pg_backend_pid() RETURNS integer LANGUAGE sql STABLE
-    RETURN current_setting('${processIdSetting}')::integer;
 
   -- The built-in sleep cannot be cancelled here.
   UPDATE pg_proc SET proname = 'pg_nap' WHERE proname = 'pg_sleep';

@@ -1,12 +1,12 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Binding } from '../../protocol/session.js';
 import type { Connection, PreparedStatement } from '../connection/connection.js';
 import { recodeDescription } from '../encodings/messages.js';
 import {
   commandComplete,
   emptyQueryResponse,
   noData,
-  type Parameters,
   parameterDescription,
   parameterTypes,
   portalSuspended,
@@ -21,11 +21,6 @@ import type { Reply, Request } from '../pipeline/request.js';
 import { withRestarts } from '../pipeline/restart.js';
 import type { Query, Statement } from '../sql/statements.js';
 import type { Recorder } from './recorder.js';
-
-export interface Binding extends Parameters {
-  readonly portal: string;
-  readonly statement: string;
-}
 
 interface Portal {
   readonly binding: Binding;
@@ -58,12 +53,13 @@ export class ExtendedQueries {
   async parse(name: string, sql: string, types: readonly number[], signal: AbortSignal): Promise<void> {
     const { connection } = this;
     const { preparedStatements, lease } = connection;
+    this.recorder.showQuery(sql);
     if (name === '') preparedStatements.delete(name);
     if (preparedStatements.has(name))
       throw new SqlError(SqlState.duplicateStatement, `prepared statement "${name}" already exists`);
     const prepared = await withRestarts(connection, signal, () => {
       const [written, ...others] = classify(sql, lease.snapshot);
-      if (others.length === 0) return this.prepare(written, types, signal);
+      if (others.length === 0) return this.prepare({ sql, written, types }, signal);
       throw new SqlError(SqlState.syntaxError, 'cannot insert multiple commands into a prepared statement');
     });
     preparedStatements.set(name, prepared);
@@ -113,6 +109,7 @@ export class ExtendedQueries {
   async execute(name: string, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
     const { connection } = this;
     const portal = this.portals.get(name);
+    if (portal) this.recorder.showQuery(portal.prepared.sql);
     try {
       // A name that was never bound may be that of a cursor from DECLARE.
       if (!portal) await this.fetch(name, maxRows, signal);
@@ -180,12 +177,11 @@ export class ExtendedQueries {
   }
 
   private async prepare(
-    written: Statement | undefined,
-    types: readonly number[],
+    { sql, written, types }: Pick<PreparedStatement, 'sql' | 'written' | 'types'>,
     signal: AbortSignal,
   ): Promise<PreparedStatement> {
     const { version, settings } = this.connection.transaction;
-    const context = { written, image: this.connection.lease.snapshot.image, version, encoding: settings.encoding };
+    const context = { sql, written, image: this.connection.lease.snapshot.image, version, encoding: settings.encoding };
     const query = queryOf(written);
     if (!written || !query) return { statement: written, types, rows: noData, ...context };
     this.connection.transaction.admit(query);
@@ -199,7 +195,7 @@ export class ExtendedQueries {
     const { connection } = this;
     const { lease, transaction, preparedStatements } = connection;
     if (prepared.image === lease.snapshot.image && prepared.version === transaction.version) return prepared;
-    const fresh = await this.prepare(prepared.written, prepared.types, signal);
+    const fresh = await this.prepare(prepared, signal);
     const { portal, statement, resultFormats } = binding;
     if (connection.heldDescription?.portal === portal)
       connection.heldDescription = { portal, message: withFormats(fresh.rows, resultFormats) };

@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Identity, Login, Output } from '../client.js';
+import type { Binding, Login, Output } from '../../protocol/session.js';
+import type { Backend, Identity } from '../activity.js';
 import { Connection } from '../connection/connection.js';
-import { cancelled, startDeadline } from '../connection/deadline.js';
 import type { Shared } from '../connection/shared.js';
 import { emptyQueryResponse } from '../engine/wire.js';
 import type { Tally } from '../fetch/tally.js';
@@ -9,21 +9,38 @@ import { checkSyntax } from '../pipeline/analyser.js';
 import { classify } from '../pipeline/classify.js';
 import { runStatement } from '../pipeline/pipeline.js';
 import { withRestarts } from '../pipeline/restart.js';
-import { type Binding, ExtendedQueries } from './extended-queries.js';
+import { ExtendedQueries } from './extended-queries.js';
 import { Recorder } from './recorder.js';
+import { cancellation, Timeouts, termination } from './timeouts.js';
 
 /** Answers one client's messages. Its statements go down the pipeline. */
 export class Session {
   private readonly extended: ExtendedQueries;
   private readonly recorder: Recorder;
-  private deadline: NodeJS.Timeout | undefined;
+  private readonly timeouts: Timeouts;
+  private readonly backend: Backend;
   private cancelling = new AbortController();
-  private running: Promise<unknown> | undefined;
-  private ended = false;
+  private running: Promise<void> | undefined;
+  /** Set once the connection has been terminated. */
+  private fatalError: SqlError | undefined;
+  private ending: Promise<void> | undefined;
+  private readonly awaitingEnd: (() => void)[] = [];
 
   private constructor(private readonly connection: Connection) {
-    this.recorder = new Recorder(connection);
+    this.timeouts = new Timeouts(connection, this.stop);
+    this.recorder = new Recorder(connection, this.timeouts);
     this.extended = new ExtendedQueries(connection, this.recorder);
+    this.backend = {
+      identity: connection.identity,
+      status: () => this.recorder.status(),
+      cancel: () => this.cancel(),
+      terminate: () => {
+        this.stop(termination(SqlState.adminShutdown, 'administrator command'));
+        return new Promise((resolve) => this.awaitingEnd.push(resolve));
+      },
+    };
+    connection.shared.activity.connections.add(this.backend);
+    this.recorder.becomeIdle();
   }
 
   static async open(shared: Shared, identity: Identity, settings: Login['settings'], output: Output): Promise<Session> {
@@ -40,7 +57,8 @@ export class Session {
 
   query(sql: string): Promise<void> {
     const { connection } = this;
-    return this.guarded(async (signal) => {
+    return this.answer(async (signal) => {
+      this.recorder.showQuery(sql);
       connection.preparedStatements.delete('');
       const statements = classify(sql, connection.lease.snapshot);
       if (statements.length === 0) await connection.send(emptyQueryResponse);
@@ -49,8 +67,8 @@ export class Session {
         if (statement.kind === 'query' && !statement.parsed) await checkSyntax(statement, connection, signal);
       }
       for (const statement of statements) {
+        signal.throwIfAborted();
         connection.lease.enter();
-        this.restartDeadline();
         const request = {
           classify: () => statement,
           call: undefined,
@@ -61,92 +79,106 @@ export class Session {
         if (reply.kind === 'unsent') await connection.send(Buffer.concat(reply.messages));
       }
       await this.endImplicitTransaction(signal);
-    });
+    }, 'ready for query');
   }
 
   parse(name: string, sql: string, types: readonly number[]): Promise<void> {
-    return this.guarded((signal) => this.extended.parse(name, sql, types, signal));
+    return this.answer((signal) => this.extended.parse(name, sql, types, signal));
   }
 
   bind(binding: Binding): Promise<void> {
-    return this.guarded((signal) => this.extended.bind(binding, signal));
+    return this.answer((signal) => this.extended.bind(binding, signal));
   }
 
   describe(kind: 'statement' | 'portal', name: string, executeFollows = false): Promise<void> {
-    return this.guarded((signal) => this.extended.describe(kind, name, executeFollows, signal));
+    return this.answer((signal) => this.extended.describe(kind, name, executeFollows, signal));
   }
 
   async execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void> {
     // How a write commits depends on the next message, and the wait for that is no part of the statement's time.
-    if (this.status === 'I' && this.extended.mayWrite(portal)) await syncFollows();
-    return this.guarded((signal) => this.extended.execute(portal, maxRows, syncFollows, signal));
+    if (this.status === 'I' && this.extended.mayWrite(portal)) {
+      this.timeouts.endStatement();
+      await syncFollows();
+    }
+    return this.answer((signal) => this.extended.execute(portal, maxRows, syncFollows, signal));
   }
 
   close(kind: 'statement' | 'portal', name: string): Promise<void> {
-    return this.guarded((signal) => this.extended.close(kind, name, signal));
+    return this.answer((signal) => this.extended.close(kind, name, signal));
   }
 
   sync(): Promise<void> {
-    return this.guarded((signal) => this.endImplicitTransaction(signal));
+    return this.answer((signal) => this.endImplicitTransaction(signal), 'ready for query');
   }
 
   fail(): Promise<void> {
     this.connection.heldDescription = undefined;
-    return this.guarded(() => this.connection.transaction.fail());
+    return this.answer(() => this.connection.transaction.fail());
   }
 
   cancel(): void {
-    this.stop(cancelled('user request'));
+    this.stop(cancellation('user request'));
   }
 
-  async end(): Promise<void> {
-    if (this.ended) return;
-    const { lease, transaction } = this.connection;
-    this.ended = true;
-    this.recorder.close();
+  end(): Promise<void> {
+    this.ending ??= this.release();
+    return this.ending;
+  }
+
+  private async release(): Promise<void> {
+    const { lease, transaction, shared } = this.connection;
     this.cancel();
     await this.running?.catch(() => {});
+    this.timeouts.close();
     lease.enter();
     await transaction.discard();
     lease.leave();
+    shared.activity.connections.delete(this.backend);
+    for (const resolve of this.awaitingEnd) resolve();
   }
 
+  /**
+   * Makes the running call reject soon, unless it has committed. After a FATAL error no further statement starts, but
+   * the client is still told the outcome of a commit that was under way.
+   */
   private readonly stop = (reason: SqlError): void => {
-    if (this.running) this.cancelling.abort(reason);
+    const isFatal = reason.fields.severity === 'FATAL';
+    if (this.running || isFatal) this.cancelling.abort(reason);
+    if (!isFatal || this.fatalError) return;
+    this.fatalError = reason;
+    this.connection.output.dismiss?.(reason);
   };
-
-  private restartDeadline(): void {
-    clearTimeout(this.deadline);
-    this.deadline = startDeadline(this.connection.transaction.settings, this.connection.role, this.stop);
-  }
 
   /** A commit cannot start again, but it may find that the catalog needs a refresh. */
   private endImplicitTransaction(signal: AbortSignal): Promise<void> {
-    return withRestarts(this.connection, signal, () => this.connection.transaction.sync(signal));
+    const { connection, timeouts } = this;
+    if (this.status === 'I') timeouts.endTransaction();
+    timeouts.startStatement();
+    return withRestarts(connection, signal, () => connection.transaction.sync(signal));
   }
 
   /** Answers one message. Any failure fails the transaction. */
-  private guarded(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  private answer(work: (signal: AbortSignal) => Promise<void>, sequel?: 'ready for query'): Promise<void> {
+    if (this.ending) return Promise.reject(new SqlError(SqlState.connectionFailure, 'the connection has ended'));
+    if (this.fatalError && !sequel) return Promise.reject(this.fatalError);
     const { lease, transaction, role } = this.connection;
     const attempt = async (): Promise<void> => {
       lease.enter();
-      this.restartDeadline();
+      this.recorder.becomeActive();
       try {
         await work(this.cancelling.signal);
       } catch (error) {
         await transaction.fail();
         throw lease.loss ?? lease.snapshot.clarify(error, role);
       } finally {
-        clearTimeout(this.deadline);
         lease.leave();
       }
     };
-    if (this.ended) return Promise.reject(new SqlError(SqlState.connectionFailure, 'the connection has ended'));
-    const running = attempt().finally(() => {
+    this.running = attempt().finally(() => {
       this.running = undefined;
-      if (this.cancelling.signal.aborted) this.cancelling = new AbortController();
+      if (this.cancelling.signal.aborted && !this.fatalError) this.cancelling = new AbortController();
+      if (sequel) this.recorder.becomeIdle();
     });
-    this.running = running;
-    return running;
+    return this.running;
   }
 }

@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import type { DataRowMessage, RowDescriptionMessage } from 'pg-protocol/dist/messages.js';
 import { Parser } from 'pg-protocol/dist/parser.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
@@ -85,7 +86,11 @@ export class Reader {
       parameterStatus() {},
       copyIn: () => [],
     };
-    const login = { user: this.user, processId: process.pid, settings: new Map([['application_name', 'pgspan mcp']]) };
+    const login = {
+      user: this.user,
+      processId: randomInt(1, 2 ** 31),
+      settings: new Map([['application_name', 'pgspan mcp']]),
+    };
     const session = await this.federation.openSession(login, output);
     // Unlike a cancel, an end also holds for the calls that are yet to be made.
     const abandon = (): void => void session.end();
