@@ -46,6 +46,8 @@ export interface Role {
   readonly ceilings: Limits;
   /** What all its users together may read in any hour. */
   readonly hourly: Pick<Limits, 'records' | 'readUnits'>;
+  /** How many workers all its users together may hold outside the shared pool. */
+  readonly dedicatedWorkers: number;
   readonly mayScan: boolean;
   readonly mayRefresh: boolean;
   /** Whether it may call pgspan.embed. A cache embeds its questions regardless. */
@@ -68,6 +70,7 @@ export const owner: User = {
     limits: defaultLimits,
     ceilings: noLimits,
     hourly: noLimits,
+    dedicatedWorkers: Infinity,
     mayScan: true,
     mayRefresh: true,
     mayEmbed: true,

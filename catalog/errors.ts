@@ -64,6 +64,8 @@ export const SqlState = {
   duplicateStatement: '42P05',
   insufficientResources: '53000',
   diskFull: '53100',
+  outOfMemory: '53200',
+  tooManyConnections: '53300',
   budgetExceeded: '53400',
   programLimitExceeded: '54000',
   statementTooComplex: '54001',

@@ -30,8 +30,6 @@ export interface FederationOptions {
   /** Materialized views are refreshed as this user, who need not be one of `users`. */
   readonly owner: User;
   readonly services?: Services;
-  /** The most PGlite workers that run at once. */
-  readonly workers: number;
   /** How often the catalog is refreshed; 0 for never. */
   readonly refreshSeconds: number;
   /** Told of a store, table or refresh that failed while the rest goes on. */
@@ -54,7 +52,7 @@ export class Federation {
   /** Rejects if no store at all can be listed. */
   static async start(options: FederationOptions): Promise<Federation> {
     const builtins = JSON.parse(await readFile(builtinsFile, 'utf8'));
-    const { scratch } = options.site;
+    const { scratch, memory } = options.site;
     const { owner, materializedViews } = options;
     const lacksOwner = materializedViews.length > 0 && !options.users.some(({ name }) => name === owner.name);
     const users = lacksOwner ? [...options.users, owner] : options.users;
@@ -71,6 +69,7 @@ export class Federation {
       builtins,
       services: options.services ?? {},
       scratch,
+      memory,
       committer: new Committer(hours),
       activity: new Activity(options.onStatement),
       hours,
@@ -103,9 +102,9 @@ export class Federation {
   }
 
   health(): Health {
-    const { image, tables, unreadable } = this.shared.catalog.current;
+    const { tables, unreadable } = this.shared.catalog.current;
     return {
-      ...image.pool.load,
+      ...this.options.site.health,
       connections: this.shared.activity.connections.size,
       tables: tables.length,
       unreachableSchemas: unreadable.filter(({ table }) => table === undefined).map(({ schema }) => schema),
@@ -116,9 +115,9 @@ export class Federation {
     this.closing.abort();
     await this.shared.views.close();
     await this.shared.catalog.close();
+    await this.options.site.close();
     await Promise.all(this.options.connectors.map((connector) => connector.close()));
     await this.options.services?.close?.();
-    await this.options.site.close();
   }
 
   /** Runs `refresh` every so many seconds after the last has ended. */

@@ -14,11 +14,23 @@ export interface StatementReport {
   readonly readUnits: number;
 }
 
-export interface Health {
-  readonly connections: number;
+export interface WorkerHealth {
+  /** Why a new statement could not be served now, if so. */
+  readonly obstacle: string | undefined;
   readonly workers: number;
+  /** Those that a connection holds, dedicated ones included. */
   readonly busyWorkers: number;
+  readonly dedicatedWorkers: number;
+  readonly maxDedicatedWorkers: number;
   readonly waitingStatements: number;
+  /** Those of them that have waited for some seconds. */
+  readonly delayedStatements: number;
+  readonly memoryBytes: number;
+  readonly maxMemoryBytes: number;
+}
+
+export interface Health extends WorkerHealth {
+  readonly connections: number;
   readonly tables: number;
   /** The schemas whose store could not be listed at the last refresh. */
   readonly unreachableSchemas: readonly string[];

@@ -30,7 +30,10 @@ async function createServices({ embedding, caches: settings }: Config): Promise<
 type Audience = Pick<FederationOptions, 'users' | 'warn' | 'onStatement'>;
 
 export async function startFederation(config: Config, audience: Audience): Promise<Federation> {
-  const site = new Site(config.schemas.map(({ declaration }) => declaration.name));
+  const site = new Site(
+    config.schemas.map(({ declaration }) => declaration.name),
+    config.server,
+  );
   return startAt(site, config, audience).catch(async (error: unknown) => {
     await site.close();
     throw error;
@@ -50,7 +53,6 @@ async function startAt(site: Site, config: Config, audience: Audience): Promise<
     materializedViews: config.materializedViews,
     owner: config.owner,
     relations: config.relations,
-    workers: config.server.workers,
     refreshSeconds: config.refreshSeconds,
     services,
     ...audience,

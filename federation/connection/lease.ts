@@ -10,6 +10,7 @@ import {
   type FeedRequest,
   revisionDevice,
 } from '../engine/messages.js';
+import { Preempted, type WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
@@ -34,6 +35,8 @@ export interface Step extends ExchangeStep {
 export interface Visit extends Pick<Exchange, 'rollsBack' | 'commits' | 'settings'> {
   readonly steps: readonly Step[];
   readonly signal: AbortSignal;
+  /** What the statement's text suggests. Without it, the size of the feeds decides. */
+  readonly use?: WorkerUse | undefined;
   /** The statement that the visit is part of. It serves the feeds, and the visit's effects are the statement's. */
   readonly run?: Run;
   /** The data of a COPY FROM STDIN. */
@@ -73,10 +76,18 @@ interface Dedicated {
 }
 
 const copyChunkBytes = 256 * 1024;
-/** WebAssembly never gives memory back, so a worker that has grown this large is replaced. */
-const mostMemoryBytes = 512 * 1024 * 1024;
+/** Postgres gets through feeds of this size at once. */
+const shortFeedBytes = 64 * 1024;
+const shortFeedRows = 1000;
 /** Rolled-back rows stay in a worker's tables and slow every scan, so past this many the worker is replaced. */
 const mostDeadRows = 2000;
+
+function useByFeeds({ steps }: Visit): WorkerUse {
+  const feeds = steps.flatMap(({ statement }) => (statement?.kind === 'feed' ? statement.feeds : []));
+  return feeds.some(({ bytes, rows }) => (bytes ? bytes.length > shortFeedBytes : rows > shortFeedRows))
+    ? 'long'
+    : 'short';
+}
 
 /**
  * Gives one connection a Postgres of its own, out of shared workers. Each visit brings the connection's state along.
@@ -155,19 +166,11 @@ export class Lease {
   /** Resolves to the outcome, whose error is Postgres's or says why its effects were refused. */
   visit(visit: Visit): Promise<Result> {
     return this.turn(async () => {
-      if (this.loss) throw this.loss;
-      visit.signal.throwIfAborted();
-      visit.run?.signal.throwIfAborted();
-      const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire(visit.signal));
-      const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
-      engine.deadRows += visit.deadRows?.() ?? 0;
-      try {
-        this.keepOrGiveBack(engine, visit, result);
-        if (visit.run && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
-        return result;
-      } catch (error) {
-        return { ...result, output: new Uint8Array(), error: result.error ?? (error as Error) };
-      }
+      const result = await this.send(visit, visit.use ?? useByFeeds(visit)).catch((error: unknown) => {
+        if (error instanceof Preempted) return undefined;
+        throw error;
+      });
+      return result && !(result.error instanceof Preempted) ? result : this.send(visit, 'long');
     });
   }
 
@@ -230,6 +233,24 @@ export class Lease {
     return this.tenure.kind === 'dedicated' ? this.tenure : undefined;
   }
 
+  private async send(visit: Visit, use: WorkerUse): Promise<Result> {
+    const { signal, run } = visit;
+    if (this.loss) throw this.loss;
+    signal.throwIfAborted();
+    run?.signal.throwIfAborted();
+    const { role } = this.identity.user;
+    const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, signal }));
+    const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
+    engine.deadRows += visit.deadRows?.() ?? 0;
+    try {
+      this.keepOrGiveBack(engine, visit, result);
+      if (run && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
+      return result;
+    } catch (error) {
+      return { ...result, output: new Uint8Array(), error: result.error ?? (error as Error) };
+    }
+  }
+
   /** Runs a transaction command in the worker that is in the transaction, if there is one. */
   private async control(sql: string, savepoints: number, signal: AbortSignal): Promise<void> {
     if (!this.inTransaction) return;
@@ -246,9 +267,15 @@ export class Lease {
     // What a shared worker did is undone by its next user.
     const isUndone = !dedicated && (result.error || result.plan !== undefined || visit.rollsBack === 'always');
     if (isUndone || !(holdings.portals || holdings.data)) {
-      const isWorn = result.memoryBytes > mostMemoryBytes || engine.deadRows > mostDeadRows;
+      const isWorn = engine.deadRows > mostDeadRows;
       this.giveBack(engine, holdings.isAltered || hasBrokenCursor || isWorn);
       return;
+    }
+    try {
+      this.snapshot.image.pool.dedicate(engine);
+    } catch (refusal) {
+      this.giveBack(engine, holdings.isAltered || hasBrokenCursor);
+      throw refusal;
     }
     const savepoints = dedicated && holdings.inTransaction ? dedicated.savepoints : 0;
     this.tenure = { kind: 'dedicated', engine, holdings, savepoints, hasBrokenCursor };

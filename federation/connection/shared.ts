@@ -1,5 +1,6 @@
 import type { Services } from '../../catalog/services.js';
 import type { Activity } from '../activity.js';
+import type { MemoryLimit } from '../engine/memory.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import type { MaterializedViews } from '../materialized/views.js';
 import type { Builtins } from '../plan/builtins.js';
@@ -18,4 +19,5 @@ export interface Shared {
   readonly services: Services;
   /** A private folder for temporary files. */
   readonly scratch: string;
+  readonly memory: MemoryLimit;
 }

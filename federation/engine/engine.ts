@@ -5,21 +5,33 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { MessageChannel, Worker } from 'node:worker_threads';
+import { addToCounter, newCounters, readCounter } from '../../catalog/counters.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
 import { withSharedMemory } from '../postgres/shared-memory.js';
 import { workerScript } from '../postgres/template.js';
+import { type MemoryLimit, megabyte } from './memory.js';
 import { type BootOptions, type Exchange, type Seal, Signal, type WorkerMessage } from './messages.js';
-import { type ExchangeHandlers, type Result, RunningExchange } from './running-exchange.js';
+import { type ExchangeHandlers, type Progress, type Result, RunningExchange } from './running-exchange.js';
 import { parseRows, queries } from './wire.js';
 
 export interface EngineSite {
   /** The folder in which workers keep their data directories. */
   readonly scratch: string;
   readonly searchPath: string;
+  readonly memory: MemoryLimit;
+  /** Frees what memory can be freed without failing a statement. */
+  reclaimMemory(): Promise<void>;
+  /** Told of a worker that is ending. The promise gives the memory that was committed to it. */
+  onStop(stopped: Promise<number>): void;
 }
 
-export const nextTransactionSql = 'pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot())::pg_catalog.text';
+/** What a worker takes once it has started: its thread's heap, and Postgres's first memory. */
+export const workerBytes = 80 * megabyte;
+/** WebAssembly never gives memory back, so a worker that has grown by this much is replaced at once. */
+const mostGrowthBytes = 256 * megabyte;
+/** Rolled-back work stays in a worker's files, so one whose folder has grown by this much is replaced too. */
+const mostDiskBytes = 256 * megabyte;
 
 let compiledModule: WebAssembly.Module | undefined;
 
@@ -47,22 +59,26 @@ function crashError(cause: unknown): SqlError {
 
 /** The main thread's handle on one worker. It takes one command at a time. */
 export class Engine {
-  /** What the last user left in this Postgres, so that the next can tell whether it needs a reset. */
-  sessionState = '';
-  /** The id that the first transaction to write anything will get. */
-  firstTransaction = '';
   /** How many rows rehearsed writes have left in its tables. */
   deadRows = 0;
   private cancelFlags: readonly Int32Array[] = [];
   private failure: Error | undefined;
   private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
+  private running: RunningExchange | undefined;
   private stopped: Promise<void> | undefined;
   private readonly signals = new Int32Array(new SharedArrayBuffer(Object.keys(Signal).length * 4));
+  private readonly usage = newCounters({ memory: 0, disk: 0 });
   private readonly feedReplies = new MessageChannel();
   private readonly directory: string;
   private readonly worker: Worker;
 
-  private constructor({ scratch, searchPath }: EngineSite, image: string | undefined, module: WebAssembly.Module) {
+  private constructor(
+    private readonly site: EngineSite,
+    image: string | undefined,
+    module: WebAssembly.Module,
+  ) {
+    const { scratch, searchPath, memory } = site;
+    addToCounter(memory.committed, workerBytes);
     this.directory = join(scratch, `worker-${randomUUID()}`);
     const { directory, signals } = this;
     const feedReplies = this.feedReplies.port2;
@@ -74,19 +90,45 @@ export class Engine {
       // Postgres checks only its own stack, so the thread's must not run out first.
       resourceLimits: { stackSizeMb: 256 },
     });
-    this.worker.on('message', (message: WorkerMessage) => this.listener?.message(message));
+    this.worker.on('message', (message: WorkerMessage) => {
+      if (message.kind === 'outcome') this.running = undefined;
+      if (this.alive) this.listener?.message(message);
+    });
     this.worker.on('error', (cause) => void this.stop(crashError(cause)));
     this.worker.on('exit', () => void this.stop(crashError('its thread ended')));
   }
 
-  static async start(site: EngineSite, image: string | undefined): Promise<Engine> {
+  static async start(site: EngineSite, image: string | undefined, signal?: AbortSignal): Promise<Engine> {
     const engine = new Engine(site, image, postgresModule());
-    await engine.ready();
+    const stop = (): void => void engine.stop(signal?.reason);
+    signal?.addEventListener('abort', stop);
+    await engine.ready().finally(() => signal?.removeEventListener('abort', stop));
     return engine;
   }
 
   get alive(): boolean {
     return this.failure === undefined;
+  }
+
+  /** Whether a new worker would take much less memory. */
+  get hasGrown(): boolean {
+    return readCounter(this.usage.memory) > workerBytes;
+  }
+
+  get isReusable(): boolean {
+    const { memory, disk } = this.usage;
+    const mostGrowth = Math.min(mostGrowthBytes, this.site.memory.bytes / 16);
+    return this.alive && readCounter(memory) <= mostGrowth && readCounter(disk) <= mostDiskBytes;
+  }
+
+  /** That of the running exchange. */
+  get progress(): Progress {
+    return this.running?.progress ?? { stalledMs: 0, waitsForStore: false, isRepeatable: false };
+  }
+
+  /** Ends the running exchange with this error. */
+  cancel(reason: Error): void {
+    this.running?.cancel(reason);
   }
 
   /** Runs messages that read no feed and give little output. */
@@ -108,21 +150,22 @@ export class Engine {
   async seal(command: Omit<Seal, 'kind'>): Promise<void> {
     this.worker.postMessage({ kind: 'seal', ...command } satisfies Seal);
     await this.ready();
-    this.firstTransaction = (await this.query(`SELECT ${nextTransactionSql}`))[0]?.[0] ?? '';
   }
 
   /** Rejects only if the worker is lost. */
   exchange(request: Omit<Exchange, 'kind'>, handlers: ExchangeHandlers): Promise<Result> {
     if (this.failure) return Promise.reject(this.failure);
-    const { signals, cancelFlags } = this;
+    const { signals } = this;
     const link = {
       signals,
-      cancelFlags,
+      interrupt: (): void => {
+        for (const flag of this.cancelFlags) Atomics.store(flag, 0, 1);
+      },
       feedReplies: this.feedReplies.port1,
       stop: (reason: Error) => void this.stop(reason),
     };
     const exchange = new RunningExchange(link, handlers);
-    this.listener = exchange;
+    this.listener = this.running = exchange;
     this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
     return exchange.result;
   }
@@ -130,7 +173,12 @@ export class Engine {
   stop(reason: Error = crashError('it was shut down')): Promise<void> {
     this.failure ??= reason;
     this.listener?.fail(this.failure);
-    this.stopped ??= this.worker.terminate().then(() => removeFolder(this.directory));
+    if (this.stopped) return this.stopped;
+    // These views keep all of the worker's memory alive.
+    this.cancelFlags = [];
+    this.listener = this.running = undefined;
+    this.stopped = this.worker.terminate().then(() => removeFolder(this.directory));
+    this.site.onStop(this.stopped.then(() => workerBytes + readCounter(this.usage.memory)));
     return this.stopped;
   }
 

@@ -1,28 +1,27 @@
-import { Engine, type EngineSite, removeFolder } from './engine.js';
+import { Engine, removeFolder } from './engine.js';
 import type { Seal } from './messages.js';
 import { Pool } from './pool.js';
+import type { Site } from './site.js';
 
 /** A data directory with one catalog in it, and the workers that are copies of it. Copies agree on all object ids. */
 export class Image {
   readonly pool: Pool;
   private users = 1;
-  private closed: Promise<void> | undefined;
 
-  /** It starts with one user, and closes when the last has released it. */
+  /** It starts with one user, and closes when the last has released it, or else with its site. */
   constructor(
     readonly directory: string,
     first: Engine,
-    site: EngineSite,
-    contents: Pick<Seal, 'tables' | 'roles'>,
-    workers: number,
-    private readonly onClosed: () => void,
+    private readonly site: Site,
+    contents: Omit<Seal, 'kind' | 'saveImageAs'>,
   ) {
-    const startEngine = async (): Promise<Engine> => {
-      const engine = await Engine.start(site, directory);
+    const startEngine = async (signal: AbortSignal): Promise<Engine> => {
+      const engine = await Engine.start(site, directory, signal);
       await engine.seal({ ...contents, saveImageAs: undefined });
       return engine;
     };
-    this.pool = new Pool(first, startEngine, workers);
+    this.pool = new Pool(first, startEngine, site);
+    site.pools.add(this.pool);
   }
 
   retain(): void {
@@ -30,14 +29,10 @@ export class Image {
   }
 
   release(): void {
-    if (--this.users === 0) void this.close();
-  }
-
-  close(): Promise<void> {
-    this.closed ??= this.pool
-      .close()
-      .then(() => removeFolder(this.directory))
-      .then(this.onClosed);
-    return this.closed;
+    if (--this.users > 0) return;
+    void this.pool.close().then(() => {
+      this.site.pools.delete(this.pool);
+      return removeFolder(this.directory);
+    });
   }
 }

@@ -1,134 +1,308 @@
 import { availableParallelism } from 'node:os';
+import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { type DedicatedWorkers, noDedicatedWorker } from './dedicated-workers.js';
 import type { Engine } from './engine.js';
+import { WaitQueue } from './wait-queue.js';
 
-interface Waiter {
+/**
+ * What a worker is wanted for.
+ *
+ * - `short`: a visit that is expected to end at once. It counts as long when it does not.
+ * - `long`: one that may run long, or keep its worker. It leaves a warm worker for the short ones.
+ * - `dedicated`: one connection's own, outside the shared pool, under the limits of `DedicatedWorkers`.
+ */
+export type WorkerUse = 'short' | 'long' | 'dedicated';
+
+export interface WorkerRequest {
+  readonly role: Role;
+  readonly use: WorkerUse;
+  readonly signal: AbortSignal;
+}
+
+/** A visit that was taken for short has made way for others, and left no trace. It is to be sent again as long. */
+export class Preempted extends SqlError {
+  constructor() {
+    super(SqlState.tooManyConnections, 'the statement gave its worker up to shorter ones', {
+      hint: 'Run the statement again.',
+    });
+  }
+}
+
+/** What the pools of all catalog images have in common. */
+export interface PoolHost {
+  /** `server.workers`. */
+  readonly workers: number;
+  readonly dedicated: DedicatedWorkers;
+  /** Whether memory allows one more worker. One that a short visit waits for may use the last of it. */
+  hasRoomForWorker(isUrgent: boolean): boolean;
+}
+
+export interface PoolLoad {
+  readonly idle: number;
+  readonly leased: number;
+  readonly waiters: readonly { readonly use: WorkerUse; readonly since: number }[];
+  /** It has no warm worker, and the last one failed to start. */
+  readonly isBroken: boolean;
+}
+
+interface Holder {
+  readonly role: Role;
+  use: WorkerUse;
   readonly since: number;
+}
+
+interface Waiter extends Readonly<Holder> {
+  readonly line: string;
   resolve(engine: Engine): void;
   reject(error: Error): void;
 }
 
-/** Most leases end within a millisecond, and a worker takes a few hundred to start. */
+/** Most visits end within a millisecond, and a worker takes a few hundred to start. */
 const patienceMs = 25;
-/** A lease this old is taken to be waiting on a client or a store, not computing. */
-const parkedAfterMs = 200;
+/** A visit that has run, or waited for its client or a store, for this long is not about to end. */
+const shortMs = 150;
+/** How long a visit that has no right to its worker may keep others waiting. */
+const graceMs = 1000;
 const longestWaitMs = 30_000;
 const longestIdleMs = 60_000;
 
-/** Workers that hold the same catalog. It grows only when callers wait, and shrinks when they are gone. */
+/**
+ * The workers that hold one catalog image. `server.workers` visits share them at once, and beyond that each role may
+ * always have one short visit and one long, so that nobody is shut out. It grows when callers wait, and shrinks when
+ * they are gone.
+ */
 export class Pool {
   private readonly idle: { readonly engine: Engine; readonly since: number }[] = [];
-  private readonly leased = new Map<Engine, number>();
+  private readonly leased = new Map<Engine, Holder>();
+  private readonly queue = new WaitQueue<Waiter>();
   private readonly starting = new Set<Promise<void>>();
-  private readonly stopping = new Set<Promise<void>>();
-  private readonly waiters = new Set<Waiter>();
-  private review: NodeJS.Timeout | undefined;
-  private closing: SqlError | undefined;
-  private readonly sweep = setInterval(() => this.stopIdle(), longestIdleMs).unref();
+  private readonly closing = new AbortController();
+  private readonly sweep = setInterval(() => this.retireIdle(longestIdleMs), longestIdleMs / 4).unref();
+  private timer: NodeJS.Timeout | undefined;
+  private lastStartFailed = false;
 
   constructor(
     first: Engine,
-    private readonly startEngine: () => Promise<Engine>,
-    private readonly limit: number,
+    private readonly startEngine: (signal: AbortSignal) => Promise<Engine>,
+    private readonly host: PoolHost,
   ) {
     this.offer(first);
   }
 
-  get load(): { workers: number; busyWorkers: number; waitingStatements: number } {
-    return {
-      workers: this.idle.length + this.leased.size,
-      busyWorkers: this.leased.size,
-      waitingStatements: this.waiters.size,
-    };
+  get load(): PoolLoad {
+    const isBroken = this.lastStartFailed && this.warm === 0;
+    return { idle: this.idle.length, leased: this.leased.size, waiters: this.queue.all, isBroken };
   }
 
-  async acquire(signal: AbortSignal): Promise<Engine> {
+  /** A dedicated worker that the limits do not allow is refused at once, with 53300. */
+  async acquire({ role, use, signal }: WorkerRequest): Promise<Engine> {
     signal.throwIfAborted();
-    if (this.closing) throw this.closing;
-    for (let entry = this.idle.pop(); entry; entry = this.idle.pop()) {
-      if (entry.engine.alive) return this.lease(entry.engine);
-    }
+    this.closing.signal.throwIfAborted();
+    if (use === 'dedicated') this.takePermit(role);
+    const holder = { role, use, since: Date.now() };
+    if (this.queue.isEmpty && this.mayServe(holder)) return this.lease(holder);
     let leave = (): void => {};
     return new Promise<Engine>((resolve, reject) => {
-      const waiter = { since: Date.now(), resolve, reject };
+      const waiter = { ...holder, line: `${use} ${role.name}`, resolve, reject };
       leave = () => this.dismiss(waiter, signal.reason);
       signal.addEventListener('abort', leave);
-      this.waiters.add(waiter);
-      this.review ??= setTimeout(() => this.reviewWaiters(), patienceMs);
+      this.queue.add(waiter);
+      this.dispatch();
+      this.timer ??= setTimeout(() => this.review(), patienceMs);
     }).finally(() => signal.removeEventListener('abort', leave));
   }
 
+  /** Takes a leased worker out of the shared pool until it is released or retired, or throws 53300. */
+  dedicate(engine: Engine): void {
+    const holder = this.leased.get(engine);
+    if (!holder || holder.use === 'dedicated') return;
+    const isLastWarm = this.warm === (holder.use === 'short' ? 1 : 0);
+    if (isLastWarm && !this.host.hasRoomForWorker(true)) throw noMemoryForWorker();
+    this.takePermit(holder.role);
+    holder.use = 'dedicated';
+    this.keepWarm();
+  }
+
   release(engine: Engine): void {
-    if (!this.leased.delete(engine)) return;
-    if (engine.alive) this.offer(engine);
-    else this.retire(engine);
+    if (!engine.isReusable || this.idle.length > this.host.workers) this.retire(engine);
+    else if (this.endLease(engine)) this.offer(engine);
   }
 
   /** Ends a worker that must not serve anyone else. */
   retire(engine: Engine): void {
-    this.leased.delete(engine);
-    this.track(this.stopping, engine.stop());
+    this.endLease(engine);
+    void engine.stop().then(() => this.keepWarm());
+    this.dispatch();
+  }
+
+  /** Ends the workers that have been idle for this long, but for one that has not grown. */
+  retireIdle(milliseconds: number): void {
+    for (let [oldest] = this.idle; oldest && Date.now() - oldest.since >= milliseconds; [oldest] = this.idle) {
+      if (this.idle.length === 1 && !oldest.engine.hasGrown) break;
+      this.idle.shift();
+      this.retire(oldest.engine);
+    }
+    this.keepWarm();
   }
 
   async close(): Promise<void> {
     clearInterval(this.sweep);
-    clearTimeout(this.review);
-    this.closing = new SqlError(SqlState.adminShutdown, 'pgspan is shutting down');
-    for (const waiter of this.waiters) this.dismiss(waiter, this.closing);
+    clearTimeout(this.timer);
+    this.closing.abort(new SqlError(SqlState.adminShutdown, 'pgspan is shutting down'));
+    for (const waiter of this.queue.all) this.dismiss(waiter, this.closing.signal.reason);
     await Promise.all(this.starting);
-    for (const engine of [...this.leased.keys(), ...this.idle.splice(0).map((entry) => entry.engine)])
-      this.retire(engine);
-    await Promise.all(this.stopping);
+    const engines = [...this.leased.keys(), ...this.idle.splice(0).map(({ engine }) => engine)];
+    for (const engine of engines) this.endLease(engine);
+    await Promise.all(engines.map((engine) => engine.stop()));
   }
 
-  private lease(engine: Engine): Engine {
-    this.leased.set(engine, Date.now());
+  private holders(...uses: WorkerUse[]): Holder[] {
+    return [...this.leased.values()].filter(({ use }) => uses.includes(use));
+  }
+
+  /** How many workers are idle or about to be. */
+  private get warm(): number {
+    return this.idle.length + this.holders('short').length;
+  }
+
+  private hasNone(role: Role, use: WorkerUse): boolean {
+    return !this.holders(use).some((holder) => holder.role.name === role.name);
+  }
+
+  /** Whether the limits allow it a worker, if there is one. */
+  private admits({ role, use }: Holder): boolean {
+    const { workers } = this.host;
+    if (use === 'dedicated' || this.leased.size < workers) return true;
+    return this.holders('short', 'long').length < workers || this.hasNone(role, use);
+  }
+
+  private mayServe(holder: Holder): boolean {
+    while (this.idle.at(-1)?.engine.alive === false) this.idle.pop();
+    if (this.idle.length === 0 || !this.admits(holder)) return false;
+    if (holder.use === 'short' || this.warm > 1) return true;
+    // The last warm worker goes to a long visit only on a server that is otherwise idle, or that can start no other.
+    return holder.use === 'long' && (this.leased.size === 0 || !this.host.hasRoomForWorker(false));
+  }
+
+  private takePermit(role: Role): void {
+    const refusal = this.host.dedicated.refusal(role);
+    if (refusal) throw refusal;
+    this.host.dedicated.add(role, 1);
+  }
+
+  private lease({ role, use }: Holder): Engine {
+    const engine = this.idle.pop()?.engine as Engine;
+    this.leased.set(engine, { role, use, since: Date.now() });
     return engine;
   }
 
+  private endLease(engine: Engine): boolean {
+    const holder = this.leased.get(engine);
+    if (holder?.use === 'dedicated') this.host.dedicated.add(holder.role, -1);
+    return this.leased.delete(engine);
+  }
+
   private offer(engine: Engine): void {
-    const [waiter] = this.waiters;
-    if (waiter === undefined) this.idle.push({ engine, since: Date.now() });
-    else {
-      this.waiters.delete(waiter);
-      waiter.resolve(this.lease(engine));
+    this.idle.push({ engine, since: Date.now() });
+    this.dispatch();
+  }
+
+  private dispatch(): void {
+    while (this.idle.length > 0) {
+      const waiter = this.queue.take((oldest) => this.mayServe(oldest));
+      if (!waiter) return;
+      waiter.resolve(this.lease(waiter));
     }
   }
 
   private dismiss(waiter: Waiter, error: Error): void {
-    if (this.waiters.delete(waiter)) waiter.reject(error);
+    if (!this.queue.remove(waiter)) return;
+    if (waiter.use === 'dedicated') this.host.dedicated.add(waiter.role, -1);
+    waiter.reject(error);
   }
 
-  private reviewWaiters(): void {
+  /** Runs for as long as anybody waits. */
+  private review(): void {
     const now = Date.now();
-    const [oldest] = this.waiters;
-    this.review = oldest && setTimeout(() => this.reviewWaiters(), patienceMs);
-    if (oldest === undefined || now - oldest.since < patienceMs) return;
-    const computing = [...this.leased.values()].filter((since) => now - since < parkedAfterMs).length;
-    const hasRoom = this.leased.size + this.starting.size < this.limit;
-    const hasUse = this.starting.size < this.waiters.size && computing + this.starting.size < availableParallelism();
-    if (hasRoom && hasUse) {
-      const started = this.startEngine().then(
-        (engine) => this.offer(engine),
-        (error: Error) => this.dismiss(oldest, error),
-      );
-      this.track(this.starting, started);
-    } else if (now - oldest.since > longestWaitMs) {
-      const message = `all ${this.limit} workers have been busy for ${longestWaitMs / 1000} seconds`;
-      const hint =
-        'A connection keeps a worker while it has a cursor or a temporary table. Close those, or raise server.workers.';
-      this.dismiss(oldest, new SqlError(SqlState.insufficientResources, message, { hint }));
+    const overdue = this.queue.heads.filter(({ since }) => now - since >= patienceMs);
+    if (overdue.length > 0) {
+      for (const [engine, holder] of this.leased) this.reconsider(engine, holder, overdue);
+      this.dispatch();
+      this.grow();
     }
+    for (const waiter of this.queue.all) if (now - waiter.since > longestWaitMs) this.dismiss(waiter, waitedTooLong());
+    this.timer = this.queue.isEmpty ? undefined : setTimeout(() => this.review(), patienceMs);
   }
 
-  private stopIdle(): void {
-    while (this.idle.length > 1 && Date.now() - (this.idle[0]?.since ?? 0) > longestIdleMs) {
-      for (const { engine } of this.idle.splice(0, 1)) this.retire(engine);
-    }
+  /** Makes room for the waiters at the cost of a visit that has turned out long or parked. */
+  private reconsider(engine: Engine, holder: Holder, waiters: readonly Waiter[]): void {
+    const { role, use, since } = holder;
+    const age = Date.now() - since;
+    if (use === 'dedicated' || age < shortMs) return;
+    if (use === 'short' && (this.holders('long').length < this.host.workers || this.hasNone(role, 'long')))
+      holder.use = 'long';
+    const shutOut = waiters.filter((waiter) => !this.admits(waiter));
+    const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === `short ${role.name}`);
+    const { stalledMs, waitsForStore } = engine.progress;
+    const isParked = stalledMs >= shortMs;
+    if (!blocksShort && !(isParked && shutOut.length > 0)) return;
+
+    const refusal = this.host.dedicated.refusal(role);
+    if (blocksShort && engine.progress.isRepeatable && (refusal || !isParked)) engine.cancel(new Preempted());
+    else if (!refusal) {
+      this.takePermit(role);
+      holder.use = 'dedicated';
+    } else if (blocksShort ? isParked || age >= graceMs : stalledMs >= graceMs && !waitsForStore)
+      engine.cancel(refusal);
   }
 
-  private track(tasks: Set<Promise<void>>, task: Promise<void>): void {
-    const tracked = task.finally(() => tasks.delete(tracked));
-    tasks.add(tracked);
+  /** Starts one worker, if a waiter could use it and a core is free to run it. */
+  private grow(): void {
+    const admitted = this.queue.heads.filter((oldest) => this.admits(oldest));
+    const waiters = this.queue.all.filter(({ line }) => admitted.some((oldest) => oldest.line === line));
+    const dedicated = waiters.filter(({ use }) => use === 'dedicated');
+    const shared = this.holders('short', 'long');
+    const vacancies = Math.max(1, this.host.workers - shared.length);
+    const wanted = dedicated.length + Math.min(waiters.length - dedicated.length, vacancies);
+    const computing = shared.filter(({ since }) => Date.now() - since < shortMs).length;
+    if (this.starting.size >= Math.min(wanted, availableParallelism() - computing)) return;
+    if (this.host.hasRoomForWorker(this.warm + this.starting.size === 0)) this.start();
+    else if (this.starting.size === 0)
+      for (const waiter of dedicated)
+        if (Date.now() - waiter.since > graceMs) this.dismiss(waiter, noMemoryForWorker());
   }
+
+  /** Starts a worker before anybody has to wait for one. */
+  private keepWarm(): void {
+    if (this.warm + this.starting.size === 0 && !this.closing.signal.aborted && this.host.hasRoomForWorker(true))
+      this.start();
+  }
+
+  private start(): void {
+    const started: Promise<void> = this.startEngine(this.closing.signal)
+      .then(
+        (engine) => {
+          this.lastStartFailed = false;
+          this.offer(engine);
+        },
+        (error: Error) => {
+          this.lastStartFailed = true;
+          const unserved = this.queue.heads.filter(({ use }) => use !== 'short' || this.warm === 0);
+          for (const waiter of unserved) if (this.admits(waiter)) this.dismiss(waiter, error);
+        },
+      )
+      .finally(() => this.starting.delete(started));
+    this.starting.add(started);
+  }
+}
+
+function noMemoryForWorker(): SqlError {
+  return noDedicatedWorker('the server has no memory left for another dedicated worker', 'server.max_memory_mb');
+}
+
+function waitedTooLong(): SqlError {
+  return new SqlError(SqlState.tooManyConnections, `no worker became free in ${longestWaitMs / 1000} seconds`, {
+    hint: 'Run fewer long statements at once, or raise server.workers and server.max_memory_mb in the configuration.',
+  });
 }

@@ -1,25 +1,107 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { addToCounter } from '../../catalog/counters.js';
 import { printedName } from '../../catalog/quoting.js';
-import { Engine, type EngineSite } from './engine.js';
+import type { WorkerHealth } from '../observer.js';
+import { DedicatedWorkers } from './dedicated-workers.js';
+import { Engine, type EngineSite, workerBytes } from './engine.js';
+import { collectGarbage, hasRoom, type MemoryLimit, megabyte, newMemoryLimit, usedBytes } from './memory.js';
+import type { Pool, PoolHost } from './pool.js';
 
-/** The scratch folder, and the first worker. That takes longest to start, so it does while all else is loaded. */
-export class Site implements EngineSite {
+export interface SiteLimits {
+  readonly workers: number;
+  readonly dedicatedWorkers: number;
+  readonly memoryMegabytes: number;
+}
+
+/** A collection stops the main thread for tens of milliseconds, so it waits until ended workers hold this much. */
+const collectFromBytes = 192 * megabyte;
+/** A statement that has waited this long for a worker shows in the server's health. */
+const stuckMs = 5000;
+
+/** What all workers share: a scratch folder, the limits on their number, and the process's memory. */
+export class Site implements EngineSite, PoolHost {
   readonly scratch = mkdtempSync(join(tmpdir(), 'pgspan-'));
   readonly searchPath: string;
+  readonly workers: number;
+  readonly dedicated: DedicatedWorkers;
+  readonly memory: MemoryLimit;
+  readonly pools = new Set<Pool>();
+  /** The first worker takes longest to start, so it does while all else is loaded. */
   readonly firstEngine: Promise<Engine>;
+  private readonly stopping = new Set<Promise<void>>();
+  /** What ended workers hold until the next collection. */
+  private uncollectedBytes = 0;
 
-  constructor(schemas: readonly string[]) {
+  constructor(schemas: readonly string[], limits: SiteLimits) {
     process.once('exit', this.removeScratch);
     this.searchPath = ['public', ...schemas.map(printedName)].join(', ');
+    this.workers = limits.workers;
+    this.dedicated = new DedicatedWorkers(limits.dedicatedWorkers);
+    this.memory = newMemoryLimit(limits.memoryMegabytes * megabyte);
     this.firstEngine = Engine.start(this, undefined);
     this.firstEngine.catch(() => {});
   }
 
+  get health(): WorkerHealth {
+    const loads = Array.from(this.pools, ({ load }) => load);
+    const busyWorkers = loads.reduce((sum, { leased }) => sum + leased, 0);
+    const waiters = loads.flatMap((load) => load.waiters);
+    const stuck = waiters.filter(({ since }) => Date.now() - since > stuckMs);
+    const memoryBytes = usedBytes(this.memory);
+    const obstacles = [
+      loads.at(-1)?.isBroken && 'no worker can be started',
+      stuck.some(({ use }) => use === 'short') && 'statements are waiting for a worker',
+      memoryBytes >= this.memory.bytes && 'memory is exhausted',
+    ];
+    return {
+      obstacle: obstacles.find((obstacle) => typeof obstacle === 'string'),
+      workers: loads.reduce((sum, { idle }) => sum + idle, busyWorkers),
+      busyWorkers,
+      dedicatedWorkers: this.dedicated.count,
+      maxDedicatedWorkers: this.dedicated.limit,
+      waitingStatements: waiters.length,
+      delayedStatements: stuck.length,
+      memoryBytes,
+      maxMemoryBytes: this.memory.bytes,
+    };
+  }
+
+  hasRoomForWorker(isUrgent: boolean): boolean {
+    // The workers that are not urgent leave room for one that is, and for statements to run in.
+    const fits = (): boolean => hasRoom(this.memory, 0, isUrgent ? workerBytes / 2 : 2 * workerBytes);
+    if (!fits()) this.collect();
+    return fits() || (isUrgent && this.health.workers === 0 && this.stopping.size === 0);
+  }
+
+  onStop(stopped: Promise<number>): void {
+    const counted: Promise<void> = stopped.then((bytes) => {
+      this.stopping.delete(counted);
+      this.uncollectedBytes += bytes;
+      if (this.uncollectedBytes >= Math.min(collectFromBytes, this.memory.bytes / 16)) this.collect();
+    });
+    this.stopping.add(counted);
+  }
+
+  async reclaimMemory(): Promise<void> {
+    for (const pool of this.pools) pool.retireIdle(0);
+    await Promise.all(this.stopping);
+    this.collect();
+  }
+
   async close(): Promise<void> {
+    await Promise.all(Array.from(this.pools, (pool) => pool.close()));
     await (await this.firstEngine.catch(() => undefined))?.stop();
+    await Promise.all(this.stopping);
     this.removeScratch();
+  }
+
+  private collect(): void {
+    if (this.uncollectedBytes === 0) return;
+    collectGarbage();
+    addToCounter(this.memory.committed, -this.uncollectedBytes);
+    this.uncollectedBytes = 0;
   }
 
   private readonly removeScratch = (): void => {

@@ -18,26 +18,20 @@ export class PinnedViews {
     private readonly views: MaterializedViews,
     private readonly snapshot: Snapshot,
     private readonly role: Role,
-    private readonly keepsWorker: boolean,
   ) {}
 
-  /** Waits for the first refresh of those that the plan reads. That needs a worker, so the statement must hold none. */
+  /** Waits for the first refresh of those that the plan reads. */
   async prepare(statement: Node, signal: AbortSignal): Promise<void> {
     for (const view of this.snapshot.materialized) {
       if (!nodesOf(statement, 'rtable').some(({ fields }) => fields.relid === String(view.oid))) continue;
-      const kept = this.views.of(view);
-      if (!kept.versionFor(view)) this.views.requireSpareWorker(view, this.keepsWorker);
-      await unlessAborted(kept.untilFilled(view), signal);
+      await unlessAborted(this.views.of(view).untilFilled(view), signal);
       this.pin(view);
     }
   }
 
-  /** Tells Postgres's planner their sizes. */
+  /** Tells Postgres's planner the sizes of those that the statement reads. */
   offers(): FeedOffer[] {
-    return this.snapshot.materialized.flatMap((view) => {
-      const version = this.versions.get(view) ?? this.views.of(view).versionFor(view);
-      return version ? [{ device: view.device, rows: version.rows, bytes: undefined }] : [];
-    });
+    return Array.from(this.versions, ([{ device }, { rows }]) => ({ device, rows, bytes: undefined }));
   }
 
   /** Undefined if the device is not a view's. */

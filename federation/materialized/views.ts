@@ -9,7 +9,7 @@ import { MaterializedView } from './view.js';
 
 interface ViewsOptions {
   readonly materializedViews: readonly MaterializedViewDeclaration[];
-  readonly workers: number;
+  readonly site: { readonly workers: number };
   warn(problem: Error): void;
 }
 
@@ -17,14 +17,12 @@ interface ViewsOptions {
 export class MaterializedViews {
   private readonly byName = new Map<string, MaterializedView>();
   private readonly closing = new AbortController();
-  private readonly workers: number;
 
-  constructor({ materializedViews, workers, warn }: ViewsOptions, catalog: LiveCatalog, refresher: Refresher) {
-    this.workers = workers;
+  constructor({ materializedViews, site, warn }: ViewsOptions, catalog: LiveCatalog, refresher: Refresher) {
     const { signal: closing } = this.closing;
     setMaxListeners(0, closing);
     // A refresh may keep a worker from start to end, and clients need some too.
-    const turn = pLimit(Math.max(1, Math.floor(workers / 2)));
+    const turn = pLimit(Math.max(1, Math.floor(site.workers / 2)));
     for (const declaration of materializedViews) {
       const { name } = declaration;
       const view = new MaterializedView(declaration, {
@@ -44,14 +42,6 @@ export class MaterializedViews {
 
   of({ name }: InstalledView): MaterializedView {
     return this.byName.get(name) as MaterializedView;
-  }
-
-  /** A connection that keeps the only worker would wait for a refresh that waits for that connection. */
-  requireSpareWorker({ name }: InstalledView, keepsWorker: boolean): void {
-    if (!keepsWorker || this.workers > 1) return;
-    const message = `a refresh of the materialized view "${name}" needs a worker, and this connection keeps the only one`;
-    const hint = 'Refresh it before you open a cursor or create a temporary table, or raise server.workers.';
-    throw new SqlError(SqlState.insufficientResources, message, { hint });
   }
 
   /** Without this, a view's schedule starts when it is first read. */

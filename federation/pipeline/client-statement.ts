@@ -4,6 +4,7 @@ import type { Connection } from '../connection/connection.js';
 import type { Step, Visit } from '../connection/lease.js';
 import { inClientEncoding } from '../encodings/messages.js';
 import type { PlannedStatement } from '../engine/messages.js';
+import type { WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
 import { queries } from '../engine/wire.js';
 import type { Query } from '../sql/statements.js';
@@ -19,6 +20,12 @@ const discardPlans: Step = { body: queries(['DISCARD PLANS']), unheard: true };
 /** The call without its row limit, for a statement whose rows pgspan holds and hands out itself. */
 export function withoutRowLimit(call: Call | undefined): Call | undefined {
   return call && { ...call, portal: '', maxRows: 0 };
+}
+
+/** A guess, which lets the pool refuse or queue a statement before it has taken a worker. */
+function workerUse({ intent, text }: Query, call: Call | undefined): WorkerUse | undefined {
+  if (intent === 'create') return 'dedicated';
+  return call?.maxRows || /pg_sleep/i.test(text.sql) ? 'long' : undefined;
 }
 
 export function statementVisit(
@@ -42,6 +49,7 @@ export function statementVisit(
         ...step,
       },
     ],
+    use: workerUse(query, call),
     run,
     signal,
   };

@@ -54,7 +54,7 @@ export async function withExecution<T>(
     role,
     hour: shared.hours.get(role.name) as HourlyUse,
     scratch: shared.scratch,
-    views: new PinnedViews(shared.views, lease.snapshot, role, lease.isDedicated),
+    views: new PinnedViews(shared.views, lease.snapshot, role),
     report: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {

@@ -41,7 +41,6 @@ export async function refreshView(statement: Refresh, connection: Connection, si
     });
   }
   checkTransaction(connection);
-  views.requireSpareWorker(view, lease.isDedicated);
   const failure = await unlessAborted(views.of(view).refresh(), signal);
   if (!failure) return commandComplete(command);
   const { code, message, fields } = causeFor(role, failure, lease.snapshot);

@@ -48,7 +48,6 @@ export class LiveCatalog {
   private shownRelations: ReadonlyMap<RelationDeclaration, string> = new Map();
   /** What the current image was made from, and the tables, views and relations that Postgres refused. */
   private installed: { readonly fingerprint?: string; readonly refused: readonly Unreadable[] } = { refused: [] };
-  private readonly images = new Set<Image>();
   private readonly closing = new AbortController();
 
   constructor(
@@ -95,7 +94,6 @@ export class LiveCatalog {
   async close(): Promise<void> {
     this.closing.abort();
     await this.turn(() => {});
-    await Promise.all(Array.from(this.images, (image) => image.close()));
   }
 
   /** Loads what each store's discovery finds as soon as it ends. `discover` gives undefined to leave a store alone. */
@@ -151,7 +149,7 @@ export class LiveCatalog {
     unreadable: readonly Unreadable[],
     fingerprint: string,
   ): Promise<Snapshot> {
-    const { connectors, relations, site, users, workers } = this.options;
+    const { connectors, relations, site, users } = this.options;
     this.roles ??= await installSchemasAndUsers(
       engine,
       connectors.map(({ schema }) => schema),
@@ -191,8 +189,7 @@ export class LiveCatalog {
     const kept = views.materialized.map(({ device, oid }) => ({ device, oid, estimatedRows: assumedViewRows }));
     const contents = { tables: [...functionFeeds(this.builtins), ...kept, ...fed], roles: this.roles };
     await engine.seal({ ...contents, saveImageAs: directory });
-    const image: Image = new Image(directory, engine, site, contents, workers, () => void this.images.delete(image));
-    this.images.add(image);
+    const image = new Image(directory, engine, site, contents);
     this.shownRelations = shown;
     this.installed = { fingerprint, refused };
     return new Snapshot(image, tables, [...unreadable, ...refused], views, [

@@ -59,6 +59,9 @@ const role = section({
   per_hour: mayBeEmpty(section({ records: limit(), read_units: limit() }))
     .prefault({})
     .describe('What all its users together may read in any hour.'),
+  max_dedicated_workers: integer(0, 1024)
+    .optional()
+    .describe("How many dedicated workers all its users together may hold. Defaults to half of the server's."),
   scans: flag.default(true).describe('Whether a statement may scan a table.'),
   refresh: flag
     .default(false)

@@ -2,15 +2,19 @@ import { defaultLimits, type Limits, owner, type Role, type User, withWrites } f
 import { UserError } from '../user-error.js';
 import type { AccessSettings, LimitSettings, RoleSettings } from './access-format.js';
 import type { Config } from './config.js';
+import type { FileSettings } from './format.js';
 
 type Access = Pick<Config, 'owner' | 'accounts'>;
 
-export function toAccess(settings: AccessSettings, allowWrites: boolean): Access {
+export function toAccess(settings: AccessSettings, server: FileSettings['server']): Access {
+  const half = Math.ceil(server.max_dedicated_workers / 2);
   const limits = toLimits(settings.limits, defaultLimits);
-  const roles = new Map([...(settings.roles ?? [])].map(([name, role]) => [name, toRole(name, role, limits)]));
-  const limited = { ...owner, role: { ...owner.role, limits } };
+  const roles = new Map([...(settings.roles ?? [])].map(([name, role]) => [name, toRole(name, role, limits, half)]));
+  // An owner who is the only user has nobody to leave workers to.
+  const dedicatedWorkers = settings.users?.size ? half : Infinity;
+  const limited = { ...owner, role: { ...owner.role, limits, dedicatedWorkers } };
   return {
-    owner: allowWrites ? withWrites(limited, true) : limited,
+    owner: server.allow_writes ? withWrites(limited, true) : limited,
     accounts: [...(settings.users ?? [])].map(([name, { role, password }]) => ({
       user: { name, role: roles.get(role) as Role },
       verifier: password,
@@ -31,7 +35,7 @@ export function chooseUser({ owner, accounts }: Access, name = owner.name): User
   throw new UserError(`--user: expected one of ${users.map((user) => user.name).join(', ')}`);
 }
 
-function toRole(name: string, settings: RoleSettings, inherited: Limits): Role {
+function toRole(name: string, settings: RoleSettings, inherited: Limits, dedicatedWorkers: number): Role {
   const wanted = toLimits(settings.limits, inherited);
   const ceilings = toLimits(settings.ceilings, wanted);
   return {
@@ -40,6 +44,7 @@ function toRole(name: string, settings: RoleSettings, inherited: Limits): Role {
     limits: lesserLimits(wanted, ceilings),
     ceilings,
     hourly: { records: settings.per_hour.records ?? Infinity, readUnits: settings.per_hour.read_units ?? Infinity },
+    dedicatedWorkers: settings.max_dedicated_workers ?? dedicatedWorkers,
     mayScan: settings.scans,
     mayRefresh: settings.refresh,
     mayEmbed: settings.embed,

@@ -47,4 +47,6 @@ export interface ServerConfig {
   readonly drainSeconds: number;
   readonly maxConnections: number;
   readonly workers: number;
+  readonly dedicatedWorkers: number;
+  readonly memoryMegabytes: number;
 }

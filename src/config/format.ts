@@ -5,6 +5,7 @@ import { defaultLimits } from '../../protocol/limits.js';
 import { accessShape, checkAccess } from './access-format.js';
 import { cacheShape, checkCaches } from './cache-format.js';
 import { logLevels } from './config.js';
+import { leastMemoryMegabytes } from './memory.js';
 
 const schemaName = identifier.refine((name) => !/^(pgspan|pg_|public$|information_schema$)/i.test(name), {
   error: 'a schema may not be named pgspan*, pg_*, public or information_schema',
@@ -30,7 +31,13 @@ const server = section({
   metrics_port: port.optional().describe('Serves /metrics and /health over HTTP.'),
   drain_seconds: integer(0, 86_400).default(25).describe('How long running statements may go on after SIGTERM.'),
   max_connections: integer(1, 100_000).default(defaultLimits.connections),
-  workers: integer(1, 256).default(8).describe('The most Postgres workers that run at once.'),
+  workers: integer(1, 256).default(8).describe('How many statements share the pool of Postgres workers at once.'),
+  max_dedicated_workers: integer(1, 1024)
+    .default(24)
+    .describe('How many connections may have a worker to themselves, as for a cursor or a temporary table.'),
+  max_memory_mb: integer(leastMemoryMegabytes, 16_777_216)
+    .optional()
+    .describe("The most memory of the whole process. Defaults to three quarters of the machine's or container's."),
 });
 
 const columnListPattern = /^\s*([^.()]+)\.([^()]+)\(([^()]+)\)\s*$/;

@@ -10,6 +10,7 @@ import { hidingCaches, toCacheConfig, toEmbedding } from './caches.js';
 import { type Config, defaultConfigFile } from './config.js';
 import { schemasFromEnvironment } from './environment.js';
 import { findConfigFile } from './locate.js';
+import { defaultMemoryMegabytes } from './memory.js';
 import { readYaml } from './read-yaml.js';
 
 interface Origin {
@@ -44,9 +45,11 @@ export function parseConfig(yamlText: string, env: Environment, origin: Origin =
       drainSeconds: server.drain_seconds,
       maxConnections: server.max_connections,
       workers: server.workers,
+      dedicatedWorkers: server.max_dedicated_workers,
+      memoryMegabytes: server.max_memory_mb ?? defaultMemoryMegabytes(),
     },
     logLevel: settings.log_level,
-    ...toAccess(settings, server.allow_writes),
+    ...toAccess(settings, server),
     refreshSeconds: settings.refresh_seconds,
     schemas: stores.map((schema) => hidingCaches(schema, caches, file)),
     views: [...(settings.views ?? [])].map(([name, sql]) => ({ name, sql })),

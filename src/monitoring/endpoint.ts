@@ -18,10 +18,18 @@ export interface Monitor {
 
 type Answer = readonly [status: number, type: string, body: string];
 
-/** A store that is down fails no health check: a restart would not help, and the other stores still answer. */
-function healthAnswer({ phase, health }: ServerState): Answer {
-  const status = phase === 'ready' && health?.unreachableSchemas.length ? 'degraded' : phase;
-  return [phase === 'ready' ? 200 : 503, 'application/json', `${JSON.stringify({ status, ...health })}\n`];
+function statusOf({ phase, health }: ServerState): ServerState['phase'] | 'degraded' | 'unavailable' {
+  if (phase !== 'ready' || !health) return phase;
+  if (health.obstacle) return 'unavailable';
+  const isFull = health.delayedStatements > 0 || health.dedicatedWorkers >= health.maxDedicatedWorkers;
+  return isFull || health.unreachableSchemas.length > 0 ? 'degraded' : 'ready';
+}
+
+/** A degraded server passes the check: it still answers lookups, and a restart would not bring a store back. */
+function healthAnswer(state: ServerState): Answer {
+  const status = statusOf(state);
+  const code = status === 'ready' || status === 'degraded' ? 200 : 503;
+  return [code, 'application/json', `${JSON.stringify({ status, ...state.health })}\n`];
 }
 
 /** Serves /metrics and /health. */

@@ -58,6 +58,8 @@ test('reads every key', () => {
       maxConnections: 1000,
       drainSeconds: 25,
       workers: 2,
+      dedicatedWorkers: 24,
+      memoryMegabytes: expect.any(Number),
     },
     logLevel: 'info',
     owner,

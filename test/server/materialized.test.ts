@@ -309,18 +309,13 @@ test('a view that is no SELECT stops the start', async () => {
   await expect(startAnother({ views: { faulty: 'SELEC 1' } })).rejects.toThrow(/"faulty" cannot be created/);
 });
 
-test('a connection that keeps the only worker does not wait for a refresh', async () => {
+test('a connection with a temporary table can have a view refreshed, even with one shared worker', async () => {
   const pgspan = await startAnother({ server: { workers: 1 }, materialized_views: { one: onRequest('SELECT 1') } });
   onTestFinished(() => pgspan.close());
   const client = await pgspan.connect();
   await client.query('CREATE TEMP TABLE kept ()');
-  for (const sql of ['TABLE one', 'REFRESH MATERIALIZED VIEW one'])
-    expect(await failure(client, sql)).toMatchObject({
-      code: '53000',
-      message: expect.stringContaining('the only one'),
-    });
-  await client.query('DISCARD ALL');
-  await client.query('REFRESH MATERIALIZED VIEW one; CREATE TEMP TABLE kept ()');
+  expect(await value(client, 'TABLE one')).toBe('1');
+  await client.query('REFRESH MATERIALIZED VIEW one');
   expect(await value(client, 'TABLE one')).toBe('1');
 });
 
