@@ -2,6 +2,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { SuspectColumns } from '../plan/misfit-checks.js';
 import type { RandomState } from '../postgres/backend.js';
 import type { StartOptions } from '../postgres/postgres.js';
+import type { StagedTable } from '../postgres/staging/staged-plans.js';
 import type { Effects, Holdings } from './session-state.js';
 
 /** What passes between the main thread and a worker. */
@@ -75,13 +76,15 @@ export interface ExchangeStep {
 
 export type PlannedStatement =
   /** Stop the statement before it reads a store table, and return its plan. */
-  | { readonly kind: 'capture'; readonly sql: string }
+  | { readonly kind: 'capture'; readonly sql: string; readonly feeds?: readonly FeedOffer[] }
   /** Serve it the planned feeds, and run `plan` in place of its own if there is one. */
   | {
       readonly kind: 'feed';
       readonly sql: string;
       readonly feeds: readonly FeedOffer[];
       readonly plan: string | undefined;
+      /** The copies of feeds that an earlier step has made for it. */
+      readonly staged?: readonly StagedTable[] | undefined;
       /** The main thread is to edit the plan that Postgres makes. */
       readonly isRevised?: boolean | undefined;
       /** The store table that it may change, whose rows are staged. */

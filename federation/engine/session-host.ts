@@ -1,10 +1,12 @@
 import { serialize } from 'pg-protocol';
 import { SqlState } from '../../catalog/errors.js';
 import { quoteName, quoteText } from '../../catalog/quoting.js';
+import type { Row } from '../../catalog/table.js';
 import type { Backend, PreparedEntry } from '../postgres/backend.js';
 import { Postgres } from '../postgres/postgres.js';
 import { differences, type Overrides, transactionModes } from '../postgres/setting-table.js';
 import { failFunction, processIdSetting } from '../postgres/template.js';
+import { Housekeeping } from './housekeeping.js';
 import type { Client, Seal } from './messages.js';
 import { OutputFilter } from './output-filter.js';
 import type { Effects, Holdings, SessionState, SqlPrepared } from './session-state.js';
@@ -58,12 +60,18 @@ export class SessionHost {
   private progress: 'read' | 'identified' | 'wrote' = 'read';
   private commits: 'none' | 'reads' | 'writes' = 'none';
   private hasTemporaryObjects = false;
+  private readonly housekeeping: Housekeeping;
 
   constructor(
     private readonly postgres: Postgres,
     private readonly backend: Backend,
     private readonly roles: Seal['roles'],
-  ) {}
+  ) {
+    this.housekeeping = new Housekeeping(
+      (sql) => this.runPrivileged(sql),
+      () => backend.walRecords,
+    );
+  }
 
   /** Leaves Postgres inside the connection's transaction, or returns the ErrorResponse that prevented it. */
   enter(client: Client): Uint8Array | undefined {
@@ -143,6 +151,16 @@ export class SessionHost {
     return output.error;
   }
 
+  /** Outside any transaction. Undefined if the SQL fails. */
+  private runPrivileged(sql: string): Row[] | undefined {
+    let rows: Row[] | undefined;
+    this.postgres.asSuperuser(() => {
+      if (!this.run(sql)) rows = parseRows(this.output.take());
+    });
+    this.must('ROLLBACK');
+    return rows;
+  }
+
   private must(work: string | (() => void)): void {
     const response = this.run(work);
     if (response) throw new Refusal(response);
@@ -152,6 +170,7 @@ export class SessionHost {
   private restoreSession({ processId, resumes }: Client, state: SessionState): void {
     const { postgres, backend } = this;
     this.must('ROLLBACK');
+    this.housekeeping.tidy(this.commits !== 'none');
     this.progress = 'read';
     if (resumes === 'nothing' && this.commits !== 'none') {
       if (this.commits === 'writes') throw new Error('a worker with committed writes was given to another connection');

@@ -1,7 +1,9 @@
 import { SqlState } from '../../catalog/errors.js';
 import { withMisfitChecks } from '../plan/misfit-checks.js';
 import { readNode, writeNode } from '../plan/nodes.js';
+import type { Planner } from '../postgres/planner-hook.js';
 import type { Hooks, Postgres, RelationAccess } from '../postgres/postgres.js';
+import { locateStaged, planOnStaged, type StagedRelation } from '../postgres/staging/staged-plans.js';
 import type { FeedDevices } from './feed-devices.js';
 import { type PlannedStatement, planDevice, revisionDevice } from './messages.js';
 
@@ -17,9 +19,11 @@ export class StatementHooks implements Hooks {
   copyTarget: number | undefined;
   brokeCursor = false;
   private privileged = false;
-  private staged: number | undefined;
+  /** The store table that the statement may change. */
+  private written: number | undefined;
   private statement: PlannedStatement | undefined;
   private planText: string | undefined;
+  private staged: readonly StagedRelation[] = [];
 
   constructor(
     private readonly postgres: Postgres,
@@ -30,12 +34,15 @@ export class StatementHooks implements Hooks {
   expect(statement: PlannedStatement | undefined, privileged = false): void {
     this.statement = statement;
     this.privileged = privileged;
-    this.staged = statement?.kind === 'feed' ? statement.writes : undefined;
+    this.written = statement?.kind === 'feed' ? statement.writes : undefined;
     this.planText = this.capturedPlan = this.copyTarget = undefined;
   }
 
-  beforePlanning(sql: string): string | undefined {
-    return this.statement?.kind === 'feed' && this.statement.sql === sql ? this.statement.plan : undefined;
+  beforePlanning(sql: string, planner: Planner): string | undefined {
+    const { statement } = this;
+    if (statement?.kind !== 'feed' || statement.sql !== sql) return undefined;
+    this.staged = locateStaged(statement.staged ?? [], planner);
+    return this.staged.length > 0 ? planOnStaged(statement.plan, this.staged, planner) : statement.plan;
   }
 
   afterPlanning(sql: string, plan: () => string): string | undefined {
@@ -45,7 +52,12 @@ export class StatementHooks implements Hooks {
     this.planText = statement.kind === 'capture' ? plan() : '';
     if (statement.kind === 'capture') return undefined;
     const revised = statement.isRevised ? this.revised(revisionDevice, plan()) : undefined;
-    const suspects = statement.feeds.flatMap((feed) => feed.suspects ?? []);
+    const suspects = statement.feeds
+      .flatMap((feed) => feed.suspects ?? [])
+      .flatMap((feed) => [
+        feed,
+        ...this.staged.filter(({ feedOid }) => feedOid === feed.feedOid).map(({ oid }) => ({ ...feed, feedOid: oid })),
+      ]);
     return suspects.length > 0 ? writeNode(withMisfitChecks(readNode(revised ?? plan()), suspects)) : revised;
   }
 
@@ -60,8 +72,8 @@ export class StatementHooks implements Hooks {
       if (!isStatement) this.refuseHiddenWrite(access);
       else if (statement?.kind === 'feed' && statement.sql !== partSql) this.refuseUnstagedWrite(access);
     }
-    if (!isStatement && this.staged !== undefined && accesses.some(({ writes }) => writes)) this.refuseSideWrite();
-    this.feeds.beginExecutor(isStatement);
+    if (!isStatement && this.written !== undefined && accesses.some(({ writes }) => writes)) this.refuseSideWrite();
+    this.feeds.beginExecutor(isStatement || this.privileged);
     if (!isStatement) return;
     this.statement = this.planText = undefined;
     if (statement?.kind === 'copy') this.copyTarget = stored[0]?.oid;
@@ -89,7 +101,7 @@ export class StatementHooks implements Hooks {
 
   /** Such a write would stay in this worker, and such a read would see only the staged rows. */
   private refuseHiddenWrite({ oid, writes }: RelationAccess): void {
-    if (!writes && oid !== this.staged) return;
+    if (!writes && oid !== this.written) return;
     this.postgres.raise(
       SqlState.featureNotSupported,
       writes
@@ -101,7 +113,7 @@ export class StatementHooks implements Hooks {
 
   /** A rule makes several plans of one statement, and only one of them is captured. */
   private refuseUnstagedWrite({ oid, writes }: RelationAccess): void {
-    if (!writes || oid === this.staged) return;
+    if (!writes || oid === this.written) return;
     this.postgres.raise(
       SqlState.featureNotSupported,
       'a store table cannot be changed by a rule',

@@ -80,7 +80,7 @@ function copyData(scope: number): () => Uint8Array {
 
 function runStep({ body, portal, encoding: name, privileged, unheard, statement }: ExchangeStep, scope: number): void {
   hooks.expect(statement, privileged);
-  feeds.beginStep(scope, statement?.kind === 'feed' ? statement.feeds : []);
+  feeds.beginStep(scope, (statement?.kind !== 'copy' && statement?.feeds) || []);
   const take = (bytes: Uint8Array): void => {
     output.write(bytes);
     if (unheard) output.take();

@@ -102,7 +102,6 @@ async function rehearseOnce(
     data,
     revisePlan,
     rollsBack: 'always',
-    deadRows: () => feed.rows + matched.length + 1,
   });
   run.signal.throwIfAborted();
   if (isRowTooBig(result.error) && !isPacked) return rehearseOnce(write, execution, plan, true);

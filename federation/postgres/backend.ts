@@ -92,6 +92,11 @@ export class Backend {
     return this.wasm._ReadNextFullTransactionId();
   }
 
+  /** How many records it has written to the WAL, rolled back or not. */
+  get walRecords(): number {
+    return Number(this.heap.view.getBigInt64(this.wasm._pgWalUsage, true));
+  }
+
   get inTransaction(): boolean {
     return this.wasm._IsTransactionBlock() !== 0;
   }

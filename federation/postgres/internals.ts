@@ -69,6 +69,7 @@ export interface Internals {
   _GUC_check_errdetail_string: Pointer;
   _TopMemoryContext: Pointer;
   _XactReadOnly: Pointer;
+  _pgWalUsage: Pointer;
   _planner_hook: Pointer;
   _ExecutorCheckPerms_hook: Pointer;
   _QueryCancelPending: Pointer;

@@ -38,7 +38,7 @@ const untilLevelEnds = [5, 13, 2, 1, 0, 0];
 /** Where a `List` points to its members. */
 const listMembersOffset = 12;
 
-export function installPlannerHook(internals: Internals, hooks: PlannerHooks): void {
+export function installPlannerHook(internals: Internals, hooks: PlannerHooks, onPlanning: () => void): void {
   const wasm = internals as PlannerInternals;
   // The stack is unwound when the hook returns.
   const onStack = (text: string): Pointer => wasm.stringToUTF8OnStack(text);
@@ -68,6 +68,7 @@ export function installPlannerHook(internals: Internals, hooks: PlannerHooks): v
       return nodeText(planned);
     };
     const sql = text === 0 ? '' : wasm.UTF8ToString(text);
+    onPlanning();
     const stack = wasm.stackSave();
     const given = hooks.beforePlanning(sql, { query: () => nodeText(query), analyse, plan, relationId, isVolatile });
     wasm.stackRestore(stack);

@@ -9,6 +9,7 @@ import { conversionRoutines } from '../encodings/routines.js';
 import { insertPermission, wholeRowMember, writePermissions } from '../plan/permissions.js';
 import { Backend, backendSetUpSql } from './backend.js';
 import { type Internals, Linker, type Pointer } from './internals.js';
+import { installPlannerHook, type PlannerHooks } from './planner-hook.js';
 import { hookSettings } from './setting-hooks.js';
 import { shareMemoryInThisThread } from './shared-memory.js';
 import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
@@ -38,11 +39,7 @@ export interface Device {
   open(): DeviceHandle;
 }
 
-export interface Hooks {
-  /** Called for each query to plan. Returns a plan in Postgres's text form to run instead of the planner's. */
-  beforePlanning(sql: string): string | undefined;
-  /** `plan` may be called only during the call. Returns a plan to run instead. */
-  afterPlanning(sql: string, plan: () => string): string | undefined;
+export interface Hooks extends PlannerHooks {
   /** Called before any executor or COPY opens its relations. */
   beforeExecution(accesses: readonly RelationAccess[]): void;
   /** Called before Postgres closes the files that were opened in this subtransaction or a later one. */
@@ -270,21 +267,6 @@ export class Postgres {
   installHooks(hooks: Hooks): void {
     const { wasm } = this;
     const nodeText = (node: Pointer): string => wasm.UTF8ToString(wasm._nodeToString(node));
-    const readNode = (text: string): Pointer => {
-      const address = wasm.stringToNewUTF8(text);
-      const node = wasm._stringToNode(address);
-      wasm._free(address);
-      return node;
-    };
-    const plan = (query: Pointer, text: Pointer, options: number, parameters: Pointer, explain: Pointer): Pointer => {
-      const sql = text === 0 ? '' : wasm.UTF8ToString(text);
-      this.plansMade++;
-      const given = hooks.beforePlanning(sql);
-      const result =
-        given === undefined ? wasm._standard_planner(query, text, options, parameters, explain) : readNode(given);
-      const edited = hooks.afterPlanning(sql, () => nodeText(result));
-      return edited === undefined ? result : readNode(edited);
-    };
     const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
       hooks.beforeExecution(
         Array.from(
@@ -305,7 +287,7 @@ export class Postgres {
       return 0;
     };
     wasm._RegisterSubXactCallback(wasm.addFunction(onSubtransaction, 'viiip'), 0);
-    wasm.setValue(wasm._planner_hook, wasm.addFunction(plan, 'pppipp'), 'i32');
+    installPlannerHook(wasm, hooks, () => this.plansMade++);
     wasm.setValue(wasm._ExecutorCheckPerms_hook, wasm.addFunction(checkPermissions, 'ippi'), 'i32');
   }
 

@@ -2,6 +2,7 @@ import { functionsSql } from '../functions/ddl.js';
 import { firstUserObjectId } from '../plan/types.js';
 import { activitySql } from './activity-sql.js';
 import { type ReportName, reportNames, reports } from './reports.js';
+import { stagingRoutinesSql } from './staging/routines.js';
 import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema } from './template.js';
 
 /** What the build adds to a new database to make the template. */
@@ -80,6 +81,7 @@ export const templateSql = `
     RETURN (SELECT report FROM ${feedRelation(reportNames.indexOf('refresh'))});
   COMMENT ON FUNCTION pgspan.refresh() IS 'Looks for new tables and columns in the stores.';
   ${functionsSql}
+  ${stagingRoutinesSql}
   ${activitySql}
 
   CREATE FUNCTION ${failFunction}(code text, message text) RETURNS void LANGUAGE plpgsql

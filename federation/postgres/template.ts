@@ -42,14 +42,16 @@ export const serverSettings: Readonly<Record<string, string>> = {
   ...defaultSettings,
   shared_buffers: '8MB',
   work_mem: '16MB',
-  // A correlated subquery probes one hash table for all its outer rows, as long as that table fits in memory.
+  // A hashed subquery is probed for all its outer rows, as long as its table fits in memory.
   hash_mem_multiplier: '8',
   max_stack_depth: '256kB',
-  // Feeds have no statistics, and a nested loop that expected one row would be quadratic.
+  // Feeds have no statistics, and a nested loop that expected one row would be quadratic. Staged plans have both.
   enable_nestloop: 'off',
   enable_mergejoin: 'off',
   // Each scan of a feed is an open file, and a statement may have a third of these.
   max_files_per_process: '3600',
+  // Every scan of a staged table starts at its first row, as that of its feed would.
+  synchronize_seqscans: 'off',
   jit: 'off',
   // Only a plan that is made for this execution shows the parameters' values.
   plan_cache_mode: 'force_custom_plan',

@@ -15,23 +15,24 @@ export function stageSql({ source: { table }, device, oid }: StoreTable, withRow
   // Declared relations are not enforced: neither their foreign keys, which are triggers, nor their unique indexes.
   const unenforced = [
     'SET LOCAL session_replication_role = replica',
-    `UPDATE pg_catalog.pg_index SET indisvalid = indisprimary, indisready = indisprimary WHERE indrelid = ${oid}`,
+    `UPDATE pg_catalog.pg_index SET indisvalid = false, indisready = false WHERE indrelid = ${oid} AND NOT indisprimary`,
   ];
   if (!withRows) return unenforced;
   return [
-    `ALTER TABLE ${feedRelation(device)} NO INHERIT ${name}`,
     ...unenforced,
+    // The planner then leaves the feed out. The new version of this row also takes the sizes that ANALYZE writes in place.
+    `UPDATE pg_catalog.pg_class SET relhassubclass = false WHERE oid = ${oid}`,
     `INSERT INTO ${name} SELECT ${columns} FROM ${feedRelation(device)}`,
   ];
 }
 
 /**
  * Whether the statement has updated or locked the row. The rows were staged by the command after the one that updated
- * pg_index, so a later command id is the statement's. DO NOTHING leaves no trace, and its rows were staged for their keys.
+ * pg_class, so a later command id is the statement's. DO NOTHING leaves no trace, and its rows were staged for their keys.
  */
 function matchedSql({ table, ignoresConflicts }: Target): string {
   if (ignoresConflicts) return 'true';
-  const staging = `SELECT cmin::text::int + 1 FROM pg_index WHERE indrelid = ${table.oid} AND indisprimary`;
+  const staging = `SELECT cmin::text::int + 1 FROM pg_class WHERE oid = ${table.oid}`;
   return `new.cmin::text::int > (${staging}) OR new.xmax <> 0`;
 }
 

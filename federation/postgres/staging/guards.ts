@@ -1,0 +1,79 @@
+import { argumentsOf, typeIdOf } from '../../plan/expressions.js';
+import {
+  contains,
+  findNodes,
+  findTagged,
+  type Item,
+  type Node,
+  nodeOf,
+  numberOf,
+  replaceNodes,
+  withFields,
+  writeNode,
+} from '../../plan/nodes.js';
+import { choice, logical, nullOf } from '../../plan/terms.js';
+import type { Planner } from '../planner-hook.js';
+
+/**
+ * An index scan works out its key before any other condition, so `a.k <> 0 AND b.v > 70 / a.k` would divide by zero.
+ * Such an operand becomes `CASE WHEN a.k <> 0 THEN 70 / a.k END`, which gives the same rows and still suits an index.
+ */
+
+const JoinType = { left: 1, full: 2, right: 3 } as const;
+const executorParameter = 1;
+
+/** Whether Postgres applies a condition on this relation when it scans it, and so before any join. */
+type IsFiltered = (relation: string) => boolean;
+
+/** The relations that an expression reads, each as its query's level and its number there. */
+function relationsIn(expression: Node): string[] {
+  const isOuterValue = (node: Node): boolean => numberOf(node, 'paramkind') === executorParameter;
+  return [
+    ...findTagged(expression, 'VAR').map(({ fields }) => `${fields.varlevelsup}.${fields.varno}`),
+    ...findNodes(expression, isOuterValue).map(() => 'outer'),
+  ];
+}
+
+/** `condition` must stand where NULL is as good as false. */
+export function withGuardedOperands(condition: Node, isFiltered: IsFiltered, planner: Planner): Node {
+  const parts = argumentsOf(condition);
+  if (condition.fields.boolop === 'or')
+    return withFields(condition, { args: parts.map((arm) => withGuardedOperands(arm, () => false, planner)) });
+  if (condition.fields.boolop !== 'and') return condition;
+
+  const guards = parts.filter(
+    (part) =>
+      !relationsIn(part).every(isFiltered) &&
+      !contains(part, 'SUBLINK', 'AGGREF') &&
+      !planner.isVolatile(writeNode(part)),
+  );
+  const guarded = (operand: Node, comparison: Node): Node => {
+    if (!contains(operand, 'FUNCEXPR', 'OPEXPR', 'COERCEVIAIO') || Number.isNaN(typeIdOf(operand))) return operand;
+    const relations = relationsIn(operand);
+    if (relationsIn(comparison).every((relation) => relations.includes(relation))) return operand;
+    const own = guards.filter((guard) => relationsIn(guard).every((relation) => relations.includes(relation)));
+    return own.length === 0 ? operand : choice([[logical('and', own), operand]], nullOf(typeIdOf(operand)));
+  };
+  const args = parts.map((part) =>
+    part.tag === 'OPEXPR' || (part.tag === 'SCALARARRAYOPEXPR' && part.fields.useOr === 'true')
+      ? withFields(part, { args: argumentsOf(part).map((operand) => guarded(operand, part)) })
+      : withGuardedOperands(part, isFiltered, planner),
+  );
+  return withFields(condition, { args });
+}
+
+/** Guards the operands in every WHERE and ON of a query. */
+export function withGuardedConditions<T extends Item>(query: T, planner: Planner): T {
+  return replaceNodes(query, (node) => {
+    const condition = nodeOf(node, 'quals');
+    if (!condition || (node.tag !== 'FROMEXPR' && node.tag !== 'JOINEXPR')) return undefined;
+    const type = numberOf(node, 'jointype');
+    if (type === JoinType.full) return undefined;
+    const preserved = type === JoinType.left ? node.fields.larg : type === JoinType.right ? node.fields.rarg : null;
+    const unfiltered = findTagged(preserved, 'RANGETBLREF').map(({ fields }) => `0.${fields.rtindex}`);
+    const isFiltered: IsFiltered = (relation) => relation.startsWith('0.') && !unfiltered.includes(relation);
+    const inner = Object.entries(node.fields).map(([name, item]) => [name, withGuardedConditions(item, planner)]);
+    const edited = withFields(node, Object.fromEntries(inner));
+    return withFields(edited, { quals: withGuardedOperands(nodeOf(edited, 'quals') as Node, isFiltered, planner) });
+  });
+}
