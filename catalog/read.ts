@@ -62,19 +62,29 @@ export interface LookupRequest extends ScanRequest {
   readonly rowsPerKey?: number;
 }
 
+/** For choosing among plans. The planner scales these, as for a LIMIT, so a reader must not rely on them. */
+export interface Estimate {
+  /** Rows delivered. */
+  readonly rows: number;
+  /** Items scanned plus documents returned. */
+  readonly records: number;
+  readonly requests: number;
+  readonly readUnits: number;
+}
+
+export function sumOfEstimates(estimates: readonly Estimate[]): Estimate {
+  const total = (measure: keyof Estimate): number => estimates.reduce((sum, each) => sum + each[measure], 0);
+  return { rows: total('rows'), records: total('records'), requests: total('requests'), readUnits: total('readUnits') };
+}
+
 /** A way to read a table, and what it is expected to cost. */
-export interface AccessPath {
+export interface AccessPath extends Estimate {
   /** For EXPLAIN: `GetItem`, `Query on index byCustomer`, `Search`. */
   readonly path: string;
   /** One for each predicate of the filter. `exact` is a promise: no delivered row fails that predicate. */
   readonly verdicts: readonly Verdict[];
   /** Set if it goes through every record of the table, whatever it delivers. */
   readonly scans?: boolean;
-  /** Estimates: rows delivered, records read (items scanned plus documents returned), requests and read units. */
-  readonly rows: number;
-  readonly records: number;
-  readonly requests: number;
-  readonly readUnits: number;
 }
 
 /** The estimates are for reading to the end. `Split` is the connector's own type, and means nothing to others. */

@@ -74,4 +74,7 @@ export interface Table {
  */
 export type Value = string;
 
+/** The values of a primary key, or of the fields of a lookup. None is NULL. */
+export type KeyTuple = readonly Value[];
+
 export type Row = readonly (Value | null)[];

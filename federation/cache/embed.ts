@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { CalledFunction } from '../functions/definition.js';
+import type { CalledFunction } from '../../catalog/functions.js';
 
 /** Immutable, so that the planner knows the vector of `ORDER BY embedding <=> pgspan.embed('…')`. */
 export const embed: CalledFunction = {

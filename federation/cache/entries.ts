@@ -1,8 +1,8 @@
 import { parse as parseArray } from 'postgres-array';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Arguments, CalledFunction, Caller } from '../../catalog/functions.js';
 import type { Question, SemanticCache } from '../../catalog/services.js';
 import { arrayLiteral } from '../../catalog/values/array-literal.js';
-import type { Arguments, CalledFunction, Caller } from '../functions/definition.js';
 import { grantedCache } from './grants.js';
 
 const cache = { name: 'cache', type: 'text' };

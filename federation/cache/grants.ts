@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Caller } from '../../catalog/functions.js';
 import { matchesPattern } from '../../catalog/naming.js';
 import type { SemanticCache } from '../../catalog/services.js';
-import type { Caller } from '../functions/definition.js';
 
 export function mayUse({ role }: Caller, name: string): boolean {
   return role.caches.some((pattern) => matchesPattern(pattern, name));

@@ -1,4 +1,4 @@
-import type { CalledFunction } from '../functions/definition.js';
+import type { CalledFunction } from '../../catalog/functions.js';
 import { embed } from './embed.js';
 import { cacheGet, cacheInvalidate, cachePut } from './entries.js';
 import { cacheStatistics } from './statistics.js';

@@ -1,5 +1,5 @@
+import type { CalledFunction } from '../../catalog/functions.js';
 import type { CacheStatistics } from '../../catalog/services.js';
-import type { CalledFunction } from '../functions/definition.js';
 import { mayUse } from './grants.js';
 
 type Measure = readonly [type: string, value: (statistics: CacheStatistics) => number | undefined];

@@ -22,7 +22,7 @@ export interface BudgetAccount {
 const nouns: Readonly<Record<Meter, string>> = { records: 'records', readUnits: 'read units' };
 /** Requests in flight can each overshoot by a page, so a tight budget allows this many at once, of a share each. */
 const tightConcurrency = 4;
-/** With this much left, as many full pages as can be in flight are still a fraction of it. */
+/** A budget with this much left is not tight: as many full pages as can be in flight are still a fraction of it. */
 const roomy: Amounts = { records: 1_000_000, readUnits: 50_000 };
 /** More than the fullest page of either store. */
 const fullPage: Amounts = { records: 20_000, readUnits: 1000 };

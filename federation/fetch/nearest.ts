@@ -18,20 +18,20 @@ interface IndexSearch {
   readonly anchor: Anchor | undefined;
 }
 
-/** The index computes distances its own way, in single precision. */
+/** How far an index's distance may be from Postgres's, as the index computes in single precision. */
 const distanceError = 1e-4;
 
 function unordered<Request extends ScanRequest>(request: Request): Request {
   return { ...request, order: [], expectedRows: undefined, rowsPerKey: undefined };
 }
 
-/** Postgres has the row read for itself too, so this read must be cheap, and select the same row. */
+/** The anchor's row is also read for Postgres, so this second read must be cheap, and select the same row. */
 function isFoundByKey({ source, request }: Anchor, consistentRead: boolean): boolean {
   const { scans, verdicts } = source.planScan(request, consistentRead);
   return !scans && verdicts.every(({ trust }) => trust === 'exact');
 }
 
-/** Undefined unless just one row matches, and has a vector. */
+/** The anchor's vector. Undefined unless just one row matches, and has one. */
 async function vectorAt({ source, request }: Anchor, context: ReadContext): Promise<number[] | undefined> {
   const rows: Row[] = [];
   const reader = source.read(
@@ -110,7 +110,7 @@ export function withNearest(source: Source, admit: (source: Source, access: Acce
       const exact = exactly.planScan(request, consistentRead);
       const search = isNearest(request) && indexSearch(source, request, consistentRead);
       if (typeof search !== 'object') return exact;
-      // The planner takes the LIMIT's share of these, as it does for any read in order.
+      // The planner takes the LIMIT's share of the estimates, as it does for any read in order.
       const whole = Math.max(exact.rows, search.plan.rows);
       return { ...search.plan, request, splits: exact.splits, rows: whole, records: whole, ordered: true };
     },

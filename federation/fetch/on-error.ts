@@ -62,7 +62,7 @@ export class Substitutions {
   }
 }
 
-/** The column's own choice comes first. A key has none, as two records could then share it. */
+/** The `on_error` choices that apply to a column, its own first. A key column has none, as two records could then share a key. */
 function choicesFor(column: Column, { primaryKey }: Table, setting: OnError | undefined): OnError[] {
   const choices = primaryKey.includes(column.name) ? [] : [column.onError, setting];
   return choices.filter((each) => each !== undefined).filter((each) => hasSubstitutes(column, each));

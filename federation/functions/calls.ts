@@ -1,19 +1,19 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Arguments, CalledFunction, Caller, Parameter } from '../../catalog/functions.js';
 import type { ReadContext } from '../../catalog/read.js';
-import type { Arguments, CalledFunction, Caller, Parameter } from './definition.js';
 import { calledFunctions } from './index.js';
 
 type Printed = readonly (string | null)[];
-/** Without a place it asks for the name of a table function's call. */
+/** A call of the function at that place in `calledFunctions`. Without a place, it asks for the name of a table function's call. */
 type Question = readonly [place: number | null, printed: Printed, readOnly: boolean];
 
 const rememberedCharacters = 32 * 1024 * 1024;
-/** Over ten thousand searches for a vector of 1,536 dimensions. */
+/** Room for the arguments of over ten thousand searches for a vector of 1,536 dimensions. */
 const mostArgumentCharacters = 250_000_000;
 
-/** Each costs the statement a new start. */
+/** The most calls that one statement postpones, since each makes it start again. */
 const mostPostponed = 4;
 
 /** Ends a statement that has had no effect yet. It is to start again once the answer is there. */
@@ -29,14 +29,14 @@ function named(parameters: readonly Parameter[], printed: Printed): Arguments {
   return Object.fromEntries(parameters.map(({ name }, place) => [name, printed[place] ?? null]));
 }
 
-/** Whether answering it changes something, as a call of `cache_put` does. */
+/** Whether answering the question changes something, as a call of `cache_put` does. */
 export function isVolatile(question: string): boolean {
   return calledFunctions[Number.parseInt(question.slice(1), 10)]?.volatility === 'volatile';
 }
 
 /** What Postgres has asked of pgspan's functions during one statement. */
 export class Calls {
-  /** An answer holds for this statement only, and so does a plan that it went into. */
+  /** Set once a function was called. Its answer holds for this statement only, and so does a plan that it went into. */
   wereMade = false;
   private answers: LRUCache<string, string> | undefined;
   /** How many volatile calls were made, after each of which a stable one may have another answer. */

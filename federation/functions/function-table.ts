@@ -1,17 +1,18 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Arguments, TableFunction, Wanted } from '../../catalog/functions.js';
 import type { Predicate, Verdict } from '../../catalog/predicate.js';
 import type { AccessPath, ReadContext, Reader, ScanPlan, ScanRequest, Sink, SortKey } from '../../catalog/read.js';
+import { sumOfEstimates } from '../../catalog/read.js';
 import type { Source } from '../../catalog/source.js';
 import type { Column, Row } from '../../catalog/table.js';
 import { callColumn, callsIn, isAboutCall } from '../plan/table-functions.js';
 import type { Calls } from './calls.js';
-import type { Arguments, TableFunction, Wanted } from './definition.js';
 
 /** Shows a table function to the planner as a table that holds the rows of all its calls, with the call as its key. */
 
 const rankColumn = 'rank';
 
-/** So that any plan which knows the calls is the cheaper one. */
+/** The estimate of a scan that names no call: so high that any plan which knows the calls is cheaper. */
 const unknownCalls = { path: 'Search', rows: 1e6, records: 1e12, requests: 1, readUnits: 0 };
 /** The arguments of a lateral call are not known while planning. */
 const rowsPerCall = 100;
@@ -48,6 +49,7 @@ function followsRank([first, ...others]: readonly SortKey[]): boolean {
   return first.column === 'score' && first.descending && followsRank(others);
 }
 
+/** Each call is one split of a scan. */
 export function functionSource(definition: TableFunction, calls: Calls): Source {
   const { name, parameters } = definition;
   const table = {
@@ -128,14 +130,11 @@ export function functionSource(definition: TableFunction, calls: Calls): Source 
       const list = callsIn({ kind: 'and', operands: request.filter });
       if (!list) return { ...unknownCalls, verdicts, request, splits: [], ordered: false };
       const plans = list.map((call) => definition.plan(argumentsOf(call), wantedBy(request), calls.caller));
-      const total = (measure: 'rows' | 'records' | 'requests' | 'readUnits'): number =>
-        plans.reduce((sum, plan) => sum + plan[measure], 0);
+      const total = sumOfEstimates(plans);
       return {
+        ...total,
         path: [...new Set(plans.map(({ path }) => path))].join(' and '),
-        rows: Math.min(total('rows'), rankRange(request.filter).last * list.length),
-        records: total('records'),
-        requests: total('requests'),
-        readUnits: total('readUnits'),
+        rows: Math.min(total.rows, rankRange(request.filter).last * list.length),
         scans: plans.some(({ scans }) => scans),
         verdicts,
         request,

@@ -1,9 +1,9 @@
+import type { CalledFunction, TableFunction } from '../../catalog/functions.js';
 import { cacheFunctions } from '../cache/index.js';
 import type { FedTable } from '../engine/messages.js';
 import type { Builtins } from '../plan/builtins.js';
 import { reportNames } from '../postgres/reports.js';
 import { searchFunctions } from '../search/index.js';
-import type { CalledFunction, TableFunction } from './definition.js';
 import { listMisfits } from './misfits.js';
 
 /** Postgres asks for a function by its place in these lists. */

@@ -1,11 +1,11 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Arguments, Caller, TableFunction } from '../../catalog/functions.js';
 import { readableColumns } from '../../catalog/grants.js';
 import type { ScanRequest } from '../../catalog/read.js';
 import { badArgument } from '../../catalog/search.js';
 import type { Source } from '../../catalog/source.js';
 import type { Row, Value } from '../../catalog/table.js';
 import { isMarked, misfitIn } from '../../catalog/values/marked.js';
-import type { Arguments, Caller, TableFunction } from './definition.js';
 
 /** `pgspan.misfits` reads a table to list the values that do not fit their columns. */
 

@@ -4,9 +4,10 @@ import type { Fetched } from '../fetch/fetch-reads.js';
 import { writeNode } from '../plan/nodes.js';
 import { Backlog } from '../write/backlog.js';
 import type { PendingChange } from '../write/changes.js';
+import { writerOf } from '../write/changes.js';
 import { insertionOf } from '../write/differences.js';
 import { mayWriteEarly } from '../write/inserted-rows.js';
-import { requireBudget, type Target, writerOf } from '../write/target.js';
+import { requireBudget, type Target } from '../write/target.js';
 import { type Execution, partialPlanStep } from './execution.js';
 import type { PlannedBulkInsert } from './plan.js';
 

@@ -1,7 +1,8 @@
 import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
 import { commandComplete, splitMessages } from '../engine/wire.js';
+import { writerOf } from '../write/changes.js';
 import { requireAtomic } from '../write/committer.js';
-import { type Target, writerOf } from '../write/target.js';
+import type { Target } from '../write/target.js';
 import { writeInsertedRows } from './bulk-insert.js';
 import type { Effect } from './execute.js';
 import type { Execution } from './execution.js';

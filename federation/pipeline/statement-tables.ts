@@ -1,18 +1,18 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Caller } from '../../catalog/functions.js';
 import type { Source } from '../../catalog/source.js';
 import type { Shared } from '../connection/shared.js';
 import { withNearest } from '../fetch/nearest.js';
 import type { Substitutions } from '../fetch/on-error.js';
 import { Calls } from '../functions/calls.js';
-import type { Caller } from '../functions/definition.js';
 import { functionSource } from '../functions/function-table.js';
 import { firstFunctionDevice, functionFeeds, tableFunctions } from '../functions/index.js';
 import type { Node } from '../plan/nodes.js';
 import { buildPlanTree, type PlanTree, type StoreTable } from '../plan/plan-tree.js';
 import type { Snapshot } from '../schema/snapshot.js';
-import { versioned, withoutVersions } from '../write/fresh-reads.js';
 import { withOwnWrites } from '../write/own-writes.js';
 import type { PendingWrites } from '../write/pending.js';
+import { versioned, withoutVersions } from '../write/versioned-reads.js';
 
 /**
  * The tables as one statement sees them: the stores' with its transaction's writes, and with versions where it changes

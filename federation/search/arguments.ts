@@ -1,13 +1,13 @@
 import { parse as parseArray } from 'postgres-array';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Arguments, Caller } from '../../catalog/functions.js';
 import { grantedColumns } from '../../catalog/grants.js';
 import { badArgument, type TextSearch } from '../../catalog/search.js';
 import type { Source } from '../../catalog/source.js';
 import { parseExactly } from '../../catalog/values/exact-json.js';
 import { isObject, type Stored, type StoredObject } from '../../catalog/values/stored.js';
-import type { Arguments, Caller } from '../functions/definition.js';
 
-/** Twenty vectors of 4,096 dimensions take under half of this. */
+/** The longest argument. Twenty vectors of 4,096 dimensions take under half of it. */
 const mostCharacters = 4_000_000;
 const mostElements = 1024;
 

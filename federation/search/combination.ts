@@ -7,7 +7,7 @@ function weightedSum(scores: readonly number[], weights: readonly number[]): num
   return scores.reduce((total, score, at) => total + score * (weights[at] ?? 0), 0);
 }
 
-/** A zero would decide such a mean alone, so OpenSearch leaves it out together with its weight. */
+/** A score of zero would decide a geometric or harmonic mean alone, so OpenSearch leaves it out together with its weight. */
 function meanThrough(there: (score: number) => number, back: (mean: number) => number): Combination {
   return (scores, weights) => {
     const weight = weightedSum(scores.map(Math.sign), weights);

@@ -1,6 +1,6 @@
+import type { Arguments, Parameter, TableFunction, Wanted } from '../../catalog/functions.js';
 import { badArgument, type Match, type SearchRequest, type TextQuery } from '../../catalog/search.js';
 import { isObject } from '../../catalog/values/stored.js';
-import type { Arguments, Parameter, TableFunction, Wanted } from '../functions/definition.js';
 import { listArgument, objectArgument, searchedTable, textArgument } from './arguments.js';
 import { column, columnsAround, noSearch, rowSink, withDepthNotice } from './results.js';
 
@@ -17,7 +17,7 @@ function highlightIn(args: Arguments, wanted: Wanted): SearchRequest['highlight'
   const fields = listArgument(args, 'highlight', '{name,description}');
   const options = objectArgument(args, 'highlight_options', optionsExample);
   if (options && !fields) throw badArgument('highlight_options has no fields to apply to', "Add highlight => '{*}'.");
-  // An object there could be a query.
+  // An object among the options could hold a query, which would go unchecked.
   if (options && Object.values(options).flat().some(isObject)) {
     throw badArgument(
       'highlight_options may hold no objects',
@@ -53,7 +53,7 @@ function searchFunction(
     parameters: [
       { name: 'source', type: 'regclass' },
       { name: 'query', type: queryType },
-      // Both have it, since Postgres could not choose between them for a call by position otherwise.
+      // Both overloads have `fields`, since Postgres could not choose between them for a call by position otherwise.
       { name: 'fields', type: 'text[]', default: 'NULL' },
       { name: 'highlight', type: 'text[]', default: 'NULL' },
       { name: 'highlight_options', type: 'jsonb', default: 'NULL' },

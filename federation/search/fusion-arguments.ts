@@ -1,16 +1,16 @@
+import type { Arguments } from '../../catalog/functions.js';
 import { badArgument } from '../../catalog/search.js';
-import type { Arguments } from '../functions/definition.js';
 import { listArgument } from './arguments.js';
 import { combinations } from './combination.js';
 import type { Fusion } from './fusion.js';
 import { normalizations, reciprocalRanks, sum } from './normalization.js';
 
-/** What OpenSearch's processors take, and with the same defaults. */
+/** The arguments of a hybrid search that choose its fusion: those of OpenSearch's processors, with the same defaults. */
 
 export const fusionDefaults = { normalization: 'min_max', combination: 'arithmetic_mean', rank_constant: 60 } as const;
 
 const mostRankConstant = 10_000;
-/** A hundredth, with room for rounding, so that three weights of 0.33 pass. */
+/** How far the weights' sum may be from 1: a hundredth, with room for rounding, so that three weights of 0.33 pass. */
 const weightTolerance = 0.01 + 1e-9;
 
 function choice<Name extends string>(

@@ -10,7 +10,7 @@ export interface Fusion {
 }
 
 export interface Fused extends Match {
-  /** In each list, as its sub-query gave it. */
+  /** The document's score in each list, as that sub-query gave it. */
   readonly scores: readonly (number | null)[];
 }
 

@@ -1,4 +1,6 @@
+import type { Arguments, Caller, TableFunction } from '../../catalog/functions.js';
 import type { ReadContext } from '../../catalog/read.js';
+import { sumOfEstimates } from '../../catalog/read.js';
 import {
   badArgument,
   type Candidates,
@@ -9,14 +11,12 @@ import {
   type TextSearch,
 } from '../../catalog/search.js';
 import { isList, isObject, type Stored } from '../../catalog/values/stored.js';
-import type { Arguments, Caller, TableFunction } from '../functions/definition.js';
 import { jsonArgument, objectArgument, searchedTable } from './arguments.js';
 import { type Fused, type Fusion, fuse } from './fusion.js';
 import { fusionDefaults, fusionIn } from './fusion-arguments.js';
 import { itemsWanted, nearestCandidates } from './nearest-candidates.js';
 import { planItems } from './nearest-items.js';
 import { type NearestQuery, nearestQuery } from './nearest-query.js';
-import { sum } from './normalization.js';
 import { column, columnsAround, noSearch, rowSink, withDepthNotice } from './results.js';
 
 const mostSubQueries = 20;
@@ -27,7 +27,7 @@ type SubQuery = TextQuery | NearestQuery;
 interface Hybrid {
   readonly text: TextSearch;
   readonly subQueries: readonly SubQuery[];
-  /** For those that the searched table answers. */
+  /** For the sub-queries that the searched table answers. */
   readonly request: CandidatesRequest;
   readonly fusion: Fusion;
 }
@@ -105,20 +105,11 @@ export const hybridSearch: TableFunction = {
     const vectorPlans = subQueries.filter(isNearest).map((query) => {
       const rows = itemsWanted(query, request.depth);
       const plan = planItems(query, rows);
-      // Their documents are looked up with one more request.
+      // The nearest items' documents are looked up with one more request.
       return { ...plan, rows, records: plan.records + rows, requests: plan.requests + 1 };
     });
     const plans = [text.planCandidates(request), ...vectorPlans];
-    const total = (measure: 'rows' | 'records' | 'requests' | 'readUnits'): number =>
-      sum(plans.map((plan) => plan[measure]));
-    const path = plans.map((plan) => plan.path).join(', with ');
-    return {
-      path,
-      rows: total('rows'),
-      records: total('records'),
-      requests: total('requests'),
-      readUnits: total('readUnits'),
-    };
+    return { ...sumOfEstimates(plans), path: plans.map(({ path }) => path).join(', with ') };
   },
 
   open(args, wanted, caller, context, sink) {

@@ -1,4 +1,4 @@
-import type { TableFunction } from '../functions/definition.js';
+import type { TableFunction } from '../../catalog/functions.js';
 import { searchByDsl, searchForWords } from './full-text.js';
 import { hybridSearch } from './hybrid.js';
 

@@ -1,3 +1,4 @@
+import type { Caller } from '../../catalog/functions.js';
 import type { ReadContext } from '../../catalog/read.js';
 import {
   byRank,
@@ -6,7 +7,6 @@ import {
   type DocumentKey,
   type TextSearch,
 } from '../../catalog/search.js';
-import type { Caller } from '../functions/definition.js';
 import { metrics } from './distances.js';
 import { type Item, nearestItems } from './nearest-items.js';
 import type { NearestQuery } from './nearest-query.js';

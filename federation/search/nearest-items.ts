@@ -1,11 +1,11 @@
 import { SqlError } from '../../catalog/errors.js';
+import type { Caller } from '../../catalog/functions.js';
 import type { ReadContext, ScanRequest } from '../../catalog/read.js';
 import { badArgument, type SearchPlan } from '../../catalog/search.js';
 import type { Row } from '../../catalog/table.js';
 import { compareText } from '../../catalog/values/compare.js';
 import { fieldsOf, type RowTest, rowTest } from '../../catalog/values/evaluate.js';
 import type { NearestPlan, NearestRequest } from '../../catalog/vectors.js';
-import type { Caller } from '../functions/definition.js';
 import { metrics } from './distances.js';
 import type { NearestQuery } from './nearest-query.js';
 
@@ -15,15 +15,15 @@ export interface Item {
 }
 
 export interface Items {
-  /** Those that pass `where`, by distance and then by id. */
+  /** The items that pass `where`, by distance and then by id. */
   readonly items: readonly Item[];
-  /** Whether there are no others. */
+  /** Whether the table has no other such items. */
   readonly isAll: boolean;
-  /** Others may tie with an item this far away, and a later list would have them. */
+  /** The distance from which items may have ties that only a longer list would hold. */
   readonly unsettledFrom: number;
 }
 
-/** The id comes first. */
+/** The columns to read of each item, with its id first. */
 function columnsFor({ id, where }: NearestQuery): string[] {
   return [...new Set([id, ...where.flatMap(fieldsOf).map(({ column }) => column)])];
 }
@@ -33,7 +33,7 @@ function indexRequest(query: NearestQuery): NearestRequest {
   return { column, vector, distance, columns: columnsFor(query), filter: where };
 }
 
-/** The vector comes last. */
+/** The scan of an exact search, with the vector as its last column. */
 function exactRequest(query: NearestQuery): ScanRequest {
   return { columns: [...columnsFor(query), query.column], filter: query.where, identify: false, order: [] };
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Caller } from '../../catalog/functions.js';
 import type { Predicate } from '../../catalog/predicate.js';
 import type { Nearness } from '../../catalog/read.js';
 import { badArgument, vectorIn } from '../../catalog/search.js';
@@ -8,7 +9,6 @@ import type { Column, Table } from '../../catalog/table.js';
 import { scalarConverter } from '../../catalog/values/convert.js';
 import { canEvaluate } from '../../catalog/values/evaluate.js';
 import { ExactNumber, isList, isObject, type Stored, type StoredObject } from '../../catalog/values/stored.js';
-import type { Caller } from '../functions/definition.js';
 import { requireWholeGrant } from './arguments.js';
 
 /** A sub-query that ranks the items of another table by their distance from a vector. */

@@ -22,7 +22,7 @@ export const normalizations = {
   },
 
   z_score(scores) {
-    // Whether a score equals the mean is judged in single precision, as there.
+    // Whether a score equals the mean is judged in single precision, as in the plugin.
     const exact = scores.map(Math.fround);
     const mean = sum(exact) / exact.length;
     const deviation = Math.sqrt(sum(exact.map((score) => (score - mean) ** 2)) / (exact.length - 1));

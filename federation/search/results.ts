@@ -1,7 +1,7 @@
+import type { Caller, Wanted } from '../../catalog/functions.js';
 import type { Reader } from '../../catalog/read.js';
 import type { Match, MatchReader } from '../../catalog/search.js';
 import type { Column, Row, ScalarType, Value } from '../../catalog/table.js';
-import type { Caller, Wanted } from '../functions/definition.js';
 
 /** How matches become the rows of a function. */
 

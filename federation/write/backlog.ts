@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { MessageSpool } from '../fetch/message-spool.js';
 import type { Run } from '../fetch/run.js';
 
-/** Enough that a slow store makes only a long statement hold its worker and its reads open. */
+/** How far Postgres may run ahead of the writer. Only a longer statement holds its worker while a slow store catches up. */
 const mostBytesAhead = 16 * 1024 * 1024;
 const dataRow = 'D'.charCodeAt(0);
 
@@ -13,11 +13,11 @@ export function countRows(messages: Uint8Array): number {
   return rows;
 }
 
-/** The rows that Postgres has worked out, on disk until the writer takes them. Every wait ends when the run fails. */
+/** The rows of a bulk INSERT that Postgres has worked out, spooled until the writer takes them. Every wait ends when the run fails. */
 export class Backlog {
   rows = 0;
   isComplete = false;
-  /** It can be gone through while it grows. */
+  /** The rows, which can be iterated while more are added. */
   readonly messages: MessageSpool;
   private unreadBytes = 0;
   private isBeingTaken = false;

@@ -2,7 +2,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
 import type { Writer } from '../../catalog/writing.js';
 import type { PendingChange } from './changes.js';
-import { writerOf } from './target.js';
+import { writerOf } from './changes.js';
 
 /** A failure after which some changes stay applied. */
 export class PartlyApplied extends SqlError {
@@ -23,7 +23,7 @@ export class PartlyApplied extends SqlError {
 /** Changes in pieces, the later of which may have yet to be worked out. */
 export interface Flow {
   readonly pieces: AsyncIterable<Iterable<PendingChange>> | Iterable<Iterable<PendingChange>>;
-  /** How many there are, once that is known. */
+  /** How many changes there are, once that is known. */
   total(): number | undefined;
   /** Told of a failed write at once, so that the next piece is not waited for. */
   stop?(cause: SqlError): void;
@@ -37,7 +37,7 @@ interface Batch {
 /** Ends a batch of large rows early, which bounds the memory of those in flight. */
 const batchCharacters = 2_000_000;
 
-export function count(number: number): string {
+export function formatCount(number: number): string {
   return number.toLocaleString('en-US');
 }
 
@@ -118,8 +118,8 @@ export class BulkWrite {
     const unknown = this.failures.filter(({ code }) => code === SqlState.completionUnknown).length;
     if (applied + unknown === 0) return cause;
     const total = this.flow.total();
-    const share = count(applied) + (total === undefined ? '' : ` of ${count(total)}`);
-    const doubt = unknown > 0 ? `, and ${count(unknown)} more may have been` : '';
+    const share = formatCount(applied) + (total === undefined ? '' : ` of ${formatCount(total)}`);
+    const doubt = unknown > 0 ? `, and ${formatCount(unknown)} more may have been` : '';
     return new PartlyApplied(cause, `${share} changes were applied${doubt}`);
   }
 }

@@ -1,5 +1,6 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
-import type { Change } from '../../catalog/writing.js';
+import type { Change, Writer } from '../../catalog/writing.js';
 
 /** A change with the source that it was read from, which can read its record again and write it. */
 export interface PendingChange extends Change {
@@ -11,17 +12,36 @@ export interface Changes extends Iterable<PendingChange> {
   readonly length: number;
 }
 
+/** What one commit has to apply and to check. */
 export interface Commit {
   readonly changes: Changes;
   /** Those that are not checks. */
   readonly writes: Changes;
 }
 
+export function writerOf({ writer, table }: Source): Writer {
+  if (writer && table.primaryKey.length > 0) return writer;
+  const message = `${table.schema}.${table.name} has no primary key, so it cannot be written to`;
+  const hint = 'Its key is declared with a type that can merge two stored keys. Declare it with its stored type.';
+  throw new SqlError(SqlState.featureNotSupported, message, { hint });
+}
+
+/** Names a row of one table. */
+export function rowOf({ source: { table }, key }: PendingChange): string {
+  return JSON.stringify([table.schema, table.name, key]);
+}
+
+/** Names a record, which may be a row of several tables. */
+export function recordOf(change: PendingChange): string {
+  const record = change.version === undefined ? undefined : writerOf(change.source).recordOf?.(change);
+  return record === undefined ? rowOf(change) : `${change.source.table.schema}\0${record}`;
+}
+
 export function isWrite({ kind }: PendingChange): boolean {
   return kind !== 'check';
 }
 
-/** Whether Postgres would keep the row locked. It does not for one that only had to exist. */
+/** Whether it checks a row that Postgres would keep locked. Postgres does not lock a row that only had to exist. */
 export function isLock({ kind, dependsOn }: PendingChange): boolean {
   return kind === 'check' && dependsOn.length > 0;
 }

@@ -4,17 +4,16 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import { ownContext, type ReadContext } from '../../catalog/read.js';
 import type { Writer } from '../../catalog/writing.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
-import { BulkWrite, count, type Flow, PartlyApplied } from './bulk-write.js';
+import { ActiveCommits } from './active-commits.js';
+import { BulkWrite, type Flow, formatCount, PartlyApplied } from './bulk-write.js';
 import type { PendingChange } from './changes.js';
-import { type Changes, type Commit, isLock, isWrite, only } from './changes.js';
-import { CommitsUnderWay, rowOf } from './commits-under-way.js';
+import { type Changes, type Commit, isLock, isWrite, only, rowOf, writerOf } from './changes.js';
 import { betweenRechecks } from './recheck.js';
-import { writerOf } from './target.js';
 
-/** Other connections get the thread between so many. */
+/** Other connections get the thread each time that so many changes have been checked. */
 const checksPerTurn = 1000;
 
-/** The one writer that can apply them all or none, if there is one. */
+/** The one writer that can apply all these changes or none, if there is one. */
 function atomicWriter(changes: Changes): Writer | undefined {
   let writer: Writer | undefined;
   for (const { source } of changes) {
@@ -41,13 +40,13 @@ function requireOneCommit(changes: Changes, what: string, remedy = ''): void {
 /** A transaction block that writes must check the rows that it left unchanged within the same commit. */
 export function requireAtomic(changes: readonly PendingChange[]): void {
   const writes = changes.filter(isWrite);
-  const changed = `${count(writes.length)} changed rows`;
+  const changed = `${formatCount(writes.length)} changed rows`;
   requireOneCommit(writes, changed);
   const locks = changes.filter((change) => change.inBlock && isLock(change));
   if (writes.length === 0 || locks.length === 0) return;
   requireOneCommit(
     [...writes, ...locks],
-    `${changed} and the check of ${count(locks.length)} matched but unchanged rows`,
+    `${changed} and the check of ${formatCount(locks.length)} matched but unchanged rows`,
     'Match only the rows that change, as with WHERE c IS DISTINCT FROM the new value. ',
   );
 }
@@ -90,7 +89,7 @@ export function reportsWrites(error: unknown): boolean {
 
 /** Carries the changes of all connections to the stores. */
 export class Committer {
-  private readonly underWay = new CommitsUnderWay();
+  private readonly active = new ActiveCommits();
 
   /** `hours` are by role. A commit's reads count there, and no budget stops them, as its statements have passed theirs. */
   constructor(private readonly hours: ReadonlyMap<string, HourlyUse>) {}
@@ -98,7 +97,7 @@ export class Committer {
   async commit(changes: Changes, atomic: boolean, signal: AbortSignal, role: Role): Promise<void> {
     if (changes.length === 0) return;
     const writes = await validWrites(changes, signal);
-    if (atomic) requireOneCommit(writes, `${count(writes.length)} changed rows`);
+    if (atomic) requireOneCommit(writes, `${formatCount(writes.length)} changed rows`);
     const all = { changes, writes };
     const context = ownContext(signal, (usage) => this.hours.get(role.name)?.add(usage));
     const writer = atomicWriter(writes);
@@ -126,14 +125,14 @@ export class Committer {
   ): Promise<void> {
     const writes = [...all.writes];
     const together = [...writes, ...checks];
-    const isWhole = together.length === all.changes.length;
+    const checksAll = together.length === all.changes.length;
     const rechecks = {
       // Going through the changes of a statement parses them anew.
-      all: { writes, changes: isWhole ? together : all.changes },
+      all: { writes, changes: checksAll ? together : all.changes },
       joined: new Set(checks.map(rowOf)),
       isAlone: together.length === 1,
     };
-    return this.underWay.during(writes, all.changes, isWhole, (writtenLater) =>
+    return this.active.during(writes, all.changes, checksAll, (writtenLater) =>
       betweenRechecks({ ...rechecks, writtenLater }, context, () => writer.commit(together, context)),
     );
   }

@@ -1,5 +1,5 @@
-import type { LookupRequest, Page } from '../../catalog/read.js';
-import type { Table, Value } from '../../catalog/table.js';
+import type { LookupRequest } from '../../catalog/read.js';
+import type { KeyTuple, Table } from '../../catalog/table.js';
 import type { Feed } from '../fetch/feed.js';
 import type { Run } from '../fetch/run.js';
 import type { ReadReport } from '../fetch/table-read.js';
@@ -7,9 +7,7 @@ import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';
 import { findTagged, type Node, nodeOf, numberOf } from '../plan/nodes.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import { byPrimaryKey, fetchAll } from './key-lookup.js';
-
-type Key = readonly Value[];
+import { byPrimaryKey, planByKeys, readByKeys } from './key-lookup.js';
 
 function conflictRequest(table: Table): LookupRequest {
   return byPrimaryKey(
@@ -19,7 +17,7 @@ function conflictRequest(table: Table): LookupRequest {
 }
 
 /** Adds to the feed the records that have a key which is about to be inserted. Resolves to whether any was new to it. */
-export async function feedConflicts(keys: Iterable<Key>, feed: Feed, run: Run): Promise<boolean> {
+export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, run: Run): Promise<boolean> {
   let count = 0;
   for (const _ of keys) count++;
   if (count === 0) return false;
@@ -27,17 +25,10 @@ export async function feedConflicts(keys: Iterable<Key>, feed: Feed, run: Run): 
   const { source } = feed.table;
   const request = { ...conflictRequest(source.table), marksMisfits: feed.staged !== undefined };
   const rowsBefore = feed.rows;
-  const sink = run.sink((page: Page) => feed.add(page));
-  const plan = source.lookups?.plan(request, count, true);
-  if (source.lookups && plan) {
-    const lookup = run.own(source.lookups.open(plan, run.context(plan), sink));
-    await fetchAll(lookup, keys, { ...plan, batchSize: Math.min(plan.batchSize, run.batchSize) });
-  } else {
-    const whole = source.planScan(request, true);
-    const objection = run.budget.objection(source.table, whole);
-    if (objection) throw objection;
-    await run.own(source.read(whole, run.context(whole), sink)).advance(Infinity);
-  }
+  const plan = planByKeys(source, request, count);
+  if ('splits' in plan) run.budget.admit(source.table, plan);
+  const sink = run.sink((page) => feed.add(page));
+  await readByKeys(source, plan, keys, run.context(plan), sink, run.batchSize);
   run.signal.throwIfAborted();
   return feed.rows > rowsBefore;
 }
@@ -47,10 +38,10 @@ export function previewConflicts(statement: Node, table: StoreTable): ReadReport
   const { source } = table;
   const input = findTagged(statement, 'MODIFYTABLE').flatMap((modify) => nodeOf(modify, 'lefttree') ?? []);
   const request = conflictRequest(source.table);
-  const lookup = source.lookups?.plan(request, numberOf(input[0] as Node, 'plan_rows'), true);
-  const access = lookup ? { ...lookup, splits: [], ordered: false } : source.planScan(request, true);
+  const plan = planByKeys(source, request, numberOf(input[0] as Node, 'plan_rows'));
+  const access = { splits: [], ordered: false, ...plan };
   const reference = { table, scans: [], columns: request.columns, conditions: [], shared: false };
   const choice = { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) } as const;
-  const extent = lookup && 'the rows that have the keys to be inserted';
+  const extent = 'splits' in plan ? undefined : 'the rows that have the keys to be inserted';
   return { choice, extent, keysFrom: [], tally: new Tally(), rows: 0 };
 }

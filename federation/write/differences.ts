@@ -43,8 +43,8 @@ function contentsOf(text: string, column: Column, target: Target): Contents {
   return elements.map((element) => (element === null ? null : scalarOf(element, column, target)));
 }
 
-/** The columns that are not NULL. */
-function recordOf(values: Row, target: Target): Map<string, Contents> {
+/** The contents of a row's columns that are not NULL. */
+function columnsOf(values: Row, target: Target): Map<string, Contents> {
   const { columns } = target.table.source.table;
   const record = new Map<string, Contents>();
   for (let at = 0; at < columns.length; at++) {
@@ -68,7 +68,7 @@ function keyOf(record: ReadonlyMap<string, Contents>, table: Table): Value[] {
 /** Reads a row of the table's columns. */
 export function insertionOf(values: Row, target: Target): PendingChange {
   const { source } = target.table;
-  const contents = recordOf(values, target);
+  const contents = columnsOf(values, target);
   const key = keyOf(contents, source.table);
   return { source, kind: 'insert', key, contents, version: undefined, dependsOn: target.dependsOn };
 }
@@ -94,7 +94,7 @@ export function differenceOf(row: Row, target: Target): Difference {
     const change = insertionOf(values, target);
     return { change, after: change.contents };
   }
-  const after = recordOf(values, target);
+  const after = columnsOf(values, target);
   const set = kind === 'update' ? table.columns.filter((_, at) => changed?.[at] === '1').map(({ name }) => name) : [];
   const contents = new Map(set.map((name) => [name, after.get(name) ?? null]));
   const dependsOn = target.ignoresConflicts ? [] : [...new Set([...target.dependsOn, ...set])];
@@ -108,7 +108,7 @@ export function newKeyOf([version = null, , , ...values]: Row, target: Target): 
   if (version !== null) return undefined;
   const { table } = target.table.source;
   const keyOnly = table.columns.map(({ name }, at) => (table.primaryKey.includes(name) ? (values[at] ?? null) : null));
-  return keyOf(recordOf(keyOnly, target), table);
+  return keyOf(columnsOf(keyOnly, target), table);
 }
 
 export function asValue(contents: Contents | undefined): Value | null {

@@ -1,7 +1,10 @@
-import type { Lookup, LookupPlan, LookupRequest } from '../../catalog/read.js';
-import type { Table, Value } from '../../catalog/table.js';
+import type { LookupPlan, LookupRequest, ReadContext, ScanPlan, Sink } from '../../catalog/read.js';
+import type { KeyLookups, Source } from '../../catalog/source.js';
+import type { KeyTuple, Table } from '../../catalog/table.js';
 
-/** Each is made as it is asked for, so that the members of a large statement are never all in memory. */
+/** Consistent reads of the records that have given primary keys. */
+
+/** Each batch is made as it is asked for, so that the members of a large statement are never all in memory. */
 export function* batchesOf<T>(members: Iterable<T>, size: number): Generator<T[]> {
   let batch: T[] = [];
   for (const member of members) {
@@ -19,10 +22,29 @@ export function byPrimaryKey(table: Table, columns: readonly string[]): LookupRe
   return { columns, filter: [], identify: true, order: [], keyFields };
 }
 
-export async function fetchAll(lookup: Lookup, keys: Iterable<readonly Value[]>, plan: LookupPlan): Promise<void> {
-  const batches = batchesOf(keys, plan.batchSize);
+/** A lookup of that many keys, or a scan where the source cannot look them up. */
+export function planByKeys(source: Source, request: LookupRequest, keys: number): LookupPlan | ScanPlan {
+  return source.lookups?.plan(request, keys, true) ?? source.planScan(request, true);
+}
+
+/** A scan delivers other records too. */
+export async function readByKeys(
+  source: Source,
+  plan: LookupPlan | ScanPlan,
+  keys: Iterable<KeyTuple>,
+  context: ReadContext,
+  sink: Sink,
+  batchSize = Infinity,
+): Promise<void> {
+  if ('splits' in plan) {
+    const reader = source.read(plan, context, sink);
+    await reader.advance(Infinity).finally(() => reader.close());
+    return;
+  }
+  const lookup = (source.lookups as KeyLookups).open(plan, context, sink);
+  const batches = batchesOf(keys, Math.min(plan.batchSize, batchSize));
   const fetchNext = async (): Promise<void> => {
     for (const batch of batches) await lookup.fetch(batch);
   };
-  await Promise.all(Array.from({ length: plan.concurrency }, fetchNext));
+  await Promise.all(Array.from({ length: plan.concurrency }, fetchNext)).finally(() => lookup.close());
 }

@@ -2,17 +2,15 @@ import type { Field, Predicate } from '../../catalog/predicate.js';
 import type { ScanRequest, Sink } from '../../catalog/read.js';
 import { rewritten } from '../../catalog/rewrite.js';
 import type { Source } from '../../catalog/source.js';
-import type { Table, Value } from '../../catalog/table.js';
+import type { KeyTuple, Table, Value } from '../../catalog/table.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
 import { isFirstSight } from '../fetch/first-sight.js';
 import { asValue, leavesNoRecord } from './differences.js';
 import type { TableDifferences } from './pending.js';
 
-/** A table as a transaction sees it: the store's records, but for those that it has changed, and then its own. */
+/** Read your own writes: a transaction sees the store's records that it has not changed, and its own rows. */
 
 const reason = 'the transaction has changed rows of this table';
-
-type Key = readonly Value[];
 
 /** Where each column of the primary key is among the fields, if all are there, in types whose equal values have one spelling. */
 function keyPlaces({ columns, primaryKey }: Table, fields: readonly Field[]): number[] | undefined {
@@ -25,12 +23,15 @@ function keyPlaces({ columns, primaryKey }: Table, fields: readonly Field[]): nu
 }
 
 /** The only keys that can pass the filter, if it names no more than `most`. */
-function keysIn(filter: readonly Predicate[], table: Table, most: number): Key[] | undefined {
+function keysIn(filter: readonly Predicate[], table: Table, most: number): KeyTuple[] | undefined {
   const lists = filter.flatMap((predicate) => (predicate.kind === 'in' && !predicate.negated ? [predicate] : []));
   const fields = lists.map(({ field }) => field);
   const choices = keyPlaces(table, fields)?.map((place) => lists[place]?.values ?? []);
   if (!choices || choices.reduce((product, { length }) => product * length, 1) > most) return undefined;
-  return choices.reduce<Key[]>((keys, values) => keys.flatMap((key) => values.map((value) => [...key, value])), [[]]);
+  return choices.reduce<KeyTuple[]>(
+    (keys, values) => keys.flatMap((key) => values.map((value) => [...key, value])),
+    [[]],
+  );
 }
 
 /** The source without the records that the transaction has changed. */
@@ -59,7 +60,11 @@ function untouched(source: Source, differences: TableDifferences): Source {
  * Returns a function that delivers the transaction's own rows, each once: those of the keys, or without keys all, to
  * which Postgres applies the conditions. Without keys, a transaction of many small statements would take quadratic time.
  */
-function ownRows(differences: TableDifferences, request: ScanRequest, sink: Sink): (keys?: readonly Key[]) => void {
+function ownRows(
+  differences: TableDifferences,
+  request: ScanRequest,
+  sink: Sink,
+): (keys?: readonly KeyTuple[]) => void {
   const { columns, versioned, identify, marksMisfits } = request;
   const given = new Set<string>();
   let hasGivenAll = false;

@@ -6,7 +6,7 @@ import type { StoreTable } from '../plan/plan-tree.js';
 import type { PendingChange } from './changes.js';
 import type { Difference } from './differences.js';
 
-/** By the key's values as JSON. */
+/** What a transaction does to the records of one table, by each key's values as JSON. */
 export type TableDifferences = ReadonlyMap<string, Difference>;
 
 function writesIn(difference: Difference | undefined): number {
@@ -41,19 +41,20 @@ export function requireSameTables(changes: readonly PendingChange[], catalog: re
   }
 }
 
-/** The writes of an open transaction: one net change for each record that it matched, by the name of its table, which outlasts a refresh. */
+/** The write set of an open transaction: one net change for each record that it matched. */
 export class PendingWrites {
   /** How many of the changes are not checks. */
   written = 0;
+  /** By the name of the table, which outlasts a refresh of the catalog. */
   private readonly state = new Map<string, Map<string, Difference>>();
-  /** Each with what it takes to undo all that has happened since. */
+  /** Each savepoint with what it takes to undo all that has happened since. */
   private readonly savepoints: { readonly name: string; readonly undo: (() => void)[] }[] = [];
 
   get size(): number {
     return Array.from(this.state.values()).reduce((sum, { size }) => sum + size, 0);
   }
 
-  /** Rows that were worked out for other columns can be neither read nor changed further. */
+  /** Throws if the table's columns have changed, since rows made for the old ones can be neither read nor changed further. */
   of(table: Table): TableDifferences | undefined {
     const differences = this.state.get(qualifiedName(table));
     const [first] = differences?.values() ?? [];

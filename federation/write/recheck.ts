@@ -1,17 +1,15 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Page, ReadContext } from '../../catalog/read.js';
 import type { Source } from '../../catalog/source.js';
-import type { Value } from '../../catalog/table.js';
+import type { KeyTuple, Value } from '../../catalog/table.js';
 import { concurrentUpdate } from '../../catalog/write-errors.js';
-import { count, PartlyApplied } from './bulk-write.js';
+import { formatCount, PartlyApplied } from './bulk-write.js';
 import type { PendingChange } from './changes.js';
-import { type Commit, isLock, only } from './changes.js';
-import { recordOf, rowOf } from './commits-under-way.js';
-import { versioned } from './fresh-reads.js';
-import { batchesOf, byPrimaryKey, fetchAll } from './key-lookup.js';
-import { writerOf } from './target.js';
+import { type Commit, isLock, only, recordOf, rowOf, writerOf } from './changes.js';
+import { batchesOf, byPrimaryKey, planByKeys, readByKeys } from './key-lookup.js';
+import { versioned } from './versioned-reads.js';
 
-/** What no condition of a commit covers is checked by reading the records again. */
+/** The validation of an optimistic commit: what no condition of the store's covers is checked by reading again. */
 
 interface Rechecks {
   readonly all: Commit;
@@ -26,10 +24,10 @@ interface Rechecks {
 /** Bounds the versions that are in memory at once. */
 const changesPerRound = 2000;
 
-/** By the key's values as JSON. */
+/** The versions that the records of these keys have now, by each key's values as JSON. */
 async function currentVersions(
   stored: Source,
-  keys: (readonly Value[])[],
+  keys: readonly KeyTuple[],
   context: ReadContext,
 ): Promise<Map<string, Value>> {
   const source = versioned(stored, false);
@@ -42,14 +40,7 @@ async function currentVersions(
       if (wanted.has(key)) versions.set(key, row[request.columns.length] as Value);
     }
   };
-  const plan = source.lookups?.plan(request, keys.length, true);
-  if (source.lookups && plan) {
-    const lookup = source.lookups.open(plan, context, sink);
-    await fetchAll(lookup, keys, plan).finally(() => lookup.close());
-  } else {
-    const reader = source.read(source.planScan(request, true), context, sink);
-    await reader.advance(Infinity).finally(() => reader.close());
-  }
+  await readByKeys(source, planByKeys(source, request, keys.length), keys, context, sink);
   return versions;
 }
 
@@ -104,7 +95,11 @@ export async function betweenRechecks(
   } catch (error) {
     const hint =
       'The changes are not rolled back. Read the rows that were matched to see whether they are as intended.';
-    throw new PartlyApplied(error as Error, `${count(length)} of ${count(length)} changes were applied`, hint);
+    throw new PartlyApplied(
+      error as Error,
+      `${formatCount(length)} of ${formatCount(length)} changes were applied`,
+      hint,
+    );
   }
 }
 

@@ -1,6 +1,4 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { Source } from '../../catalog/source.js';
-import type { Writer } from '../../catalog/writing.js';
 import type { RunHost } from '../fetch/run.js';
 import {
   findTagged,
@@ -43,12 +41,6 @@ export function unsupported(message: string, hint: string): SqlError {
 
 export function noMerge(): SqlError {
   return unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
-}
-
-export function writerOf({ writer, table }: Source): Writer {
-  if (writer && table.primaryKey.length > 0) return writer;
-  const hint = 'Its key is declared with a type that can merge two stored keys. Declare it with its stored type.';
-  throw unsupported(`${table.schema}.${table.name} has no primary key, so it cannot be written to`, hint);
 }
 
 export function requireBudget(rows: number, { settings, role }: RunHost, qualifier = ''): void {

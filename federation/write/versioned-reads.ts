@@ -1,11 +1,11 @@
 import { rewritten } from '../../catalog/rewrite.js';
 import type { Source } from '../../catalog/source.js';
 
-/** Sources that see the latest writes, where a store would otherwise answer from a replica that lags. */
+/** The table that a statement changes is read consistently, and with the version of each record. */
 
 /**
- * For finding the rows that a statement changes. Each comes with its version. Ids take memory for every row, and a table
- * that is scanned once needs none, unless a lookup gives way to a whole read.
+ * For finding the rows that a statement changes. Each row ends with its version. Ids take memory for every row, and a
+ * table that is scanned once needs none, unless a lookup gives way to a scan.
  */
 export function versioned(source: Source, isScannedOnce: boolean): Source {
   let identify = !isScannedOnce;
@@ -26,7 +26,7 @@ export function versioned(source: Source, isScannedOnce: boolean): Source {
   };
 }
 
-/** Reads a `versioned` source as freshly, and leaves the versions out. */
+/** Reads a `versioned` source, and leaves the versions out. */
 export function withoutVersions(source: Source): Source {
   return rewritten(source, {
     sink:

@@ -1,8 +1,8 @@
-import type { Role } from '../../catalog/access.js';
-import type { AccessPath, ReadContext, Reader } from '../../catalog/read.js';
-import type { Services } from '../../catalog/services.js';
-import type { Source } from '../../catalog/source.js';
-import type { Column, Row } from '../../catalog/table.js';
+import type { Role } from './access.js';
+import type { AccessPath, ReadContext, Reader } from './read.js';
+import type { Services } from './services.js';
+import type { Source } from './source.js';
+import type { Column, Row } from './table.js';
 
 /** The functions of the schema `pgspan` that pgspan answers itself, outside Postgres. */
 
