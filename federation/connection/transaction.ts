@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Output } from '../../protocol/session.js';
 import type { Identity } from '../activity.js';
+import { MemoryAccount } from '../engine/memory.js';
 import type { Effects, SessionState } from '../engine/session-state.js';
 import { commandComplete, findMessage, queries } from '../engine/wire.js';
 import type { RandomState } from '../postgres/backend.js';
@@ -44,7 +45,7 @@ function freshRandom(): RandomState {
  */
 export class Transaction implements Tenant {
   readonly lease: Lease;
-  readonly writes = new PendingWrites();
+  readonly writes: PendingWrites;
   /** Told whenever a transaction ends. */
   onEnd = (): void => {};
   private current: ConnectionState;
@@ -66,6 +67,7 @@ export class Transaction implements Tenant {
     private readonly startUpValues: SettingValues,
   ) {
     this.current = { phase: 'idle', session };
+    this.writes = new PendingWrites(new MemoryAccount(shared.memory));
     this.lease = new Lease(shared, identity, this);
     this.shown = { ...this.inEffect(session.settings), values: {} };
     this.show();

@@ -3,9 +3,17 @@ import { addToCounter, type Counter, holding, newCounter } from '../../catalog/c
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { AccessPath, Usage } from '../../catalog/read.js';
 import type { Table } from '../../catalog/table.js';
+import { MemoryAccount, type MemoryLimit } from '../engine/memory.js';
 import { howToRaise, type limitSettings } from '../settings.js';
 import { type Amounts, type HourCounters, HourlyUse, type Meter, meters } from './hourly-use.js';
 import { newTallyCounters, Tally, type TallyCounters } from './tally.js';
+
+/** What a statement draws on together with others. */
+export interface BudgetTerms {
+  readonly role: Role;
+  readonly hour: HourlyUse;
+  readonly memory: MemoryLimit;
+}
 
 /** The limits and counters of one statement, as plain data. Each thread that reads for it makes a `Budget` of them. */
 export interface BudgetAccount {
@@ -17,6 +25,7 @@ export interface BudgetAccount {
   readonly spent: TallyCounters;
   readonly requestsInFlight: Counter;
   readonly diskBytes: Counter;
+  readonly memory: MemoryLimit;
 }
 
 const nouns: Readonly<Record<Meter, string>> = { records: 'records', readUnits: 'read units' };
@@ -44,7 +53,7 @@ function leftOfHour({ hourly }: Role, hour: HourlyUse, meter: Meter): number {
   return hourly[meter] === Infinity ? Infinity : hourly[meter] - hour.total(meter);
 }
 
-export function openAccount(limits: Limits, role: Role, hour: HourlyUse): BudgetAccount {
+export function openAccount(limits: Limits, { role, hour, memory }: BudgetTerms): BudgetAccount {
   const left = (meter: Meter): number => Math.min(limits[meter], leftOfHour(role, hour, meter));
   return {
     limits,
@@ -54,12 +63,15 @@ export function openAccount(limits: Limits, role: Role, hour: HourlyUse): Budget
     spent: newTallyCounters(),
     requestsInFlight: newCounter(),
     diskBytes: newCounter(),
+    memory,
   };
 }
 
 /** Holds one statement to its own limits and to its role's hourly ones. */
 export class Budget {
   readonly spent: Tally;
+  /** What the statement holds on this thread. */
+  readonly memory: MemoryAccount;
   private readonly hour: HourlyUse;
   private readonly isTight: boolean;
 
@@ -68,6 +80,7 @@ export class Budget {
     private readonly signal: AbortSignal,
   ) {
     this.spent = new Tally(account.spent);
+    this.memory = new MemoryAccount(account.memory);
     this.hour = new HourlyUse(Date.now, account.hour);
     this.isTight = meters.some((meter) => account.allowance[meter] < roomy[meter]);
   }

@@ -24,6 +24,8 @@ export const mostKeys = 1_000_000;
 /** Classes of errors that a value can cause: data exceptions and cardinality violations. */
 const valueErrors = /^2[12]/;
 const rowsPerSelect = 20_000;
+/** Roughly what a value takes in a row in memory, besides its characters. */
+const bytesPerValue = 32;
 
 /** Returns a function that completes the supplier's reads, and resolves when the consumer has all their keys. */
 export function connectKeys(
@@ -108,17 +110,28 @@ function inBatches(
   const backlog: Row[] = [];
   let working: Promise<void> | undefined;
   const work = async (): Promise<void> => {
-    while (backlog.length > 0) await select(feed.offerOf(backlog.splice(-rowsPerSelect)));
+    while (backlog.length > 0) {
+      const rows = backlog.splice(-rowsPerSelect);
+      await select(feed.offerOf(rows));
+      run.budget.memory.charge(-bytesOf(rows));
+    }
     working = undefined;
   };
   listeners.push((rows) => {
     if (rows.length === 0 || consumer.isScanning) return;
+    run.budget.memory.charge(bytesOf(rows));
     for (const row of rows) backlog.push(row);
     if (working) return;
     working = work();
     working.catch(run.fail);
   });
   return async () => working;
+}
+
+function bytesOf(rows: readonly Row[]): number {
+  let bytes = 0;
+  for (const row of rows) for (const value of row) bytes += bytesPerValue + (value?.length ?? 0);
+  return bytes;
 }
 
 /** The result runs `select`, unless the feeds are as they were the last time. */

@@ -5,7 +5,7 @@ import type { Value } from '../../catalog/table.js';
 import { costOf, keyCost } from '../plan/choices.js';
 import type { ScheduledRead } from '../plan/fetch-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
-import { isFirstSight } from './first-sight.js';
+import { bytesInSet, isFirstSight } from './first-sight.js';
 import { connectKeys, type KeyConsumer, mostKeys } from './join-keys.js';
 import type { Run } from './run.js';
 import { markingMisfits, TableRead, type TableReads } from './table-read.js';
@@ -61,7 +61,9 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
     if (this.scan) return;
     for (const key of keys) {
       const identity = key.length === 1 ? (key[0] as Value) : key.join('\0');
-      if (isFirstSight(this.seen, identity)) this.waiting.push(key);
+      if (!isFirstSight(this.seen, identity)) continue;
+      this.run.budget.memory.charge(bytesInSet(identity));
+      this.waiting.push(key);
     }
     this.dispatch();
   }

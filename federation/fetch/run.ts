@@ -1,40 +1,40 @@
 import { setMaxListeners } from 'node:events';
-import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
 import { grantedColumns, readableColumns } from '../../catalog/grants.js';
 import type { Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
 import type { Row } from '../../catalog/table.js';
-import { type FeedChunk, type FeedOffer, type FeedRequest, planDevice } from '../engine/messages.js';
-import type { PinnedViews } from '../materialized/pinned.js';
+import type { FeedChunk, FeedOffer, FeedRequest } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Settings } from '../settings.js';
-import { Budget, openAccount } from './budget.js';
+import { Budget, type BudgetTerms, openAccount } from './budget.js';
 import { Feed } from './feed.js';
-import type { Amounts, HourlyUse } from './hourly-use.js';
+import type { Amounts } from './hourly-use.js';
 import { Spool } from './spool.js';
 import { streamInto } from './stream.js';
 import type { Tally } from './tally.js';
 
 /** What the reads of a statement need from the connection that runs it. */
-export interface RunHost {
+export interface RunHost extends BudgetTerms {
   readonly settings: Settings;
-  readonly role: Role;
-  readonly hour: HourlyUse;
+  /** The folder for spools. */
   readonly scratch: string;
-  readonly views: PinnedViews;
-  /** Told of every request that is answered. */
-  report(usage: Usage): void;
+  readonly otherDevices: OtherDevices;
   table(device: number): StoreTable;
-  /** Answers one of pgspan's own functions. */
-  answer(question: string, context: ReadContext, mayPostpone: boolean): Promise<string>;
-  /** Checks the plan of a query within a function. Resolves to one to run instead, or to an empty text. */
-  vetPlan(plan: string): Promise<string>;
-  /** Runs a plan that pgspan put together. */
+  /** Has a worker run a plan that pgspan put together. */
   select(plan: string, mostRows: number, feeds: readonly FeedOffer[]): Promise<Row[]>;
   notice(message: string, cause: SqlError): void;
-  /** Told when the run ends without having failed. */
-  onClose?(): void;
+  /** Told of every request that is answered. */
+  onUsage(usage: Usage): void;
+  /** Told first when the run is closed. */
+  onClose(): void;
+}
+
+/** What a worker reads besides the feeds of tables: materialized views, and the answers to its questions. */
+export interface OtherDevices {
+  offers(): FeedOffer[];
+  /** Undefined if the request is for a table's feed. */
+  serve(request: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> | FeedChunk | undefined;
 }
 
 let lastId = 0;
@@ -43,7 +43,7 @@ function least(one: number | undefined, other: number | undefined): number | und
   return one === undefined ? other : Math.min(one, other ?? one);
 }
 
-/** The feeds of one statement, and all that is open on their account. It lasts as long as the statement's cursor. */
+/** Owns what one statement opens in order to read: its budget, readers, feeds and spools. A cursor keeps it open. */
 export class Run {
   readonly id = ++lastId;
   readonly budget: Budget;
@@ -57,7 +57,7 @@ export class Run {
   private readonly stopping = new AbortController();
 
   constructor(readonly host: RunHost) {
-    this.budget = new Budget(openAccount(host.settings.limits, host.role, host.hour), this.signal);
+    this.budget = new Budget(openAccount(host.settings.limits, host), this.signal);
     // Each request in flight listens.
     setMaxListeners(0, this.signal);
   }
@@ -70,10 +70,9 @@ export class Run {
   readonly fail = (reason: unknown): void => this.stopping.abort(reason);
 
   async close(): Promise<void> {
-    if (!this.signal.aborted) this.host.onClose?.();
+    this.host.onClose();
     if (this.open.length > 0 && !this.signal.aborted) this.fail('closed');
     for (const spool of this.spools.splice(0)) spool.clear();
-    this.host.views.close();
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
@@ -90,7 +89,7 @@ export class Run {
       turn: (send) => budget.turn(send),
       meter: (usage) => {
         tally?.add(usage);
-        this.host.report(usage);
+        this.host.onUsage(usage);
         budget.charge(usage);
       },
     };
@@ -107,18 +106,19 @@ export class Run {
     return reader;
   }
 
-  /** A page that arrives after the run's end must not open a spool again. */
+  /** Drops the pages that arrive after the statement's end, which would open a spool again. */
   sink(take: (page: Page) => void): (page: Page) => void {
     return (page) => {
       if (!this.signal.aborted) take(page);
     };
   }
 
+  /** The feed that the statement's plan reads for the table. The first call decides its columns. */
   plannedFeed(table: StoreTable, columns: readonly string[]): Feed {
     return this.planned.get(table.device) ?? this.usePlanned(this.newFeed(table, columns));
   }
 
-  /** Undefined while more rows may come. */
+  /** The table's planned feed, unless more rows may come. */
   completeFeed({ device }: StoreTable): Feed | undefined {
     const feed = this.planned.get(device);
     return feed?.demand ? undefined : feed;
@@ -134,32 +134,28 @@ export class Run {
   }
 
   newSpool(): Spool {
-    const spool = new Spool(this.host.scratch, (bytes) => this.budget.chargeDisk(bytes));
+    const spool = new Spool(this.host.scratch, (bytes) => this.budget.chargeDisk(bytes), this.budget.memory);
     this.spools.push(spool);
     return spool;
   }
 
   /** `mayGrow` is for a part of the plan, which runs while reads are under way. */
   offers(mayGrow = false): FeedOffer[] {
-    return Array.from(this.planned.values(), (feed) => feed.offer(mayGrow)).concat(this.host.views.offers());
+    return Array.from(this.planned.values(), (feed) => feed.offer(mayGrow)).concat(this.host.otherDevices.offers());
   }
 
-  async serve({ device, planned, position, question }: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> {
-    if (question !== undefined) {
-      const answer = await (device === planDevice
-        ? this.host.vetPlan(question)
-        : this.host.answer(question, this.context(), mayPostpone));
-      return { bytes: Buffer.from(answer), next: 'end' };
-    }
-    const kept = this.host.views.serve(device, position);
-    if (kept) return kept;
+  /** Answers a worker's read of a device. */
+  async serve(request: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> {
+    const { device, planned, position } = request;
+    const other = this.host.otherDevices.serve(request, mayPostpone);
+    if (other) return other;
     const feed = (planned && this.planned.get(device)) || (await this.wholeFeed(device));
     const chunk = await feed.chunkAt(position);
     this.signal.throwIfAborted();
     return chunk;
   }
 
-  /** What a scan gets that no plan foresaw. It is right for any use, which makes all else an optimisation. */
+  /** The whole table, for a scan that no plan foresaw. It is right for any use, so all planning is only an optimisation. */
   private wholeFeed(device: number): Promise<Feed> {
     const feed = this.whole.get(device) ?? this.streamWhole(this.host.table(device));
     this.whole.set(device, feed);

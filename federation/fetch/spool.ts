@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, readSync, unlinkSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { MemoryAccount } from '../engine/memory.js';
 
 const memoryBytes = 4 * 1024 * 1024;
 
@@ -15,6 +16,7 @@ export class Spool {
     private readonly folder: string,
     /** Told before the file grows. It may throw. */
     private readonly onGrowth: (bytes: number) => void,
+    private readonly memory?: MemoryAccount,
   ) {}
 
   get inMemory(): boolean {
@@ -24,7 +26,10 @@ export class Spool {
   /** If this throws, the spool is as it was: a reader that found fewer bytes than `length` would take that for the end. */
   append(bytes: Buffer): void {
     if (!this.inMemory || this.length + bytes.length > memoryBytes) this.spill(bytes);
-    else this.chunks.push(bytes);
+    else {
+      this.memory?.charge(bytes.length);
+      this.chunks.push(bytes);
+    }
     this.length += bytes.length;
   }
 
@@ -37,6 +42,7 @@ export class Spool {
   }
 
   clear(): void {
+    if (this.inMemory) this.memory?.charge(-this.length);
     if (this.file !== undefined) closeSync(this.file);
     this.file = undefined;
     this.chunks = [];
@@ -50,6 +56,7 @@ export class Spool {
       this.file ??= this.openFile();
       const position = this.length + added.length - bytes.length;
       if (writeSync(this.file, bytes, 0, bytes.length, position) < bytes.length) throw new Error('the disk is full');
+      this.memory?.charge(added.length - bytes.length);
       this.chunks = [];
     } catch (cause) {
       const hint = 'Free some space in the temporary folder, or set TMPDIR to a larger one.';

@@ -6,6 +6,7 @@ import type { ReadChoice } from '../plan/choices.js';
 import type { ScheduledRead } from '../plan/fetch-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Feed } from './feed.js';
+import { bytesInSet } from './first-sight.js';
 import type { Run } from './run.js';
 import { Tally } from './tally.js';
 
@@ -69,6 +70,8 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
     if (this.run.signal.aborted) return;
     this.rows += page.rows.length;
     const { mark } = this.scheduled;
+    // The feed keeps each id, to tell records apart.
+    if (page.ids) this.run.budget.memory.charge(page.ids.reduce((bytes, id) => bytes + bytesInSet(id), 0));
     this.feed.add(mark ? withMark(page, mark) : page);
     for (const listener of this.listeners) listener(page.rows);
   };

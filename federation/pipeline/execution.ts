@@ -2,7 +2,7 @@ import { type ErrorFields, SqlState } from '../../catalog/errors.js';
 import { callMessages, plainCall } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
 import type { Step } from '../connection/lease.js';
-import type { FeedOffer } from '../engine/messages.js';
+import { type FeedChunk, type FeedOffer, planDevice } from '../engine/messages.js';
 import { partSql } from '../engine/statement-hooks.js';
 import { parseRows } from '../engine/wire.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
@@ -20,6 +20,7 @@ export interface Execution extends Omit<Request, 'classify'> {
   readonly connection: Connection;
   readonly run: Run;
   readonly tables: StatementTables;
+  readonly views: PinnedViews;
 }
 
 /** Runs a plan that pgspan put together, in place of a statement. */
@@ -28,6 +29,12 @@ export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], maxRo
     body: callMessages(partSql, { ...plainCall, maxRows }),
     statement: { kind: 'feed', sql: partSql, feeds, plan },
   };
+}
+
+/** Checks the plan of a query within a function. Resolves to one to run instead, or to an empty text. */
+async function vetPlan(plan: string, connection: Connection): Promise<string> {
+  const guarded = (await checkJsonUse(readNode(plan), connection, undefined))?.guarded;
+  return guarded ? writeNode(guarded) : '';
 }
 
 /** Whatever `work` opens is closed when it ends, or else when its cursor does. */
@@ -49,13 +56,25 @@ export async function withExecution<T>(
     admit: ({ table }, access) => run.budget.admit(table, access),
     notice: (message, hint) => notice(message, { hint }),
   });
+  const views = new PinnedViews(shared.views, lease.snapshot, role);
+  const answer = async (device: number, question: string, mayPostpone: boolean): Promise<FeedChunk> => {
+    const text = await (device === planDevice
+      ? vetPlan(question, connection)
+      : tables.calls.answer(question, run.context(), mayPostpone));
+    return { bytes: Buffer.from(text), next: 'end' };
+  };
   const run: Run = new Run({
     settings: transaction.settings,
     role,
     hour: shared.hours.get(role.name) as HourlyUse,
     scratch: shared.scratch,
-    views: new PinnedViews(shared.views, lease.snapshot, role),
-    report: (usage) => connection.progress.add(usage),
+    memory: shared.memory,
+    otherDevices: {
+      offers: () => views.offers(),
+      serve: ({ device, position, question }, mayPostpone) =>
+        question === undefined ? views.serve(device, position) : answer(device, question, mayPostpone),
+    },
+    onUsage: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {
       const steps = [partialPlanStep(plan, feeds, maxRows)];
@@ -63,19 +82,17 @@ export async function withExecution<T>(
       if (error) throw error;
       return parseRows(output);
     },
-    answer: (...question) => tables.calls.answer(...question),
-    vetPlan: async (plan) => {
-      const guarded = (await checkJsonUse(readNode(plan), connection, undefined))?.guarded;
-      return guarded ? writeNode(guarded) : '';
-    },
     notice: (message, { message: detail }) => notice(message, { detail }),
-    // A cursor reads on after its statement.
-    onClose: reportSubstitutions,
+    onClose(): void {
+      // A cursor reads on after its statement.
+      if (!run.signal.aborted) reportSubstitutions();
+      views.close();
+    },
   });
   const stop = (): void => run.fail(signal.reason);
   signal.addEventListener('abort', stop);
   try {
-    const result = await work({ connection, call, isLast, signal, run, tables });
+    const result = await work({ connection, call, isLast, signal, run, tables, views });
     transaction.settle(true);
     return result;
   } catch (error) {

@@ -48,7 +48,7 @@ export async function plan(bound: BoundRead | BoundWrite | BoundCopy, execution:
     tables.toChange(bound.target.table.device, false);
     return { ...bound, kind: 'rehearsal', autocommit: await isAutocommit(bound, execution) };
   }
-  if (bound.explain?.analyze !== false) await run.host.views.prepare(bound.plan, signal);
+  if (bound.explain?.analyze !== false) await execution.views.prepare(bound.plan, signal);
   if (bound.kind === 'write') return planWrite(bound, execution);
   return { ...bound, reads: await planReads(bound.plan, tables, run) };
 }

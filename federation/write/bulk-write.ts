@@ -2,7 +2,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
 import type { Writer } from '../../catalog/writing.js';
 import type { PendingChange } from './changes.js';
-import { writerOf } from './changes.js';
+import { charactersOf, writerOf } from './changes.js';
 
 /** A failure after which some changes stay applied. */
 export class PartlyApplied extends SqlError {
@@ -39,12 +39,6 @@ const batchCharacters = 2_000_000;
 
 export function formatCount(number: number): string {
   return number.toLocaleString('en-US');
-}
-
-function charactersOf({ contents, version = '' }: PendingChange): number {
-  let sum = version.length;
-  for (const value of contents.values()) sum += value === null ? 0 : String(value).length;
-  return sum;
 }
 
 /** Writes in concurrent batches. After the first failure it starts no more, and counts how the others end. */

@@ -37,6 +37,13 @@ export function recordOf(change: PendingChange): string {
   return record === undefined ? rowOf(change) : `${change.source.table.schema}\0${record}`;
 }
 
+/** A measure of the memory that a change takes. */
+export function charactersOf({ contents, version = '' }: PendingChange): number {
+  let sum = version.length;
+  for (const value of contents.values()) sum += value === null ? 0 : String(value).length;
+  return sum;
+}
+
 export function isWrite({ kind }: PendingChange): boolean {
   return kind !== 'check';
 }

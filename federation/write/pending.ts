@@ -2,8 +2,9 @@ import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
 import { qualifiedName } from '../../catalog/quoting.js';
 import { extendsShape, sameShape } from '../../catalog/shape.js';
 import type { Table } from '../../catalog/table.js';
+import type { MemoryAccount } from '../engine/memory.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import type { PendingChange } from './changes.js';
+import { charactersOf, type PendingChange } from './changes.js';
 import type { Difference } from './differences.js';
 
 /** What a transaction does to the records of one table, by each key's values as JSON. */
@@ -11,6 +12,11 @@ export type TableDifferences = ReadonlyMap<string, Difference>;
 
 function writesIn(difference: Difference | undefined): number {
   return difference && difference.change.kind !== 'check' ? 1 : 0;
+}
+
+/** Roughly the memory of an entry. A version can hold the whole record, which `after` then holds again. */
+function bytesOf(difference: Difference | undefined): number {
+  return difference ? 600 + 60 * difference.after.size + 2 * charactersOf(difference.change) : 0;
 }
 
 function union(one: readonly string[] = [], other: readonly string[] = []): string[] {
@@ -49,6 +55,9 @@ export class PendingWrites {
   private readonly state = new Map<string, Map<string, Difference>>();
   /** Each savepoint with what it takes to undo all that has happened since. */
   private readonly savepoints: { readonly name: string; readonly undo: (() => void)[] }[] = [];
+  private bytes = 0;
+
+  constructor(private readonly memory: MemoryAccount) {}
 
   get size(): number {
     return Array.from(this.state.values()).reduce((sum, { size }) => sum + size, 0);
@@ -79,14 +88,19 @@ export class PendingWrites {
     const differences = this.state.get(name) ?? new Map<string, Difference>();
     this.state.set(name, differences);
     const key = JSON.stringify(difference.change.key);
-    const put = (entry: Difference | undefined): void => {
-      this.written += writesIn(entry) - writesIn(differences.get(key));
-      if (entry) differences.set(key, entry);
+    const put = (next: Difference | undefined): void => {
+      this.written += writesIn(next) - writesIn(differences.get(key));
+      if (next) differences.set(key, next);
       else differences.delete(key);
     };
     const earlier = differences.get(key);
     const change = earlier ? combined(earlier.change, difference) : difference.change;
-    put({ change, after: difference.after });
+    const entry = { change, after: difference.after };
+    // A savepoint keeps the entry that this one replaces.
+    const bytes = bytesOf(entry) - (this.savepoints.length > 0 ? 0 : bytesOf(earlier));
+    this.memory.charge(bytes);
+    this.bytes += bytes;
+    put(entry);
     this.savepoints.at(-1)?.undo.push(() => put(earlier));
     return change;
   }
@@ -107,6 +121,8 @@ export class PendingWrites {
   }
 
   clear(): void {
+    this.memory.charge(-this.bytes);
+    this.bytes = 0;
     this.state.clear();
     this.written = 0;
     this.savepoints.length = 0;

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { MemoryAccount, newMemoryLimit } from '../../federation/engine/memory.js';
 import { withOwnWrites } from '../../federation/write/own-writes.js';
 import { PendingWrites } from '../../federation/write/pending.js';
 import { times } from '../../sandbox/random.js';
@@ -19,7 +20,7 @@ const request = { columns: ['n'], filter: [], identify: false, order: [] };
 
 /** Resolves to the rows delivered, of the ten that a transaction has inserted. */
 async function delivered(use) {
-  const pending = new PendingWrites();
+  const pending = new PendingWrites(new MemoryAccount(newMemoryLimit(Infinity)));
   for (const n of times(10, String)) {
     const contents = new Map(Object.entries({ k: 'a', n }));
     const change = { source: emptyStore, kind: 'insert', key: ['a', n], contents, dependsOn: [] };
