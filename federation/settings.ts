@@ -79,7 +79,6 @@ export const watchedSettings: readonly string[] = [
   ...reportedSettings,
   ...Object.keys(defaultSettings),
   ...Object.values(timeoutSettings),
-  'transaction_isolation',
   'extra_float_digits',
   'bytea_output',
 ];

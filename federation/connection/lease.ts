@@ -32,7 +32,7 @@ export interface Step extends ExchangeStep {
 }
 
 /** One command to a worker. */
-export interface Visit extends Pick<Exchange, 'rollsBack' | 'commits' | 'settings'> {
+export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   readonly steps: readonly Step[];
   readonly signal: AbortSignal;
   /** What the statement's text suggests. Without it, the size of the feeds decides. */
@@ -211,14 +211,18 @@ export class Lease {
     this.requireIntactCursors();
   }
 
-  rollBack(): Promise<void> {
-    return this.control('ROLLBACK', 0, uncancelled);
+  /** A worker that fails to roll back is ended, lest a later commit keep what it has. */
+  async rollBack(): Promise<void> {
+    await this.control('ROLLBACK', 0, uncancelled).catch((error: unknown) => {
+      if (this.dedicated) this.loseWorker(this.dedicated.engine, error);
+      throw error;
+    });
   }
 
   /** A commit can run the client's code: deferred triggers, and the rest of cursors WITH HOLD. */
   async commit(signal: AbortSignal): Promise<Effects | undefined> {
     if (!this.inTransaction) return undefined;
-    const { error, effects } = await this.visit({ steps: [{ body: queries(['COMMIT']) }], signal, commits: true });
+    const { error, effects } = await this.visit({ steps: [{ body: queries(['COMMIT']) }], signal });
     if (error) throw error;
     return effects;
   }
@@ -301,7 +305,7 @@ export class Lease {
   private async exchange(engine: Engine, visit: Visit): Promise<Result> {
     const { user, processId } = this.identity;
     const { state, random } = this.tenant;
-    const { rollsBack, commits, settings } = visit;
+    const { rollsBack, settings } = visit;
     const early: Uint8Array[] = [];
     const running: Lease['running'] = { waitEvent: undefined };
     this.running = running;
@@ -318,7 +322,6 @@ export class Lease {
         steps: visit.steps.map(({ output: _, ...step }) => step),
         scope: visit.run?.id ?? 0,
         rollsBack,
-        commits,
         settings,
       },
       {

@@ -1,6 +1,6 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { SessionState } from '../engine/session-state.js';
-import type { Overrides } from '../postgres/setting-table.js';
+import { type Overrides, transactionModes } from '../postgres/setting-table.js';
 
 /**
  * The state machine of a connection, as values and pure transitions.
@@ -34,18 +34,38 @@ interface Savepoint {
 export type Ending = 'COMMIT' | 'ROLLBACK';
 
 const noOverrides: Overrides = { session: {}, local: {} };
-const texts = new WeakMap<SessionState, string>();
 
 export function newSession(user: string, startUp: SessionState['startUp']): SessionState {
   return { user, startUp, committed: noOverrides.session, settings: noOverrides, customNames: [], prepared: [] };
 }
 
-/** The form in which a state goes to a worker, and is part of the keys of shared caches. */
-export function serialized(session: SessionState): string {
-  const text = texts.get(session) ?? JSON.stringify(session);
-  texts.set(session, text);
-  return text;
+function memoised(print: (session: SessionState) => string): (session: SessionState) => string {
+  const known = new WeakMap<SessionState, string>();
+  return (session) => {
+    const text = known.get(session) ?? print(session);
+    known.set(session, text);
+    return text;
+  };
 }
+
+/** The form in which a state goes to a worker. */
+export const serialized = memoised(JSON.stringify);
+
+/** Such a setting is only ever read as a statement runs. No parse and no generic plan depends on its value. */
+function isRunTimeSetting(name: string): boolean {
+  return name === 'application_name' || transactionModes.includes(name) || /^(?!pgspan\.).*\./.test(name);
+}
+
+/**
+ * All that can give a text another meaning, as a part of the keys of shared caches. Connections that differ only in
+ * a value such as `app.tenant` have the same one, and so that value is in no cache.
+ */
+export const namespaceOf = memoised(({ user, startUp, settings, customNames, prepared }) => {
+  const values = Object.entries({ ...settings.session, ...settings.local }).filter(([name]) => !isRunTimeSetting(name));
+  const defaults = Object.entries(startUp).map(([name, value]) => (isRunTimeSetting(name) ? name : [name, value]));
+  const statements = prepared.map(({ name, sql }) => [name, sql]);
+  return JSON.stringify([user, defaults, values, customNames, statements]);
+});
 
 export function withSettings(state: InTransaction, settings: Overrides): InTransaction {
   return settings === state.session.settings ? state : { ...state, session: { ...state.session, settings } };

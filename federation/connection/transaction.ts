@@ -20,6 +20,7 @@ import {
   ended,
   failed,
   type InTransaction,
+  namespaceOf,
   newSession,
   released,
   rolledBackTo,
@@ -95,7 +96,7 @@ export class Transaction implements Tenant {
 
   /** Equal for connections to which any text means the same, and undefined for one with objects of its own. */
   get namespaceKey(): string | undefined {
-    return this.lease.isDedicated ? undefined : serialized(this.current.session);
+    return this.lease.isDedicated ? undefined : namespaceOf(this.current.session);
   }
 
   /** Changes whenever names may have come to mean something else. */

@@ -51,8 +51,6 @@ export interface Exchange {
   readonly steps: readonly ExchangeStep[];
   /** When the transaction must be left as it was before the steps. Their `Effects` are reported even so. */
   readonly rollsBack?: 'on failure' | 'always' | undefined;
-  /** Its one step is a COMMIT. */
-  readonly commits?: boolean | undefined;
   /** Names the feeds opened in this exchange, for as long as they stay open. */
   readonly scope: number;
   /** The settings whose values the outcome is to have. */

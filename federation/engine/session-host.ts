@@ -59,7 +59,10 @@ export class SessionHost {
   /** What the client has done in the open transaction: nothing, made it take an id, or written. */
   private progress: 'read' | 'identified' | 'wrote' = 'read';
   private commits: 'none' | 'reads' | 'writes' = 'none';
-  private hasTemporaryObjects = false;
+  /** Undefined from a commit of writes until the catalog has been asked. */
+  private hasTemporaryObjects: boolean | undefined = false;
+  /** The client's step that is running: the command id that it started at, and its newest prepared statements. */
+  private step: { readonly commandId: number; prepared?: SqlPrepared[] } | undefined;
   private readonly housekeeping: Housekeeping;
 
   constructor(
@@ -71,6 +74,8 @@ export class SessionHost {
       (sql) => this.runPrivileged(sql),
       () => backend.walRecords,
     );
+    backend.onUtilityStatement(() => this.notePrepared());
+    backend.onCommit(() => this.noteCommit());
   }
 
   /** Leaves Postgres inside the connection's transaction, or returns the ErrorResponse that prevented it. */
@@ -99,22 +104,24 @@ export class SessionHost {
   }
 
   /** Runs one of the client's steps, and adds what it did to `effects`. With `isUndone`, its writes will not last. */
-  observe(step: () => void, isUndone: boolean): void {
+  observe(run: () => void, isUndone: boolean): void {
     const { postgres, backend, effects } = this;
     const { state } = this.parsed as { state: SessionState };
     const { commandId, nextTransactionId, portals } = backend;
     const { plansMade } = postgres;
     const before = backend.settings.read();
     const customCount = backend.settings.customNames.length;
-    step();
+    this.step = { commandId };
+    run();
+    const { prepared } = this.step;
+    this.step = undefined;
 
     const wrote = !isUndone && backend.commandId > commandId;
+    const tookId = !isUndone && backend.nextTransactionId !== nextTransactionId;
     if (wrote) this.progress = 'wrote';
-    else if (!isUndone && this.progress === 'read' && backend.nextTransactionId !== nextTransactionId)
-      this.progress = 'identified';
+    else if (tookId && this.progress === 'read') this.progress = 'identified';
     const settings = patched(effects?.settings ?? state.settings, before, backend.settings.read());
     const { customNames } = backend.settings;
-    const prepared = this.changedPrepared(settings);
     this.effects = {
       ...(settings !== state.settings && { settings }),
       lasting: {
@@ -129,16 +136,13 @@ export class SessionHost {
   }
 
   /** To be called at the end of each exchange. */
-  holdings(hasCommitted: boolean): Holdings {
+  holdings(): Holdings {
     const { inTransaction, portals } = this.backend;
-    if (hasCommitted && this.commits !== 'writes') this.commits = this.progress === 'wrote' ? 'writes' : 'reads';
     if (!inTransaction) this.progress = 'read';
-    const isAltered = this.commits === 'writes';
-    // If the question is cancelled, the objects are taken to be there.
-    if (hasCommitted && isAltered)
-      this.hasTemporaryObjects = !!this.run(temporaryObjectsSql) || parseRows(this.output.take()).length > 0;
+    // If the question fails, the objects are taken to be there.
+    this.hasTemporaryObjects ??= !!this.run(temporaryObjectsSql) || parseRows(this.output.take()).length > 0;
     const data = this.hasTemporaryObjects || this.progress !== 'read';
-    return { inTransaction, portals: portals.length > 0, data, isAltered };
+    return { inTransaction, portals: portals.length > 0, data, isAltered: this.commits === 'writes' };
   }
 
   /** Runs SQL or calls into Postgres, unheard by the client. Returns the ErrorResponse, if any. */
@@ -219,18 +223,25 @@ export class SessionHost {
     this.must(`PREPARE ${quoteName(name)} AS SELECT ${failFunction}(${quoteText(code)}, ${quoteText(message)})`);
   }
 
-  /** All of the connection's prepared statements, if Postgres has other ones than when it was last asked. */
-  private changedPrepared(settings: Overrides): SqlPrepared[] | undefined {
-    const entries = this.backend.prepared;
-    const known = this.prepared;
-    const isKnown = (entry: PreparedEntry): boolean => isSameEntry(entry, known.get(entry.name)?.entry);
-    if (entries.length === known.size && entries.every(isKnown)) return undefined;
+  private noteCommit(): void {
+    if (!this.step) return;
+    if (this.progress === 'wrote' || this.backend.commandId > this.step.commandId) {
+      this.commits = 'writes';
+      this.hasTemporaryObjects = undefined;
+    } else if (this.commits === 'none') this.commits = 'reads';
+  }
+
+  /** It runs right after a PREPARE, so the settings are still those that the statement was read under. */
+  private notePrepared(): void {
+    const { backend, step, prepared: known } = this;
+    if (!step || backend.preparedCount === known.size) return;
+    const settings = inEffect(backend.settings.read());
     this.prepared = new Map(
-      entries.map((entry) => {
-        const old = isKnown(entry) ? known.get(entry.name) : undefined;
-        return [entry.name, old ?? { entry, statement: { ...entry, settings: inEffect(settings) } }];
-      }),
+      backend.prepared.map((entry) => [
+        entry.name,
+        known.get(entry.name) ?? { entry, statement: { ...entry, settings } },
+      ]),
     );
-    return Array.from(this.prepared.values(), ({ statement }) => statement);
+    step.prepared = Array.from(this.prepared.values(), ({ statement }) => statement);
   }
 }

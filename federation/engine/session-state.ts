@@ -8,7 +8,7 @@ export interface SqlPrepared extends PreparedEntry {
   readonly settings: Overrides['session'];
 }
 
-/** All that any worker can be given of a connection. Connections with equal states read any text alike. */
+/** All that any worker can be given of a connection. */
 export interface SessionState extends SessionSettings {
   readonly user: string;
   /** The settings in effect. Outside a transaction they are the committed ones. */

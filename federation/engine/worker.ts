@@ -134,7 +134,7 @@ function exchange(request: Exchange): Outcome {
     output: output.take(),
     error: output.error,
     effects: session?.effects,
-    holdings: session?.holdings(request.commits === true && !output.error),
+    holdings: session?.holdings(),
     memoryBytes: postgres.memoryBytes,
     suspended: output.suspended,
     copyResponse: output.copyResponse,

@@ -21,6 +21,7 @@ export interface PreparedEntry {
 const preparedStatement = { name: 0, planSource: 64, preparedAt: 72 };
 const planSource = { rawStatement: 4, text: 12 };
 const rawStatement = { location: 8, length: 12 };
+const commitEvent = 0;
 const postgresEpoch = Date.UTC(2000, 0);
 
 /** What `setseed(0)` leaves in the generator: the first two outputs of SplitMix64. */
@@ -50,6 +51,25 @@ export class Backend {
     if (this.generator < 0) throw new Error('the state of random() was not found');
   }
 
+  /** Calls `listener` after each statement other than a query that succeeds, be it within a function. */
+  onUtilityStatement(listener: () => void): void {
+    const { wasm } = this;
+    const hook = (...values: number[]): number => {
+      wasm._standard_ProcessUtility(...values);
+      listener();
+      return 0;
+    };
+    wasm.setValue(wasm._ProcessUtility_hook, wasm.addFunction(hook, 'vppiipppp'), 'i32');
+  }
+
+  onCommit(listener: () => void): void {
+    const callback = (event: number): number => {
+      if (event === commitEvent) listener();
+      return 0;
+    };
+    this.wasm._RegisterXactCallback(this.wasm.addFunction(callback, 'vip'), 0);
+  }
+
   get random(): RandomState {
     const { view } = this.heap;
     return [view.getBigUint64(this.generator, true), view.getBigUint64(this.generator + 8, true)];
@@ -66,6 +86,10 @@ export class Backend {
       .entries()
       .map((entry) => this.wasm.UTF8ToString(entry))
       .filter((name) => name !== '');
+  }
+
+  get preparedCount(): number {
+    return this.preparedTable.size;
   }
 
   get prepared(): PreparedEntry[] {

@@ -60,6 +60,9 @@ export interface Internals {
   _nodeToString(node: Pointer): Pointer;
   _stringToNode(text: Pointer): Pointer;
   _GetCurrentSubTransactionId(): number;
+  _RegisterXactCallback(callback: Pointer, argument: Pointer): void;
+  _standard_ProcessUtility: WasmFunction;
+  _ProcessUtility_hook: Pointer;
   _RegisterSubXactCallback(callback: Pointer, argument: Pointer): void;
   _errstart(level: number, domain: Pointer): number;
   _errcode(code: number): void;

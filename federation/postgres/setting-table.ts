@@ -41,7 +41,8 @@ const StackState = { set: 1, setThenLocal: 3 };
 
 /** A start-up value that is in effect, and the server's default that it took the place of. */
 interface StartUpValue {
-  readonly value: string;
+  /** Null while it is being taken out, which an error may interrupt. */
+  readonly value: string | null;
   readonly replaced: { readonly value: string | null; readonly source: number };
 }
 
@@ -184,9 +185,10 @@ export class SettingTable {
   };
 
   /** Postgres takes a new default only from a source that ranks at least as high as the last one's. */
-  private dropStartUpValue(name: string, { value, source }: StartUpValue['replaced']): void {
+  private dropStartUpValue(name: string, replaced: StartUpValue['replaced']): void {
+    this.startUp.set(name, { value: null, replaced });
     this.heap.view.setInt32(this.find(name) + record.resetSource, Source.default, true);
-    this.set(name, value, source, Context.superuser);
+    this.set(name, replaced.value, replaced.source, Context.superuser);
     this.set(name, null);
     this.startUp.delete(name);
   }

@@ -1,0 +1,157 @@
+import { serialize } from 'pg-protocol';
+import { expect, test } from 'vitest';
+import { times } from '../../sandbox/random.js';
+import { RawClient } from '../protocol/harness.js';
+import { failure, lines, useServer, value } from './rig.js';
+import { as, usersOf } from './users.js';
+
+const fixture = {
+  dynamodb: { notes: { key: { id: 'S' }, items: ['north', 'south'].map((id) => ({ id, text: id })) } },
+};
+const role = { grants: [{ table: 'dynamodb.notes', write: true }] };
+
+// All connections take turns in one Postgres, and one of them at a time can have another to itself.
+const rig = useServer(
+  (config) => ({ ...config, server: { workers: 1, max_dedicated_workers: 1 }, ...usersOf({ ada: role, bob: role }) }),
+  fixture,
+);
+const connect = (user = 'ada', options = {}) => rig.connect({ ...as(user), ...options });
+
+/** Takes the one dedicated worker, so that whoever else would need one is refused. */
+async function useUpDedicatedWorkers() {
+  const holder = await connect('bob');
+  await holder.query('BEGIN; DECLARE c CURSOR FOR SELECT 1');
+  return () => holder.query('ROLLBACK');
+}
+
+test('settings with computed names stay with their connection, under a cached plan too', async () => {
+  const tenants = ['north', 'south'];
+  const clients = [await connect(), await connect()];
+  for (const [place, tenant] of tenants.entries())
+    await clients[place].query("SELECT set_config('app.' || key, value, false) FROM json_each_text($1)", [{ tenant }]);
+  for (let round = 0; round < 4; round++) {
+    for (const [place, tenant] of tenants.entries())
+      expect(await value(clients[place], "SELECT text FROM notes WHERE id = current_setting('app.tenant')")).toBe(
+        tenant,
+      );
+  }
+});
+
+test.each([
+  ['SET', "SET app.tenant = 'north'"],
+  ['a rollback', "BEGIN; SET LOCAL app.tenant = 'north'; ROLLBACK"],
+  ['RESET', 'RESET app.tenant'],
+  ['a start-up option', "SELECT current_setting('app.tenant')", { options: '-c app.tenant=north' }],
+  ['a write', "UPDATE notes SET text = set_config('app.' || 'tenant', id, false) WHERE id = 'north'"],
+])('a custom setting that came of %s is defined for its connection alone', async (_, sql, options = {}) => {
+  const [one, other] = [await connect('ada', options), await connect()];
+  await one.query(sql);
+  expect((await one.query({ text: 'SHOW app.tenant', values: [], name: 'shown' })).rowCount).not.toBe(0);
+  expect((await failure(other, "SELECT current_setting('app.tenant')")).code).toBe('42704');
+  expect((await failure(other, { text: 'SHOW app.tenant', name: 'shown' })).code).toBe('42704');
+  expect(await value(one, 'SHOW app.tenant')).toMatch(/ROLLBACK|RESET/.test(sql) ? /^$/ : /^north$/);
+});
+
+test('a seed governs its own connection, and makes no other foreseeable', async () => {
+  const [one, other] = [await connect(), await connect()];
+  const draw = 'SELECT random() FROM generate_series(1, 20)';
+  const expected = await lines(one, `SELECT (0.5::float8).setseed; ${draw}`);
+  await one.query('SELECT (0.5::float8).setseed');
+  const drawn = [...(await lines(other, draw)), ...(await lines(await connect(), draw))];
+  expect(new Set([...expected, ...drawn]).size).toBe(60);
+  expect(await lines(one, draw)).toEqual(expected);
+});
+
+test('whatever a connection has done, the next finds a new backend', async () => {
+  const inventory = `SELECT
+    (SELECT md5(string_agg(s::text, '' ORDER BY name)) FROM pg_settings s), (SELECT count(*) FROM pg_prepared_statements),
+    (SELECT count(*) FROM pg_cursors), (SELECT count(*) FROM pg_listening_channels()), pg_my_temp_schema(),
+    (SELECT count(*) FROM pg_locks WHERE relation = 'notes'::regclass), pg_current_xact_id_if_assigned()`;
+  const observer = await connect();
+  const fresh = await value(observer, inventory);
+  const options = '-c DateStyle=German -c work_mem=3MB -c enable_sort=off -c hnsw.ef_search=7 -c geqo_seed=0.5';
+  const client = await connect('ada', { options });
+  for (const sql of [
+    "SET TimeZone = 'Asia/Tokyo'; PREPARE p AS SELECT 1; SELECT '[1]'::vector",
+    'BEGIN; LOCK notes IN ACCESS SHARE MODE; SET LOCAL work_mem = 100',
+    'CREATE TEMP TABLE t (n serial); INSERT INTO t DEFAULT VALUES; ROLLBACK',
+    'BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT txid_current(); DO $$ BEGIN LISTEN news; END $$; COMMIT; CLOSE c',
+    'DECLARE c CURSOR WITH HOLD FOR SELECT 1; COMMIT; DISCARD ALL',
+  ]) {
+    await client.query(sql);
+    expect(await value(observer, inventory), sql).toBe(fresh);
+    expect((await failure(observer, 'SELECT lastval()')).code).toBe('55000');
+    await observer.query("SET temp_buffers = '16MB'; RESET temp_buffers");
+  }
+});
+
+test('settings, seeds, prepared statements and long transactions need no dedicated worker', async () => {
+  const release = await useUpDedicatedWorkers();
+  const clients = await Promise.all(times(12, () => connect()));
+  for (const [place, client] of clients.entries()) {
+    await client.query(`BEGIN; SELECT set_config('app.n', '${place}', true), setseed(0); ${times(60, () => 'SAVEPOINT s').join(';')};
+      DO $$ BEGIN EXECUTE 'PREPARE p AS SELECT current_setting(''app.n'')'; END $$`);
+  }
+  for (const [place, client] of clients.entries()) expect(await value(client, 'EXECUTE p')).toBe(String(place));
+  await release();
+});
+
+test('a statement that is refused a dedicated worker is not told of success, and leaves nothing', async () => {
+  const release = await useUpDedicatedWorkers();
+  const { stream } = (await connect()).connection;
+  const client = new RawClient(stream.removeAllListeners('data'));
+  const ask = (sql) => client.send(serialize.query(sql)).until();
+  expect(await ask('DO $$ BEGIN PREPARE p AS SELECT 1; CREATE TEMP TABLE t (); END $$')).toBe('E:53300 Z:I');
+  await release();
+  expect(await ask('TABLE t')).toBe('E:42P01 Z:I');
+  expect(await ask('EXECUTE p')).toBe('E:26000 Z:I');
+});
+
+test('a dedicated worker is given back as soon as it holds nothing, in mid-transaction too', async () => {
+  const [one, other] = [await connect(), await connect('bob')];
+  await one.query("BEGIN; SET LOCAL app.n = 'outer'; SAVEPOINT a; SET LOCAL app.n = 'inner'; CREATE TEMP TABLE t ()");
+  expect((await failure(other, 'BEGIN; DECLARE c CURSOR FOR SELECT 1')).code).toBe('53300');
+  await one.query('ROLLBACK TO a');
+  await other.query('ROLLBACK; BEGIN; DECLARE c CURSOR FOR SELECT 1; CLOSE c');
+  expect(await value(one, "SELECT current_setting('app.n'), to_regclass('t'), txid_current() > 0")).toBe(
+    'outer|NULL|t',
+  );
+  expect(await value(one, 'SELECT txid_current()')).toBe(await value(one, 'SELECT txid_current()'));
+  await one.query('COMMIT');
+});
+
+test('a prepared statement whose table is gone keeps its name, and fails alone', async () => {
+  const client = await connect();
+  await client.query('BEGIN; CREATE TEMP TABLE t (); PREPARE p AS TABLE t; ROLLBACK');
+  await value(await connect(), 'SELECT 1');
+  expect((await failure(client, 'EXECUTE p')).code).toBe('42P01');
+  expect((await failure(client, 'PREPARE p AS SELECT')).code).toBe('42P05');
+  await client.query('CREATE TEMP TABLE t AS SELECT 7');
+  expect(await value(client, 'EXECUTE p')).toBe('7');
+  await client.query('DISCARD ALL');
+});
+
+test.each([
+  ["SELECT set_config('pgspan.push' || 'down', 'maybe', false)", '22023'],
+  ["DO $$ BEGIN SET pgspan.pushdown = 'maybe'; SET LOCAL pgspan.pushdown = on; END $$", '22023'],
+  ["SELECT set_config('pgspan.pushdwon', 'off', false)", '42704'],
+  ["SELECT length(set_config('app.huge', repeat('x', 20000000), false))", '54000'],
+])('a setting that pgspan cannot take is refused however it is made: %s', async (sql, code) => {
+  const client = await connect();
+  expect((await failure(client, sql)).code).toBe(code);
+  expect(await value(client, "SELECT current_setting('pgspan.pushdown'), current_setting('app.huge', true)")).toBe(
+    'on|NULL',
+  );
+});
+
+test.each([
+  ['-c TimeZone=nowhere', '22023'],
+  ['-c shared_buffers=1MB', '55P02'],
+  ['-c temp_file_limit=-1', '42501'],
+  ['-c role=postgres', '42501'],
+  ['-c no_such=1', '42704'],
+])('a start-up option that Postgres refuses harms no other connection: %s', async (option, code) => {
+  const other = await connect();
+  await expect(connect('ada', { options: `-c app.n=1 -c work_mem=3MB ${option}` })).rejects.toMatchObject({ code });
+  expect(await value(other, "SELECT current_setting('app.n', true), current_setting('work_mem')")).toBe('NULL|16MB');
+});
