@@ -6,7 +6,6 @@ import { misfitToken } from '../engine/misfit-token.js';
 import { misfitMark, type SuspectColumns } from '../plan/misfit-checks.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { isFunctionTable } from '../plan/table-functions.js';
-import type { StagedMisfits } from '../write/staged-misfits.js';
 import { type RowEncoder, rowEncoder } from './copy-text.js';
 import { isFirstSight } from './first-sight.js';
 import type { Spool } from './spool.js';
@@ -17,15 +16,15 @@ const chunkBytes = 1024 * 1024;
 /** The rows of one table that one statement sees, each stored record once. */
 export class Feed {
   rows = 0;
-  /** Set for the table that a statement changes. */
-  staged: StagedMisfits | undefined;
+  /** Set for the table that a statement changes, where no plan can check marks. It gives a row without its misfits. */
+  hideMisfits: ((row: Row, columns: readonly string[]) => Row) | undefined;
   /** Set while more rows may come. It resolves once there are some, or the feed is complete. */
   demand: (() => Promise<void>) | undefined;
   /** Told how far Postgres has read. */
   onProgress: ((position: number) => void) | undefined;
   private readonly encode: RowEncoder;
   /** The columns that have had a misfit, counted from one. */
-  private readonly misfitColumns = new Set<number>();
+  readonly misfitColumns = new Set<number>();
   /** Once a plan reads the feed as it grows: the columns whose marks that plan checks. */
   private checkedColumns: readonly number[] | undefined;
   private readonly ids = new Set<string>();
@@ -77,6 +76,12 @@ export class Feed {
     return { device: this.table.device, rows: rows.length, bytes, suspects: this.suspects(false) };
   }
 
+  /** Some of its COPY text, with one character for each byte. */
+  textAt(position: number, length: number): string {
+    const { buffer, byteOffset, byteLength } = this.spool.read(position, length);
+    return Buffer.from(buffer, byteOffset, byteLength).toString('latin1');
+  }
+
   async chunkAt(position: number): Promise<FeedChunk> {
     while (position >= this.bytes && this.demand) await this.demand();
     const bytes = this.spool.read(position, chunkBytes);
@@ -87,9 +92,9 @@ export class Feed {
   }
 
   private encoded(rows: readonly Row[]): Buffer {
-    const { staged, columns } = this;
+    const { hideMisfits, columns } = this;
     const shown = this.wholeGrant ? rows : withoutMalformed(rows, columns, this.table.source.table);
-    return this.encode(staged ? shown.map((row) => staged.hide(row, columns)) : shown);
+    return this.encode(hideMisfits ? shown.map((row) => hideMisfits(row, columns)) : shown);
   }
 
   private markOf(value: Value, column: number): string {
@@ -105,7 +110,7 @@ export class Feed {
 
   /** Rows that are yet to come may have a misfit in any column. */
   private suspects(isOpen: boolean): SuspectColumns | undefined {
-    if (this.staged || (!isOpen && this.misfitColumns.size === 0) || isFunctionTable(this.table)) return undefined;
+    if (this.hideMisfits || (!isOpen && this.misfitColumns.size === 0) || isFunctionTable(this.table)) return undefined;
     const all = this.table.source.table.columns;
     const given = all.flatMap(({ name }, at) => (this.columns.includes(name) ? [at + 1] : []));
     const columns = isOpen ? given : [...this.misfitColumns];

@@ -1,15 +1,18 @@
 import { duplicateKey } from '../../catalog/write-errors.js';
+import { callMessages, plainCall } from '../connection/call.js';
+import type { Step, Visit } from '../connection/lease.js';
 import { parseRows } from '../engine/wire.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
-import { writeNode } from '../plan/nodes.js';
+import { type Node, readNode, writeNode } from '../plan/nodes.js';
 import { Backlog } from '../write/backlog.js';
 import type { PendingChange } from '../write/changes.js';
 import { writerOf } from '../write/changes.js';
 import { insertionOf } from '../write/differences.js';
-import { mayWriteEarly } from '../write/inserted-rows.js';
+import { insertedRows, mayWriteEarly } from '../write/inserted-rows.js';
 import { requireBudget, type Target } from '../write/target.js';
 import { type Execution, partialPlanStep } from './execution.js';
 import type { PlannedBulkInsert } from './plan.js';
+import { type Staging, stage, stageFixedPlan } from './stage.js';
 
 /** The rows of a bulk INSERT, which Postgres is still selecting while the first are written. */
 export interface InsertedRows {
@@ -45,11 +48,32 @@ async function* piecesOf(backlog: Backlog, target: Target): AsyncIterable<Iterab
   for await (const messages of backlog.take()) yield changesIn(messages, target);
 }
 
-export function startBulkInsert(
-  { target, rows }: PlannedBulkInsert,
+/** The visit that selects the rows. If feeds are staged, Postgres plans the INSERT anew, and the rows are cut from that. */
+async function selectionOf(
+  { query, target, rows, reads, isGuarded }: PlannedBulkInsert,
   fetched: Fetched,
   execution: Execution,
-): InsertedRows {
+): Promise<Pick<Visit, 'revisePlan'> & { staging: Staging; step: Step }> {
+  const { call, run, tables } = execution;
+  const { settings } = run.host;
+  // Parameters in another encoding would have the rows printed in it.
+  if (fetched.plan !== undefined || isGuarded || (settings.encoding && call?.parameters.length)) {
+    const plan = fetched.plan ?? writeNode(rows);
+    const staging = await stageFixedPlan(plan, { isCursor: false }, execution);
+    return { staging, step: partialPlanStep(plan, run.offers(), staging) };
+  }
+  const staging = await stage(reads.tree, { isFixed: false, isCursor: false }, execution);
+  if (!staging.tables) return { staging, step: partialPlanStep(writeNode(rows), run.offers(), staging) };
+  const { sql } = query.text;
+  const body = callMessages(sql, { ...(call ?? plainCall), resultFormats: [], portal: '', maxRows: 0 });
+  const planned = { sql, feeds: run.offers(), plan: undefined, staged: staging.tables, writes: target.table.oid };
+  const revisePlan = async (plan: string): Promise<string> =>
+    writeNode(insertedRows(tables.treeOf(readNode(plan)), target, settings) as Node);
+  return { staging, step: { body, statement: { kind: 'feed', ...planned, isRevised: true } }, revisePlan };
+}
+
+export function startBulkInsert(planned: PlannedBulkInsert, fetched: Fetched, execution: Execution): InsertedRows {
+  const { target, rows } = planned;
   const { connection, run, tables } = execution;
   const backlog = new Backlog(run);
   const take = async (messages: Uint8Array): Promise<void> => {
@@ -59,10 +83,11 @@ export function startBulkInsert(
     await backlog.room();
   };
   const overlaps = mayWriteEarly(tables.treeOf(rows), target, run);
-  const step = partialPlanStep(fetched.plan ?? writeNode(rows), run.offers());
   const select = async (): Promise<void> => {
-    const steps = [{ ...step, output: (messages: Uint8Array) => take(messages).catch(run.fail) }];
-    const { output, error } = await connection.lease.visit({ steps, run, signal: run.signal, rollsBack: 'on failure' });
+    const { staging, step, ...revision } = await selectionOf(planned, fetched, execution);
+    const steps = [...staging.steps, { ...step, output: (messages: Uint8Array) => take(messages).catch(run.fail) }];
+    const visit = { ...revision, steps, run, signal: run.signal, rollsBack: 'on failure' } as const;
+    const { output, error } = await connection.lease.visit(visit);
     if (error) throw error;
     await take(output);
     backlog.complete();

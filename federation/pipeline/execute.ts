@@ -8,6 +8,7 @@ import type { Execution } from './execution.js';
 import type { Planned, PlannedRead } from './plan.js';
 import { type Rehearsed, rehearse } from './rehearsal.js';
 import type { Reply } from './request.js';
+import { type Staging, stage, stageFixedPlan } from './stage.js';
 
 /** The execute stage: Postgres runs the statement on the feeds. */
 
@@ -27,16 +28,41 @@ export async function execute(planned: Planned, fetched: Fetched, execution: Exe
   }
 }
 
+function stageRead(
+  { query, reads }: PlannedRead,
+  fixedPlan: string | undefined,
+  execution: Execution,
+): Promise<Staging> {
+  const { connection, call, run } = execution;
+  const isCursor = query.cursor !== undefined || Boolean(call?.maxRows);
+  if (fixedPlan !== undefined) return stageFixedPlan(fixedPlan, { isCursor }, execution);
+  const planWithSizes = async (): Promise<string | undefined> => {
+    const feeds = run.offers().map((offer) => ({ ...offer, bytes: undefined }));
+    const visit = statementVisit(query, { kind: 'capture', sql: query.text.sql, feeds }, execution, {
+      output: discard,
+    });
+    return (await connection.lease.visit({ ...visit, rollsBack: 'always' })).plan;
+  };
+  return stage(reads.tree, { isFixed: false, isCursor, planWithSizes }, execution);
+}
+
 async function executeRead(planned: PlannedRead, fetched: Fetched, execution: Execution): Promise<Reply> {
   const { connection, call, run } = execution;
   const { explain, preparedSql, fixedPlan } = planned;
   const query = explain ? explained(planned.query) : planned.query;
   const sql = preparedSql || query.text.sql;
-  const statement = { kind: 'feed', sql, feeds: run.offers(), plan: fetched.plan ?? fixedPlan } as const;
-  if (!explain) {
-    const visit = (output: OutputSink): Visit => statementVisit(query, statement, execution, { output });
-    return conclude(query, await visitWhileChecking(visit, execution), connection);
-  }
-  const visit = statementVisit(query, statement, { ...execution, call: withoutRowLimit(call) }, { output: discard });
-  return conclude(query, { ...(await connection.lease.visit(visit)), output: new Uint8Array() }, connection);
+  const plan = fetched.plan ?? fixedPlan;
+  const staging = await stageRead({ ...planned, query }, plan, execution);
+  const statement = { kind: 'feed', sql, feeds: run.offers(), plan, staged: staging.tables } as const;
+  const visit = (output: OutputSink): Visit => {
+    const own = statementVisit(
+      query,
+      statement,
+      { ...execution, call: explain ? withoutRowLimit(call) : call },
+      { output },
+    );
+    return { ...own, steps: [...staging.steps, ...own.steps] };
+  };
+  if (!explain) return conclude(query, await visitWhileChecking(visit, execution), connection);
+  return conclude(query, { ...(await connection.lease.visit(visit(discard))), output: new Uint8Array() }, connection);
 }

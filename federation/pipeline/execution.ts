@@ -13,6 +13,7 @@ import { readNode, writeNode } from '../plan/nodes.js';
 import { reportsWrites } from '../write/committer.js';
 import { checkJsonUse } from './json-use.js';
 import type { Request } from './request.js';
+import { type Staging, stagePartialPlan } from './stage.js';
 import { StatementTables } from './statement-tables.js';
 
 /** One attempt at a statement: what its stages share. */
@@ -24,10 +25,10 @@ export interface Execution extends Omit<Request, 'classify'> {
 }
 
 /** Runs a plan that pgspan put together, in place of a statement. */
-export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], maxRows = 0): Step {
+export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], { tables }: Staging, maxRows = 0): Step {
   return {
     body: callMessages(partSql, { ...plainCall, maxRows }),
-    statement: { kind: 'feed', sql: partSql, feeds, plan },
+    statement: { kind: 'feed', sql: partSql, feeds, plan, staged: tables },
   };
 }
 
@@ -77,7 +78,8 @@ export async function withExecution<T>(
     onUsage: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {
-      const steps = [partialPlanStep(plan, feeds, maxRows)];
+      const staging = stagePartialPlan(plan, feeds, { connection, run, tables, views });
+      const steps = [...staging.steps, partialPlanStep(plan, feeds, staging, maxRows)];
       const { output, error } = await lease.visit({ steps, signal, run, rollsBack: 'on failure' });
       if (error) throw error;
       return parseRows(output);

@@ -1,6 +1,5 @@
 import type { Feed } from '../fetch/feed.js';
 import { type Fetched, fetchReads } from '../fetch/fetch-reads.js';
-import { StagedMisfits } from '../write/staged-misfits.js';
 import type { Target } from '../write/target.js';
 import type { Execution } from './execution.js';
 import type { Planned } from './plan.js';
@@ -13,10 +12,8 @@ const firstCursorRows = 100;
 export async function fetch(planned: Planned, execution: Execution): Promise<Fetched> {
   const { call, run } = execution;
   if (!planned.reads) return { plan: undefined, reports: [] };
-  if (planned.kind === 'rehearsal') {
-    const feed = targetFeed(planned.target, execution);
-    feed.staged = new StagedMisfits(feed.table, planned.reads.tree);
-  }
+  if (planned.kind === 'rehearsal')
+    targetFeed(planned.target, execution).hideMisfits = planned.misfits?.hide.bind(planned.misfits);
   if (planned.kind !== 'read' || planned.explain) return fetchReads(planned.reads, run, undefined);
   const fetchSize = planned.query.cursor ? firstCursorRows : call?.maxRows || undefined;
   if (fetchSize === undefined && planned.query.intent === 'read') run.deferredChecks = new Set();

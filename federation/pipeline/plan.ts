@@ -4,6 +4,7 @@ import type { Node } from '../plan/nodes.js';
 import type { ChosenReads } from '../plan/planner.js';
 import { withExtraDependencies } from '../write/extra-dependencies.js';
 import { insertedRows } from '../write/inserted-rows.js';
+import { StagedMisfits } from '../write/staged-misfits.js';
 import { isScannedOnce, type Target, withoutRechecks } from '../write/target.js';
 import type { BoundCopy, BoundRead, BoundStatement, BoundWrite } from './bind.js';
 import type { Execution } from './execution.js';
@@ -26,6 +27,7 @@ export interface PlannedRehearsal extends BoundStatement {
   readonly data?: Spool;
   readonly plan?: Node;
   readonly reads?: ChosenReads;
+  readonly misfits?: StagedMisfits;
   /** Set if it names members of `_extra` that must be checked as it runs. */
   readonly isGuarded?: boolean;
 }
@@ -38,6 +40,7 @@ export interface PlannedBulkInsert extends BoundStatement {
   readonly rows: Node;
   readonly plan: Node;
   readonly reads: ChosenReads;
+  readonly isGuarded: boolean;
 }
 
 export type Planned = PlannedRead | PlannedRehearsal | PlannedBulkInsert;
@@ -59,6 +62,7 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
   const target = extra ? withExtraDependencies(bound.target, extra) : bound.target;
   const changed = tables.toChange(target.table.device, isScannedOnce(bound.plan, target));
   const statement = withoutRechecks(extra?.guarded ?? bound.plan);
+  const isGuarded = extra?.guarded !== undefined;
   const autocommit = await isAutocommit(bound, execution);
 
   // Temporary objects can bring rules, which make several plans of one statement.
@@ -66,10 +70,11 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
   const rows = mayStream && insertedRows(tables.treeOf(statement), target, run.host.settings);
   if (rows) {
     tables.dropVersions(target.table.device);
-    return { ...bound, kind: 'bulk insert', target, rows, reads: await planReads(rows, tables, run) };
+    return { ...bound, kind: 'bulk insert', target, rows, isGuarded, reads: await planReads(rows, tables, run) };
   }
   const reads = await planReads(statement, tables, run, changed);
-  return { ...bound, kind: 'rehearsal', target, autocommit, reads, isGuarded: extra?.guarded !== undefined };
+  const misfits = new StagedMisfits(target.table, reads.tree);
+  return { ...bound, kind: 'rehearsal', target, autocommit, reads, misfits, isGuarded };
 }
 
 /** EXPLAIN shows the reads of the statement as if it were sent by itself. */

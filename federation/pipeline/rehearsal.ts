@@ -14,6 +14,7 @@ import type { Execution } from './execution.js';
 import { targetFeed } from './fetch.js';
 import { checkJsonUse } from './json-use.js';
 import { looksUpConflicts, type PlannedRehearsal } from './plan.js';
+import { stage, unstaged } from './stage.js';
 
 /**
  * Postgres works out a write on copies, in one visit: the rows that it could touch are staged in the otherwise empty
@@ -60,7 +61,7 @@ async function rehearseOnce(
   const feed = targetFeed(target, execution);
   const withRows = !plan && (feed.rows > 0 || target.command === 'update' || target.command === 'delete');
   const answer = new MessageSpool(run.newSpool());
-  const matched = new MatchedRows(new MessageSpool(run.newSpool()), target, feed.staged, withRows);
+  const matched = new MatchedRows(new MessageSpool(run.newSpool()), target, write.misfits, withRows);
   const sinkOf =
     (spool: Pick<MessageSpool, 'append'>): OutputSink =>
     (messages) =>
@@ -78,6 +79,10 @@ async function rehearseOnce(
     const guarded = (isGuarded && (await checkJsonUse(staged, connection, undefined))?.guarded) || staged;
     return writeNode(isPacked ? readingPacked(guarded, target) : guarded);
   };
+  // The edits for guards and packed rows know only the plans that scan feeds and the table's own columns.
+  const mayStage = write.reads && !plan && !isGuarded && !isPacked;
+  const circumstances = { isFixed: false, isCursor: false, written: target.table.oid };
+  const staging = mayStage ? await stage(write.reads.tree, circumstances, execution) : unstaged;
   const statement: PlannedStatement = data
     ? { kind: 'copy', hasData: true }
     : {
@@ -87,11 +92,13 @@ async function rehearseOnce(
         plan: plan && writeNode(plan),
         isRevised: !plan && (isGuarded || isPacked),
         writes: target.table.oid,
+        staged: staging.tables,
       };
   const call = data ? undefined : withoutRowLimit(execution.call);
   const own = statementVisit(query, statement, { ...execution, call }, { output: sinkOf(answer) });
   const steps = [
     { ...privileged([...(isPacked ? packingSql(target) : []), ...stageSql(target.table, withRows)]), unheard: true },
+    ...staging.steps,
     ...own.steps,
     { ...privileged([canonicalOutputSql, differenceSql(target, withRows, isPacked)]), output: sinkOf(matched) },
   ];

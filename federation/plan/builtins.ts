@@ -4,6 +4,7 @@ export interface BuiltinFunction {
   readonly name: string;
   /** NULL in gives NULL out. */
   readonly strict: boolean;
+  readonly immutable: boolean;
   /** Gives the same result whenever, and on whichever worker, it is called for one statement. */
   readonly repeatable: boolean;
 }
@@ -29,6 +30,7 @@ export const builtinsQuery = `
       SELECT json_object_agg(oid, json_build_object(
         'name', proname,
         'strict', proisstrict,
+        'immutable', provolatile = 'i',
         'repeatable', provolatile = 'i' OR provolatile = 's' AND proname !~ '^(pg_|txid_|statement_timestamp$)|_to_xml|send$'))
       FROM pg_proc),
     'operators', (

@@ -62,6 +62,8 @@ const textEqualsOperator = 98;
 const passing = /^(?:SORT|INCREMENTALSORT|APPEND|MERGEAPPEND|LIMIT|MATERIAL|HASH|UNIQUE|MEMOIZE)$/;
 /** Steps that work out each output from an expression. */
 const projecting = /SCAN$|^(?:RESULT|PROJECTSET|NESTLOOP|MERGEJOIN|HASHJOIN|AGG|GROUP|WINDOWAGG)$/;
+/** The scans of a feed, or of its staged copy. */
+const tableScan = /^(?:FOREIGN|SEQ|INDEX|BITMAPHEAP)SCAN$/;
 const grouping = /^(?:AGG|GROUP)$/;
 const evaluatedFields = ['targetlist', 'qual', 'joinqual'];
 /** Any other list of numbers in a step is taken for columns that it sorts, groups or compares by. */
@@ -160,7 +162,7 @@ class Checker {
   }
 
   private feedOf(node: Node): SuspectColumns | undefined {
-    const relation = node.tag === 'FOREIGNSCAN' && nodesOf(this.statement, 'rtable')[numberOf(node, 'scanrelid') - 1];
+    const relation = tableScan.test(node.tag) && nodesOf(this.statement, 'rtable')[numberOf(node, 'scanrelid') - 1];
     return relation ? this.suspects.find(({ feedOid }) => feedOid === numberOf(relation, 'relid')) : undefined;
   }
 
@@ -212,7 +214,7 @@ class Checker {
     const filler = variable(numberOf(node, 'scanrelid'), feed.filler, typeIds.text);
     if (neededInEveryRow.length > 0) qual.push(rowCheck(filler, neededInEveryRow));
     // file_fdw would parse only the columns that the statement names, and not the filler.
-    return withFields(inputs, { targetlist, qual, fdw_private: null });
+    return withFields(inputs, { targetlist, qual, ...(node.tag === 'FOREIGNSCAN' && { fdw_private: null }) });
   }
 }
 

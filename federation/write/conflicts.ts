@@ -23,7 +23,7 @@ export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, run: R
   if (count === 0) return false;
 
   const { source } = feed.table;
-  const request = { ...conflictRequest(source.table), marksMisfits: feed.staged !== undefined };
+  const request = { ...conflictRequest(source.table), marksMisfits: feed.hideMisfits !== undefined };
   const rowsBefore = feed.rows;
   const plan = planByKeys(source, request, count);
   if ('splits' in plan) run.budget.admit(source.table, plan);

@@ -18,8 +18,8 @@ import { withGuardedConditions, withGuardedOperands } from './guards.js';
 /** Has Postgres plan on staged tables in place of feeds. Only the plan that is made here can reach their rows. */
 
 export interface StagedTable {
-  /** In the hidden schema. */
-  readonly name: string;
+  /** In the hidden schema. The table that a statement changes has none, as its rows are staged in itself. */
+  readonly name: string | undefined;
   readonly feedOid: number;
   /** The store table or materialized view in whose place the planner is to see it, if any. */
   readonly replaces: number | undefined;
@@ -56,7 +56,7 @@ function withStatistics(permission: Node, relid: number): Node {
 /** Those of the tables that could be made. */
 export function locateStaged(tables: readonly StagedTable[], planner: Planner): StagedRelation[] {
   return tables.flatMap((table) => {
-    const oid = planner.relationId(hiddenSchema, table.name);
+    const oid = table.name ? planner.relationId(hiddenSchema, table.name) : table.replaces;
     return oid === undefined ? [] : [{ ...table, oid }];
   });
 }
@@ -76,7 +76,7 @@ function planAnew(staged: readonly StagedRelation[], planner: Planner): Node {
     const relation = staged.find(({ replaces }) => replaces === numberOf(node, 'relid'));
     if (relation && node.tag === 'RTEPERMISSIONINFO') return withStatistics(node, relation.oid);
     const isScanned = relation && node.tag === 'RANGETBLENTRY' && node.fields.rtekind === plainRelation;
-    return isScanned ? withFields(node, { relid: relation.oid, relkind: 'r' }) : node;
+    return isScanned ? withFields(node, { relid: relation.oid }) : node;
   });
   const plan = readNode(planner.plan(writeNode(withGuardedConditions(query, planner)), anyJoin));
   const permInfos = nodesOf(plan, 'permInfos').map((permission) => {

@@ -1,0 +1,117 @@
+import type { Connection } from '../connection/connection.js';
+import type { Step } from '../connection/lease.js';
+import type { FeedOffer } from '../engine/messages.js';
+import { queries } from '../engine/wire.js';
+import type { Run } from '../fetch/run.js';
+import type { PinnedViews } from '../materialized/pinned.js';
+import { nodesOf, numberOf, readNode } from '../plan/nodes.js';
+import type { PlanTree } from '../plan/plan-tree.js';
+import type { StagedTable } from '../postgres/staging/staged-plans.js';
+import { agreementIn } from '../staging/agreement.js';
+import { mayRepeatWork, type StagedFeed, StagingChoice } from '../staging/choose.js';
+import type { FedRelation, RelationOf } from '../staging/relation.js';
+import { stagingSql } from '../staging/sql.js';
+import type { StatementTables } from './statement-tables.js';
+
+/** Before a plan runs, the feeds that would make it quadratic are staged: copied into tables with indexes and statistics. */
+
+export interface Staging {
+  /** To run before the statement, in the same visit. */
+  readonly steps: readonly Step[];
+  readonly tables?: readonly StagedTable[];
+}
+
+export interface StagingHost {
+  readonly connection: Connection;
+  readonly run: Run;
+  readonly tables: StatementTables;
+  readonly views: PinnedViews;
+}
+
+interface Circumstances {
+  readonly isFixed: boolean;
+  readonly isCursor: boolean;
+  /** The oid of the table that the statement changes. */
+  readonly written?: number;
+  /** Resolves to the plan that Postgres makes once it knows the feeds' sizes. */
+  planWithSizes?(): Promise<string | undefined>;
+}
+
+export const unstaged: Staging = { steps: [] };
+const repeatingNode = /\{(?:NESTLOOP|HASHJOIN|MERGEJOIN|SUBPLAN|RECURSIVEUNION) /;
+
+function relationsOf({ statement }: PlanTree, { run, views, connection }: StagingHost): RelationOf {
+  const known = new Map<number, FedRelation | undefined>();
+  return ({ node, table }) => {
+    if (node.tag !== 'FOREIGNSCAN') return undefined;
+    const place = numberOf(node, 'scanrelid');
+    const feedOid = Number(nodesOf(statement, 'rtable')[place - 1]?.fields.relid);
+    if (known.has(feedOid)) return known.get(feedOid);
+    const child = nodesOf(statement, 'appendRelations').find((entry) => numberOf(entry, 'child_relid') === place);
+    const parentOid = (child && numberOf(child, 'parent_reloid')) || undefined;
+    const view = connection.lease.snapshot.materialized.find(({ oid }) => oid === parentOid);
+    const feed = table && run.plannedFeed(table, []);
+    const offer = view && views.offers().find(({ device }) => device === view.device);
+    const relation = feed
+      ? {
+          device: table.device,
+          rows: feed.demand ? Math.max(feed.rows, table.source.table.estimatedRows) : feed.rows,
+          isComplete: !feed.demand,
+          misfitColumns: [...feed.misfitColumns],
+          agreement: agreementIn(feed),
+        }
+      : offer && { device: offer.device, rows: offer.rows, isComplete: true, misfitColumns: [], agreement: () => 1 };
+    known.set(feedOid, relation && { ...relation, feedOid, parentOid });
+    return known.get(feedOid);
+  };
+}
+
+function choiceFor(tree: PlanTree, circumstances: Circumstances, host: StagingHost): StagingChoice {
+  return new StagingChoice({ ...circumstances, tree, relationOf: relationsOf(tree, host) });
+}
+
+function stepsFor(chosen: readonly StagedFeed[], offers: readonly FeedOffer[], written?: number): Staging {
+  // A table to change that has no rows to stage is left as it is.
+  const feeds = chosen.filter(({ relation }) => relation.rows > 0 || relation.parentOid !== written);
+  if (feeds.length === 0) return unstaged;
+  const { statements, tables } = stagingSql(feeds, written);
+  const own = offers.filter(({ device }) => feeds.some(({ relation }) => relation.device === device));
+  const statement = { kind: 'feed', sql: '', feeds: own, plan: undefined } as const;
+  return { tables, steps: [{ body: queries(statements), statement, privileged: true, unheard: true }] };
+}
+
+/** For a plan that runs while reads are under way. */
+export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], host: StagingHost): Staging {
+  if (!repeatingNode.test(plan)) return unstaged;
+  const tree = host.tables.treeOf(readNode(plan));
+  const choice = choiceFor(tree, { isFixed: true, isCursor: false }, host);
+  return stepsFor(choice.isWorthIt ? choice.feeds().filter(({ relation }) => relation.isComplete) : [], offers);
+}
+
+/** For the statement itself. A chosen feed that is still being read is first read to its end. */
+export async function stage(given: PlanTree, circumstances: Circumstances, host: StagingHost): Promise<Staging> {
+  if (!mayRepeatWork(given)) return unstaged;
+  const { run, tables } = host;
+  const choice = choiceFor(given, circumstances, host);
+  if (!choice.isWorthIt) {
+    if (circumstances.isFixed || !choice.isInDoubt) return unstaged;
+    const plan = await circumstances.planWithSizes?.();
+    if (plan && !choiceFor(tables.treeOf(readNode(plan)), circumstances, host).isWorthIt) return unstaged;
+  }
+  for (const { relation } of choice.feeds()) {
+    const feed = relation.isComplete ? undefined : run.plannedFeed(tables.byDevice(relation.device), []);
+    while (feed?.demand) await feed.demand();
+  }
+  // The rows that have come since may have misfits, which change what can be indexed.
+  return stepsFor(choiceFor(given, circumstances, host).feeds(), run.offers(), circumstances.written);
+}
+
+/** As `stage`, for a plan in its text form that must stay as it is. */
+export async function stageFixedPlan(
+  plan: string,
+  circumstances: Omit<Circumstances, 'isFixed'>,
+  host: StagingHost,
+): Promise<Staging> {
+  if (!repeatingNode.test(plan)) return unstaged;
+  return stage(host.tables.treeOf(readNode(plan)), { ...circumstances, isFixed: true }, host);
+}

@@ -1,0 +1,101 @@
+import { argumentsOf } from '../plan/expressions.js';
+import { flagOf, nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
+import { wholeRowMember } from '../plan/permissions.js';
+import { type PlanTree, type Step, stepsUnder } from '../plan/plan-tree.js';
+import { findIndexes, type Index, type IndexContext } from './indexes.js';
+import type { FedRelation } from './relation.js';
+import { leavesBehind } from './trace.js';
+import { isJoin, matchConditions, Work } from './work.js';
+
+/**
+ * The rule "stage tables". A feed has neither indexes nor statistics, so a plan that scans one again and again, or that
+ * joins in a bad order, is quadratic. Where that would cost more than a copy, the rows are copied into a table with both.
+ */
+
+export interface StagedFeed {
+  readonly relation: FedRelation;
+  readonly indexes: readonly Index[];
+  /** Whether Postgres plans the statement on the copy. Otherwise only the feed's scans are planned anew. */
+  readonly isPlannedOn: boolean;
+}
+
+/** What it costs to copy, index and analyze, in the units of `Work`. */
+const stagingCost = { row: 8, table: 15_000 };
+
+/** Whether the plan has any node that could make staging worth while. */
+export function mayRepeatWork({ steps }: PlanTree): boolean {
+  return steps.some((step) => isJoin(step) || step.subplans.length > 0 || step.node.tag === 'RECURSIVEUNION');
+}
+
+export class StagingChoice {
+  private readonly work: Work;
+  private readonly threshold: number;
+
+  constructor(private readonly context: IndexContext) {
+    this.work = new Work(context.tree, context.relationOf);
+    const scans = [...this.work.runs.keys()];
+    this.threshold = scans.reduce((sum, scan) => sum + this.work.rows(scan) * stagingCost.row + stagingCost.table, 0);
+  }
+
+  get isWorthIt(): boolean {
+    return this.work.total > this.threshold;
+  }
+
+  /**
+   * Whether the plan that Postgres makes once it knows the feeds' sizes could be far worse than this one: it could join
+   * two tables first on a key that many rows share, or call a subquery that this plan hashes.
+   */
+  get isInDoubt(): boolean {
+    const { work, threshold } = this;
+    const { steps } = this.context.tree;
+    const joins = steps.filter(isJoin);
+    const crowded = (joins.length > 1 ? joins : [])
+      .flatMap((step) =>
+        matchConditions(step)
+          .flatMap(argumentsOf)
+          .flatMap((expression) => leavesBehind({ step, expression })),
+      )
+      .filter(({ step, expression }) => work.ofJoinOn(step, expression) > threshold);
+    const hashesMuch = (step: Step): boolean =>
+      step.subplans.some(
+        ({ call, root }) => flagOf(call, 'useHashTable') && work.rows(step) * work.rows(root) > 10 * threshold,
+      );
+    return new Set(crowded.map(({ step }) => step)).size > 1 || steps.some(hashesMuch);
+  }
+
+  /** The feeds that are looked up, scanned again, or joined. One that is still being read is left if its end may not be needed. */
+  feeds(): StagedFeed[] {
+    const { tree, relationOf, isFixed, isCursor } = this.context;
+    const indexes = findIndexes(this.context);
+    const joined = new Set(isFixed ? [] : tree.steps.filter(isJoin).flatMap((join) => [...stepsUnder(join)]));
+    const readToTheEnd = new Set(consumed(tree.root, isCursor));
+    const relations = new Set<FedRelation>();
+    for (const [scan, runs] of this.work.runs) {
+      const relation = relationOf(scan) as FedRelation;
+      const gains = runs > 1 || joined.has(scan) || indexes.some((index) => index.relation === relation);
+      if (gains && (relation.isComplete || readToTheEnd.has(scan))) relations.add(relation);
+    }
+    return Array.from(relations, (relation) => ({
+      relation,
+      indexes: indexes.filter((index) => index.relation === relation),
+      // The marks of misfits need a column that a whole row must not have.
+      isPlannedOn:
+        !isFixed &&
+        relation.parentOid !== undefined &&
+        !(relation.misfitColumns.length > 0 && readsWholeRows(tree, relation)),
+    }));
+  }
+}
+
+/** The nodes of which every row is taken. */
+function consumed(step: Step, mayStop: boolean): Step[] {
+  const { tag } = step.node;
+  const stops = tag === 'LIMIT' || (mayStop && !['SORT', 'HASH', 'AGG'].includes(tag));
+  return [...(mayStop ? [] : [step]), ...step.inputs.flatMap((input) => consumed(input, stops))];
+}
+
+function readsWholeRows({ statement }: PlanTree, { parentOid }: FedRelation): boolean {
+  return nodesOf(statement, 'permInfos').some(
+    (entry) => numberOf(entry, 'relid') === parentOid && numbersOf(entry, 'selectedCols').includes(wholeRowMember),
+  );
+}

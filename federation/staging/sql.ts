@@ -1,0 +1,63 @@
+import { quoteText } from '../../catalog/quoting.js';
+import { typeIdOf } from '../plan/expressions.js';
+import { numberOf, writeNode } from '../plan/nodes.js';
+import { logical } from '../plan/terms.js';
+import {
+  analyzeRoutine,
+  indexRoutine,
+  stagedTablePrefix,
+  stageRoutine,
+  unstageRoutine,
+} from '../postgres/staging/routines.js';
+import type { StagedTable } from '../postgres/staging/staged-plans.js';
+import { hiddenSchema } from '../postgres/template.js';
+import type { StagedFeed } from './choose.js';
+import type { Index } from './indexes.js';
+
+/** The SQL with which a superuser stages the chosen feeds. */
+
+export interface StagingSql {
+  readonly statements: readonly string[];
+  readonly tables: readonly StagedTable[];
+}
+
+let lastTable = 0;
+
+/** Reads the same whatever `standard_conforming_strings` is. */
+function literal(text: string): string {
+  return `E${quoteText(text.replaceAll('\\', '\\\\'))}`;
+}
+
+/** If an expression fails on some row, the index is built of the rows that pass the scan's filter, or else without it. */
+function indexSql(table: string, { method, keys, filter }: Index): string {
+  const attempt = (used: Index['keys'], predicate = ''): string => {
+    const all = used.map(({ expression }) => expression);
+    const columns = all.map((key) => (key.tag === 'VAR' ? numberOf(key, 'varattno') : 0));
+    const expressions = all.filter(({ tag }) => tag !== 'VAR');
+    const nodes = literal(expressions.length > 0 ? writeNode(expressions) : '');
+    return `${indexRoutine}(${table}, '${method}', '{${columns}}', '{${all.map(typeIdOf)}}', ${nodes}, ${literal(predicate)})`;
+  };
+  const plain = keys.filter(({ expression }) => expression.tag === 'VAR');
+  const attempts = [attempt(keys)];
+  if (plain.length < keys.length && filter.length > 0) attempts.push(attempt(keys, writeNode(logical('and', filter))));
+  if (plain.length < keys.length && plain.length > 0) attempts.push(attempt(plain));
+  return `SELECT COALESCE(${attempts.map((call) => `NULLIF(${call}, false)`).join(', ')})`;
+}
+
+/** The rows of the `written` table are already staged in that table. */
+export function stagingSql(feeds: readonly StagedFeed[], written: number | undefined): StagingSql {
+  // A transaction may open one cursor after another, so the tables of those that are closed go first.
+  const statements = [`SELECT ${unstageRoutine}()`];
+  const tables = feeds.map(({ relation: { feedOid, parentOid, misfitColumns }, indexes, isPlannedOn }): StagedTable => {
+    const name = written !== undefined && parentOid === written ? undefined : `${stagedTablePrefix}${++lastTable}`;
+    const isLikeFeed = name !== undefined && (!isPlannedOn || misfitColumns.length > 0);
+    const table = name ? `pg_catalog.to_regclass('${hiddenSchema}.${name}')` : String(written);
+    if (name)
+      statements.push(
+        `SELECT ${stageRoutine}('${hiddenSchema}.${name}', ${feedOid}, ${isLikeFeed ? feedOid : parentOid})`,
+      );
+    statements.push(...indexes.map((index) => indexSql(table, index)), `SELECT ${analyzeRoutine}(${table})`);
+    return { name, feedOid, replaces: isPlannedOn ? parentOid : undefined, isLikeFeed };
+  });
+  return { statements, tables };
+}
