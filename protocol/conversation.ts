@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { bindComplete, closeComplete, errorResponse, parseComplete, readyForQuery } from './backend.js';
 import { isFatal, type Log, toReport } from './errors.js';
 import type { Frame, SizeLimit } from './frames.js';
@@ -7,6 +8,8 @@ import type { Wire } from './wire.js';
 
 /** The messages that are answered with ReadyForQuery, whether they succeed or not. */
 const cycleEnds = new Set<string>([Frontend.query, Frontend.sync, Frontend.functionCall]);
+/** Messages that have arrived together may need no waiting at all, so other connections get a turn after so many. */
+const messagesPerTurn = 500;
 
 /** The simple and extended query protocols, from the first ReadyForQuery on. */
 export class Conversation {
@@ -24,7 +27,8 @@ export class Conversation {
   /** Resolves when the client has left, and rejects with an error that ends the connection. */
   async run(limit: SizeLimit): Promise<void> {
     this.announceReady();
-    for (;;) {
+    for (let count = 1; ; count++) {
+      if (count % messagesPerTurn === 0) await setImmediate();
       const frame = await this.wire.read(limit);
       if (!frame || frame.type === Frontend.terminate) return;
       if (this.idle && (this.onStop || frame.type === Frontend.flush)) continue;

@@ -3,6 +3,7 @@ import type { Output } from '../../protocol/session.js';
 import type { Identity } from '../activity.js';
 import type { Encoding } from '../encodings/encoding.js';
 import { Tally } from '../fetch/tally.js';
+import type { Classified } from '../sql/classified.js';
 import type { Statement } from '../sql/statements.js';
 import type { Lease } from './lease.js';
 import type { Shared } from './shared.js';
@@ -13,7 +14,7 @@ import { Transaction } from './transaction.js';
 export interface PreparedStatement {
   readonly sql: string;
   /** As the client wrote it, and with its names as the catalog spells them. Undefined for an empty query. */
-  readonly written: Statement | undefined;
+  readonly written: Classified | undefined;
   readonly statement: Statement | undefined;
   readonly types: readonly number[];
   readonly rows: Buffer;

@@ -4,10 +4,17 @@ import type { Connection } from '../connection/connection.js';
 import { inClientEncoding } from '../encodings/messages.js';
 import type { Result } from '../engine/running-exchange.js';
 import { findMessage } from '../engine/wire.js';
-import { type Respelling, Shape } from '../sql/known-spellings.js';
+import {
+  type Respelling,
+  respellingOf,
+  type SpellingShape,
+  spellingShape,
+  withRespelling,
+} from '../sql/known-spellings.js';
+import { withParser } from '../sql/parser-pool.js';
 import { correctSpelling, isUnknownName } from '../sql/spelling.js';
 import type { Query } from '../sql/statements.js';
-import { type SqlText, withSourcePosition } from '../sql/text.js';
+import { type SqlText, sourcePosition, withSourcePosition } from '../sql/text.js';
 
 /** Asks Postgres what a text means, without running it. */
 
@@ -25,7 +32,7 @@ export async function describeQuery(
   signal: AbortSignal,
 ): Promise<Description> {
   const memo = connection.lease.snapshot.memo<Description>('descriptions');
-  const key = memoKey(connection, types, query.text.sourcePosition(1), query.text.sql);
+  const key = memoKey(connection, types, sourcePosition(query.text, 1), query.text.sql);
   const known = key === undefined ? undefined : memo.get(key);
   if (known) return known;
   const { text, result } = await withSpellingCorrected(query.text, types, connection, signal, ({ sql }) =>
@@ -54,15 +61,20 @@ export async function withSpellingCorrected(
   signal: AbortSignal,
   attempt: (text: SqlText) => Promise<Result>,
 ): Promise<{ text: SqlText; result: Result }> {
-  const { text, remember } = respelled(written, types, connection);
+  const { snapshot } = connection.lease;
+  const { spellings } = snapshot;
+  const shape = await withParser(signal, spellingShape, written.sql, spellings);
+  const key = shape && memoKey(connection, types, shape.key);
+  const text = respelled(written, types, connection, shape);
   const result = await attempt(text);
   if (!isUnknownName(result.error)) return { text, result };
 
   const check = async (sql: string): Promise<Error | undefined> =>
     (await analyse(sql, types, connection, signal)).error;
-  const corrected = await correctSpelling(text, result.error, connection.lease.snapshot.spellings, check);
+  const corrected = await correctSpelling(text, result.error, spellings, check, signal);
+  const respelling = key && (await withParser(signal, respellingOf, corrected.sql, spellings));
   const second = await attempt(corrected);
-  if (!second.error) remember(corrected);
+  if (respelling && !second.error) snapshot.memo<Respelling>('respellings').set(key, respelling);
   return { text: corrected, result: second };
 }
 
@@ -71,17 +83,11 @@ export function respelled(
   written: SqlText,
   types: readonly number[],
   connection: Connection,
-): { text: SqlText; remember(corrected: SqlText): void } {
-  const { snapshot } = connection.lease;
-  const memo = snapshot.memo<Respelling>('respellings');
-  const shape = Shape.of(written, snapshot.spellings);
+  shape: SpellingShape | undefined,
+): SqlText {
   const key = shape && memoKey(connection, types, shape.key);
-  if (!shape || key === undefined) return { text: written, remember: () => {} };
-  const known = memo.get(key);
-  return {
-    text: known ? shape.respelled(known) : written,
-    remember: (corrected) => void memo.set(key, shape.respellingTo(corrected)),
-  };
+  const known = key && connection.lease.snapshot.memo<Respelling>('respellings').get(key);
+  return shape && known ? withRespelling(written, shape, known) : written;
 }
 
 function analyse(sql: string, types: readonly number[], connection: Connection, signal: AbortSignal): Promise<Result> {

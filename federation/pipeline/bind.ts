@@ -130,7 +130,7 @@ function admitWrite(query: Query, plan: Node, target: Target, connection: Connec
       'EXECUTE cannot change a store table',
       'Send the statement itself, or have the driver prepare it.',
     );
-  requireNoNewTable(plan, query.text.sql);
+  if (query.intent !== 'write') requireNoNewTable(plan, query.text.sql);
   requireWritable(target.table, connection);
 }
 

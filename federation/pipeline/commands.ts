@@ -1,3 +1,4 @@
+import { SqlError } from '../../catalog/errors.js';
 import type { Connection } from '../connection/connection.js';
 import { commandComplete } from '../engine/wire.js';
 import type { Command } from '../sql/statements.js';
@@ -12,7 +13,7 @@ export async function runCommand(command: Command, connection: Connection, signa
   const completed = (completion: Buffer): Reply => ({ kind: 'unsent', messages: [completion] });
   switch (command.kind) {
     case 'refused':
-      throw command.error;
+      throw new SqlError(command.code, command.message, { hint: command.hint });
     case 'reset role':
       return completed(commandComplete(command.tag));
     case 'set':

@@ -8,6 +8,7 @@ import { type PlanTemplate, planTemplate } from '../plan/plan-template.js';
 import { valueType } from '../plan/types.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { constantsApart } from '../sql/constants-apart.js';
+import { spellingShape } from '../sql/known-spellings.js';
 import type { Query } from '../sql/statements.js';
 import { tokensOf } from '../sql/text.js';
 import { respelled } from './analyser.js';
@@ -54,7 +55,8 @@ export function cachedPlan(
   connection: Connection,
 ): { query: Query; plan: Node } | undefined {
   if (!isCacheable(written, connection)) return undefined;
-  const query = call ? written : { ...written, text: respelled(written.text, [], connection).text };
+  const names = call ? undefined : spellingShape(written.text.sql, connection.lease.snapshot.spellings);
+  const query = { ...written, text: respelled(written.text, [], connection, names) };
   const shape = shapeOf(query, call, connection);
   const known = cacheOf(connection).get(shape.key);
   const plan = typeof known === 'function' && known((place) => parameterText(shape.call, place));

@@ -60,7 +60,8 @@ export class Snapshot {
   readonly materialized: readonly InstalledView[];
   private readonly byOid = new Map<number, StoreTable>();
   private readonly byDevice = new Map<number, StoreTable>();
-  private readonly tableNames = new Set<string>();
+  /** Those of the store tables and materialized views, in lower case. */
+  readonly tableNames = new Set<string>();
   private readonly memos = new Map<string, LRUCache<string, object>>();
 
   constructor(
@@ -79,8 +80,6 @@ export class Snapshot {
       this.tableNames.add(table.source.table.name.toLowerCase());
     }
   }
-
-  readonly isStoreTable = (name: string): boolean => this.tableNames.has(name.toLowerCase());
 
   tableByOid(oid: number): StoreTable | undefined {
     return this.byOid.get(oid);

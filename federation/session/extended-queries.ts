@@ -57,9 +57,9 @@ export class ExtendedQueries {
     if (name === '') preparedStatements.delete(name);
     if (preparedStatements.has(name))
       throw new SqlError(SqlState.duplicateStatement, `prepared statement "${name}" already exists`);
-    const prepared = await withRestarts(connection, signal, () => {
-      const [written, ...others] = classify(sql, lease.snapshot);
-      if (others.length === 0) return this.prepare({ sql, written, types }, signal);
+    const prepared = await withRestarts(connection, signal, async () => {
+      const statements = await classify(sql, lease.snapshot, signal);
+      if (statements.length <= 1) return this.prepare({ sql, written: statements[0], types }, signal);
       throw new SqlError(SqlState.syntaxError, 'cannot insert multiple commands into a prepared statement');
     });
     preparedStatements.set(name, prepared);
@@ -137,8 +137,8 @@ export class ExtendedQueries {
 
   private async start(portal: Portal, maxRows: number, isLast: Request['isLast'], signal: AbortSignal): Promise<void> {
     const { connection } = this;
-    const { statement, types } = portal.prepared;
-    if (!statement) return connection.send(emptyQueryResponse);
+    const { written, statement, types } = portal.prepared;
+    if (!written || !statement) return connection.send(emptyQueryResponse);
     const name = portal.binding.portal;
     const request: Request = {
       classify: async () => (await this.revalidated(portal, signal)).statement ?? statement,
@@ -146,7 +146,7 @@ export class ExtendedQueries {
       isLast,
       signal,
     };
-    const reply = await this.recorder.record(statement, () => runStatement(request, connection));
+    const reply = await this.recorder.record(written, () => runStatement(request, connection));
     if (reply.kind === 'unsent') return this.sendOwnRows(portal, reply.messages, maxRows);
     portal.state = reply.kind === 'suspended' ? 'suspended' : 'done';
   }

@@ -1,44 +1,14 @@
 import { StringDecoder } from 'node:string_decoder';
-import { LRUCache } from 'lru-cache';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { BackendStatus, RunningStatement } from '../activity.js';
+import type { BackendStatus, RunningStatement, WaitEvent } from '../activity.js';
 import type { Connection } from '../connection/connection.js';
 import { Tally } from '../fetch/tally.js';
-import { constantsApart } from '../sql/constants-apart.js';
-import type { Statement } from '../sql/statements.js';
-import { withoutValues } from '../sql/without-values.js';
+import type { Classified } from '../sql/classified.js';
 import type { Timeouts } from './timeouts.js';
 
 const idleStates = { I: 'idle', T: 'idle in transaction', E: 'idle in transaction (aborted)' } as const;
 /** What Postgres shows of a text under its default `track_activity_query_size`. */
 const shownQueryBytes = 1023;
-const texts = new WeakMap<object, string>();
-const shapes = new LRUCache<string, string, string>({
-  max: 1000,
-  memoMethod: (_, __, { context }) => withoutValues(context),
-});
-
-function textOfShape(sql: string): string {
-  const shape = constantsApart(sql)?.shape;
-  return shape === undefined ? withoutValues(sql) : shapes.memo(shape, { context: sql });
-}
-
-function textOf(statement: Statement): string {
-  switch (statement.kind) {
-    case 'explain':
-      return textOf(statement.whole);
-    case 'deallocate':
-      return textOf(statement.query);
-    case 'refused':
-      return '(a refused statement)';
-    case 'reset role':
-    case 'discard all':
-      return statement.kind.toUpperCase();
-  }
-  const text = texts.get(statement.text) ?? textOfShape(statement.text.sql);
-  texts.set(statement.text, text);
-  return text;
-}
 
 /** Cuts between characters. The result is a copy, which does not keep a long text in memory. */
 function clipped(sql: string): string {
@@ -61,12 +31,12 @@ export class Recorder {
   ) {}
 
   status(): BackendStatus {
-    const { transaction, lease, output, progress } = this.connection;
+    const { transaction, progress } = this.connection;
     const { requests, records, readUnits } = progress;
     return {
       application: transaction.application,
       state: this.isActive ? 'active' : idleStates[transaction.status],
-      waitEvent: output.waitEvent?.() ?? (this.isActive ? lease.waitEvent : undefined),
+      waitEvent: this.waitEvent(),
       connectedAt: this.connectedAt,
       transactionStartedAt: this.transactionStartedAt,
       stateChangedAt: this.stateChangedAt,
@@ -100,16 +70,25 @@ export class Recorder {
     this.queryStartedAt = this.stateChangedAt = Date.now();
   }
 
-  record<T>(statement: Statement, run: () => Promise<T>): Promise<T> {
+  record<T>({ kind, normalized }: Classified, run: () => Promise<T>): Promise<T> {
     this.becomeActive();
-    if (statement.kind !== 'commit' && statement.kind !== 'rollback') return this.recordAs(textOf(statement), run);
+    if (kind !== 'commit' && kind !== 'rollback') return this.recordAs(normalized, run);
     // As in Postgres, transaction_timeout does not interrupt the commit.
     this.timeouts.endTransaction();
-    return this.recordAs(textOf(statement), run).finally(() => this.leaveTransaction());
+    return this.recordAs(normalized, run).finally(() => this.leaveTransaction());
   }
 
   recordFetch<T>(run: () => Promise<T>): Promise<T> {
     return this.recordAs('(more rows of a portal)', run);
+  }
+
+  private waitEvent(): WaitEvent | undefined {
+    const { output, lease, transaction } = this.connection;
+    const onClient = output.waitEvent?.();
+    if (onClient || !this.isActive) return onClient;
+    // Outside a statement only a commit reaches a store. Otherwise the text is being parsed.
+    const mayUseStore = this.running !== undefined || transaction.writes.size > 0;
+    return mayUseStore || lease.waitEvent !== 'PgspanStore' ? lease.waitEvent : undefined;
   }
 
   private enterTransaction(): void {

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Binding, Login, Output } from '../../protocol/session.js';
 import type { Backend, Identity } from '../activity.js';
@@ -12,6 +13,9 @@ import { withRestarts } from '../pipeline/restart.js';
 import { ExtendedQueries } from './extended-queries.js';
 import { Recorder } from './recorder.js';
 import { cancellation, Timeouts, termination } from './timeouts.js';
+
+/** A statement such as BEGIN waits for nothing, so a long run of them must give other connections a turn. */
+const statementsPerTurn = 100;
 
 /** Answers one client's messages. Its statements go down the pipeline. */
 export class Session {
@@ -60,19 +64,20 @@ export class Session {
     return this.answer(async (signal) => {
       this.recorder.showQuery(sql);
       connection.preparedStatements.delete('');
-      const statements = classify(sql, connection.lease.snapshot);
+      const statements = await classify(sql, connection.lease.snapshot, signal);
       if (statements.length === 0) await connection.send(emptyQueryResponse);
       // Postgres runs none of a text that has a syntax error.
       for (const statement of statements.length > 1 ? statements : []) {
         if (statement.kind === 'query' && !statement.parsed) await checkSyntax(statement, connection, signal);
       }
-      for (const statement of statements) {
+      for (const [place, statement] of statements.entries()) {
+        if (place % statementsPerTurn === statementsPerTurn - 1) await setImmediate();
         signal.throwIfAborted();
         connection.lease.enter();
         const request = {
           classify: () => statement,
           call: undefined,
-          isLast: () => statement === statements.at(-1),
+          isLast: () => place === statements.length - 1,
           signal,
         };
         const reply = await this.recorder.record(statement, () => runStatement(request, connection));

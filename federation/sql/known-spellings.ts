@@ -1,38 +1,40 @@
 import type { Spellings } from './spelling.js';
 import { edited, type SqlText, type Token, tokensOf } from './text.js';
 
-/** Remembers how a statement's names were respelled, for the next that differs only in its constants. */
+/** Carries the respelling of a statement's names over to the next that differs only in its constants. */
 
-/** The new text of each token that changed, by its place. */
-export type Respelling = ReadonlyMap<number, string>;
-
-const word = /[\p{L}_][\p{L}\p{N}_$]*/gu;
-
-export class Shape {
+export interface SpellingShape {
+  /** Equal for statements that differ only in their constants. */
   readonly key: string;
+  /** The words, quoted or not, that the catalog has other spellings of. */
+  readonly names: readonly Token[];
+}
 
-  private constructor(
-    private readonly text: SqlText,
-    private readonly tokens: readonly Token[],
-  ) {
-    this.key = tokens.map(({ text: spelled, tokenName }) => (tokenName.endsWith('CONST') ? '?' : spelled)).join('\0');
-  }
+/** The right text for each of a shape's names. */
+export type Respelling = readonly string[];
 
-  /** Undefined if no word of the text has another spelling, which spares most statements the tokenizer. */
-  static of(text: SqlText, spellings: Spellings): Shape | undefined {
-    const hasCandidate = text.sql.match(word)?.some((name) => spellings.has(name.toLowerCase()));
-    return hasCandidate ? new Shape(text, tokensOf(text.sql)) : undefined;
-  }
+const unquotedWord = /(?<![\p{L}\p{N}_$"])[\p{L}_][\p{L}\p{N}_$]*/gu;
 
-  respelled(respelling: Respelling): SqlText {
-    const edits = Array.from(respelling, ([place, text]) => ({ ...(this.tokens[place] as Token), text }));
-    return edited(this.text, edits);
-  }
+/** Undefined if no unquoted word of the text has another spelling, which spares most statements the tokenizer. */
+export function spellingShape(sql: string, spellings: Spellings): SpellingShape | undefined {
+  const hasSpellings = (word: string): boolean => spellings.has(word.toLowerCase());
+  return sql.match(unquotedWord)?.some(hasSpellings) ? shapeOf(tokensOf(sql), spellings) : undefined;
+}
 
-  respellingTo(corrected: SqlText): Respelling {
-    const changed = tokensOf(corrected.sql).flatMap(({ text }, place) =>
-      text === this.tokens[place]?.text ? [] : [[place, text] as const],
-    );
-    return new Map(changed);
-  }
+export function respellingOf(corrected: string, spellings: Spellings): Respelling {
+  return shapeOf(tokensOf(corrected), spellings).names.map(({ text }) => text);
+}
+
+export function withRespelling(text: SqlText, { names }: SpellingShape, respelling: Respelling): SqlText {
+  return edited(
+    text,
+    names.map(({ start, end }, place) => ({ start, end, text: respelling[place] as string })),
+  );
+}
+
+function shapeOf(tokens: readonly Token[], spellings: Spellings): SpellingShape {
+  return {
+    key: tokens.map(({ text, tokenName }) => (tokenName.endsWith('CONST') ? '?' : text)).join('\0'),
+    names: tokens.filter(({ text }) => spellings.has(text.replaceAll('"', '').toLowerCase())),
+  };
 }

@@ -1,5 +1,6 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { quoteName } from '../../catalog/quoting.js';
+import { withParser } from './parser-pool.js';
 import {
   byteOffset,
   characters,
@@ -8,6 +9,7 @@ import {
   isWord,
   outermost,
   type SqlText,
+  sourcePosition,
   type Token,
   tokensOf,
   withSourcePosition,
@@ -31,6 +33,7 @@ interface Attempt {
 
 /** Each name takes an analysis of the whole text. */
 const mostCorrectedBytes = 16 * 1024 * 1024;
+const columnError = /^column "(.*)" does not exist/s;
 const usingError = /^column "(.*)" specified in USING clause does not exist/s;
 
 export function isUnknownName(error: Error | undefined): error is SqlError {
@@ -50,26 +53,30 @@ function analysedRange(sql: string): { start?: number; end?: number } {
 }
 
 /** Spaces stand for what comes before it, so that errors keep their positions. */
-function analysedPart(sql: string): string {
+export function analysedPart(sql: string): string {
   const { start = 0, end } = analysedRange(sql);
   const bytes = Buffer.from(sql);
   return ' '.repeat(characters(bytes.toString('utf8', 0, start))) + bytes.toString('utf8', start, end);
 }
 
-/** The tokens that the error may be about, the likeliest first. */
-function suspects(sql: string, error: SqlError): Token[] {
+/** The tokens that an error may be about, the likeliest first. */
+export function suspects(sql: string, message: string, position: string | undefined): Token[] {
   const tokens = tokensOf(sql);
-  const [, joinColumn] = usingError.exec(error.message) ?? [];
-  if (joinColumn !== undefined) {
+  const inLists = (keyword: string, error: RegExp): Token[] => {
+    const column = error.exec(message)?.[1]?.toLowerCase() ?? '';
     let inList = false;
     return tokens.filter((token) => {
-      inList = isWord(token, 'using') || (inList && token.text !== ')');
-      return inList && isWord(token, joinColumn.toLowerCase());
+      inList = isWord(token, keyword) || (inList && token.text !== ')');
+      return inList && isWord(token, column);
     });
-  }
-  const offset = byteOffset(sql, Number(error.fields.position));
+  };
+  if (position === undefined) return inLists('using', usingError);
+  const offset = byteOffset(sql, Number(position));
+  const first = tokens.findIndex(({ start }) => start === offset);
+  // For a column of ON CONFLICT, Postgres points at the start of the list.
+  if (isWord(tokens[first - 1], 'conflict')) return inLists('conflict', columnError);
   const parts: Token[] = [];
-  for (let index = tokens.findIndex(({ start }) => start === offset); tokens[index]; index += 2) {
+  for (let index = first; tokens[index]; index += 2) {
     parts.unshift(tokens[index] as Token);
     if (tokens[index + 1]?.text !== '.') break;
   }
@@ -81,7 +88,7 @@ function placeOf({ text, error }: Attempt): string | undefined {
   const { position } = error.fields;
   return position === undefined
     ? error.message.toLowerCase()
-    : `${error.code} ${text.sourcePosition(Number(position))}`;
+    : `${error.code} ${sourcePosition(text, Number(position))} ${columnError.exec(error.message)?.[1]?.toLowerCase()}`;
 }
 
 /** The one respelling that gets Postgres past the error, if there is one. */
@@ -89,8 +96,15 @@ async function respell(
   failed: Attempt & { readonly error: SqlError },
   spellings: Spellings,
   check: Check,
+  signal: AbortSignal,
 ): Promise<Attempt | undefined> {
-  const tokens = suspects(failed.text.sql, failed.error);
+  const tokens = await withParser(
+    signal,
+    suspects,
+    failed.text.sql,
+    failed.error.message,
+    failed.error.fields.position,
+  );
   // An error in USING does not say in which join, and the same name means the same in each.
   const groups = failed.error.fields.position === undefined ? [tokens] : tokens.map((token) => [token]);
   for (const group of groups) {
@@ -101,7 +115,7 @@ async function respell(
         failed.text,
         group.map(({ start, end }): Edit => ({ start, end, text: quoteName(name) })),
       );
-      const attempt = { text, name, error: await check(analysedPart(text.sql)) };
+      const attempt = { text, name, error: await check(await withParser(signal, analysedPart, text.sql)) };
       if (placeOf(attempt) !== placeOf(failed)) working.push(attempt);
     }
     if (working.length > 1) {
@@ -125,11 +139,17 @@ export async function correctSpelling(
   error: SqlError,
   spellings: Spellings,
   check: Check,
+  signal = new AbortController().signal,
 ): Promise<SqlText> {
   let attempt: Attempt = { text, error };
   const mostNames = Math.floor(mostCorrectedBytes / Buffer.byteLength(text.sql));
   for (let names = 0; isUnknownName(attempt.error); names++) {
-    const next: Attempt | undefined = await respell({ text: attempt.text, error: attempt.error }, spellings, check);
+    const next: Attempt | undefined = await respell(
+      { text: attempt.text, error: attempt.error },
+      spellings,
+      check,
+      signal,
+    );
     if (!next) throw withSourcePosition(attempt.error, attempt.text);
     if (names >= mostNames) {
       const message = `a statement of this length may have ${mostNames} unquoted names that differ in case from the store's`;

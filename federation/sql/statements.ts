@@ -10,9 +10,9 @@ import {
   type TransactionStmt,
   type VariableSetStmt,
 } from 'libpg-query';
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { SqlState } from '../../catalog/errors.js';
 import { copyAsSelect, withoutOnly } from './bypasses.js';
-import { asSent, edited, isWord, outermost, type SqlText, slice, type Token, tokensOf } from './text.js';
+import { asSent, edited, isWord, outermost, type SqlText, slices, type Token, tokensOf } from './text.js';
 
 /** Splits a client's text into statements and says what each means for the connection. Postgres does all the rest. */
 
@@ -31,6 +31,8 @@ export interface Query {
   readonly cursor?: 'plain' | 'with hold' | undefined;
   /** For EXECUTE, the prepared statement. */
   readonly executes?: string | undefined;
+  /** For EXPLAIN, how many bytes of the text come before the statement that it is about. */
+  readonly prefixBytes?: number | undefined;
 }
 
 export interface Explain {
@@ -76,7 +78,7 @@ export type Command =
   /** Back to the user who logged in, which a connection never leaves. */
   | { readonly kind: 'reset role'; readonly tag: string }
   | { readonly kind: 'discard all' }
-  | { readonly kind: 'refused'; readonly error: SqlError };
+  | { readonly kind: 'refused'; readonly code: string; readonly message: string; readonly hint: string };
 
 const controls: Readonly<Record<string, Pick<Control, 'kind' | 'tag'>>> = {
   TRANS_STMT_BEGIN: { kind: 'begin', tag: 'BEGIN' },
@@ -96,14 +98,9 @@ const unshareable =
   /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
 const accessShareMode = 1;
 const holdOption = 0x20;
-/** Text is parsed on the thread that serves every connection. */
-const mostTextBytes = 4 * 1024 * 1024;
 
 function refused(what: string, hint: string): Statement {
-  return {
-    kind: 'refused',
-    error: new SqlError(SqlState.featureNotSupported, `pgspan does not support ${what}`, { hint }),
-  };
+  return { kind: 'refused', code: SqlState.featureNotSupported, message: `pgspan does not support ${what}`, hint };
 }
 
 interface Mentions {
@@ -139,7 +136,16 @@ function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
   const values = new Map(given.map((option) => [option.defname, optionValue(option)]));
   const isOn = (name: string): boolean => ['on', 'true'].includes(values.get(name) ?? '');
   const format = values.get('format') ?? 'text';
-  return { kind: 'explain', whole, analyze: isOn('analyze'), verbose: isOn('verbose'), format };
+  const top = outermost(tokensOf(whole.text.sql));
+  const isPrefix = (token: Token): boolean => /^(explain|analy[sz]e|verbose)$/i.test(token.text);
+  const prefixBytes = (options.length > 0 && top[1]?.text === '(' ? top[2] : top.slice(0, 3).findLast(isPrefix))?.end;
+  return {
+    kind: 'explain',
+    whole: { ...whole, prefixBytes },
+    analyze: isOn('analyze'),
+    verbose: isOn('verbose'),
+    format,
+  };
 }
 
 /** The weakest mode is what a SELECT takes, and keeps nobody out who matters here. */
@@ -169,10 +175,8 @@ function settingOf({ kind, name = '' }: VariableSetStmt, text: SqlText): Stateme
     return { kind: 'set', text, setsModes: /^transaction/i.test(name) };
   if (kind === 'VAR_RESET' || kind === 'VAR_SET_DEFAULT')
     return { kind: 'reset role', tag: kind === 'VAR_RESET' ? 'RESET' : 'SET' };
-  const error = new SqlError(SqlState.insufficientPrivilege, 'permission denied to change the role', {
-    hint: 'Connect as the other user.',
-  });
-  return { kind: 'refused', error };
+  const message = 'permission denied to change the role';
+  return { kind: 'refused', code: SqlState.insufficientPrivilege, message, hint: 'Connect as the other user.' };
 }
 
 function refreshOf({ relation, skipData }: RefreshMatViewStmt, text: SqlText): Statement {
@@ -246,32 +250,28 @@ function unparsed(text: SqlText): Statement {
 export function parseStatements(sql: string, isStoreTable: (name: string) => boolean): Statement[] {
   if (sql.trim() === '') return [];
   const bytes = Buffer.from(sql);
-  if (bytes.length > mostTextBytes) {
-    const message = `the SQL text has ${bytes.length} bytes, and the limit is ${mostTextBytes}`;
-    const hint = 'Send fewer statements at a time, and pass long values and lists as parameters.';
-    throw new SqlError(SqlState.programLimitExceeded, message, { hint });
-  }
   const parsed = tryParse(sql);
   if (parsed) {
-    return (parsed.stmts ?? []).map(({ stmt, stmt_location: start = 0, stmt_len: length }) =>
-      classify(stmt as Node, slice(bytes, start, length ? start + length : bytes.length), start, isStoreTable),
+    const { stmts = [] } = parsed;
+    const ranges = stmts.map(
+      ({ stmt_location: start = 0, stmt_len: length }) => [start, length ? start + length : bytes.length] as const,
+    );
+    const texts = slices(bytes, ranges);
+    return stmts.map(({ stmt, stmt_location: start = 0 }, index) =>
+      classify(stmt as Node, texts[index] as SqlText, start, isStoreTable),
     );
   }
   // The parser may be a release behind Postgres. One statement that it does not know must not hide what the others are.
   const ends = outermost(tokensOf(sql)).flatMap(({ text, end }) => (text === ';' ? [end] : []));
   if (ends.length === 0) return [unparsed(asSent(sql))];
-  return [0, ...ends].flatMap((start, index) => {
-    const text = slice(bytes, start, ends[index] ?? bytes.length);
+  const ranges = [0, ...ends].map((start, index) => [start, ends[index] ?? bytes.length] as const);
+  return slices(bytes, ranges).flatMap((text) => {
     const statements = text.sql.trim() === '' ? [] : tryParse(text.sql)?.stmts;
     return statements ? statements.map(({ stmt }) => classify(stmt as Node, text, 0, isStoreTable)) : [unparsed(text)];
   });
 }
 
 /** The statement that an EXPLAIN is about. */
-export function explained(whole: Query): Query {
-  const top = outermost(tokensOf(whole.text.sql));
-  const [, second, third] = top;
-  const isPrefix = (token: Token): boolean => /^(explain|analy[sz]e|verbose)$/i.test(token.text);
-  const options = second?.text === '(' ? third : top.slice(0, 3).findLast(isPrefix);
-  return { ...whole, text: edited(whole.text, [{ start: 0, end: options?.end ?? 0, text: '' }]) };
+export function explained({ prefixBytes = 0, ...whole }: Query): Query {
+  return { ...whole, text: edited(whole.text, [{ start: 0, end: prefixBytes, text: '' }]) };
 }

@@ -4,8 +4,15 @@ import { SqlError } from '../../catalog/errors.js';
 /** SQL that may differ from what the client sent. It is edited by token and never deparsed. */
 export interface SqlText {
   readonly sql: string;
-  /** Maps one of Postgres's error positions, which count characters from one, to the client's text. */
-  sourcePosition(position: number): number;
+  /** For each round of edits, the latest first, how it moved the characters. */
+  readonly rounds: readonly (readonly Shift[])[];
+}
+
+/** Lengths in characters: of the text since the previous edit, and of what one edit took out and put in. */
+interface Shift {
+  readonly kept: number;
+  readonly removed: number;
+  readonly added: number;
 }
 
 /** Offsets are in UTF-8 bytes, as the parser gives them. */
@@ -17,44 +24,55 @@ export interface Edit {
 
 export type Token = ScanToken;
 
+/** Postgres counts a character outside the basic plane as one, and JavaScript as two. */
 export function characters(text: string): number {
-  return [...text].length;
+  return text.replace(/[\uDC00-\uDFFF]/g, '').length;
 }
 
 export function asSent(sql: string): SqlText {
-  return { sql, sourcePosition: (position) => position };
+  return { sql, rounds: [] };
 }
 
-export function slice(source: Buffer, start: number, end: number): SqlText {
-  return {
-    sql: source.toString('utf8', start, end),
-    sourcePosition: (position) => position + characters(source.toString('utf8', 0, start)),
-  };
+/** Cuts ranges of bytes, which must be in order, out of the client's text. */
+export function slices(source: Buffer, ranges: readonly (readonly [start: number, end: number])[]): SqlText[] {
+  let removed = 0;
+  return ranges.map(([start, end], index) => {
+    removed += characters(source.toString('utf8', ranges[index - 1]?.[0] ?? 0, start));
+    return { sql: source.toString('utf8', start, end), rounds: [[{ kept: 0, removed, added: 0 }]] };
+  });
 }
 
 export function edited(text: SqlText, edits: readonly Edit[]): SqlText {
   if (edits.length === 0) return text;
   const bytes = Buffer.from(text.sql);
-  const ordered = edits.toSorted((left, right) => left.start - right.start);
-  const pieces = ordered.map((edit, index) => ({
-    kept: bytes.toString('utf8', ordered[index - 1]?.end ?? 0, edit.start),
-    removed: bytes.toString('utf8', edit.start, edit.end),
-    added: edit.text,
-  }));
-  return {
-    sql: pieces.map(({ kept, added }) => kept + added).join('') + bytes.toString('utf8', ordered.at(-1)?.end),
-    sourcePosition(position) {
-      let [before, after] = [0, 0];
-      for (const { kept, removed, added } of pieces) {
-        if (position <= after + characters(kept)) break;
-        before += characters(kept);
-        after += characters(kept) + characters(added);
-        if (position <= after) return text.sourcePosition(before + 1);
-        before += characters(removed);
-      }
-      return text.sourcePosition(position - after + before);
-    },
-  };
+  let sql = '';
+  let copied = 0;
+  const shifts: Shift[] = [];
+  for (const { start, end, text: added } of edits.toSorted((left, right) => left.start - right.start)) {
+    const kept = bytes.toString('utf8', copied, start);
+    const removed = bytes.toString('utf8', start, end);
+    shifts.push({ kept: characters(kept), removed: characters(removed), added: characters(added) });
+    sql += kept + added;
+    copied = end;
+  }
+  return { sql: sql + bytes.toString('utf8', copied), rounds: [shifts, ...text.rounds] };
+}
+
+function positionBefore(position: number, shifts: readonly Shift[]): number {
+  let [before, after] = [0, 0];
+  for (const { kept, removed, added } of shifts) {
+    if (position <= after + kept) break;
+    before += kept;
+    after += kept + added;
+    if (position <= after) return before + 1;
+    before += removed;
+  }
+  return position - after + before;
+}
+
+/** Maps one of Postgres's error positions, which count characters from one, to the client's text. */
+export function sourcePosition({ rounds }: SqlText, position: number): number {
+  return rounds.reduce(positionBefore, position);
 }
 
 export function byteOffset(sql: string, position: number): number {
@@ -87,6 +105,6 @@ export function outermost(tokens: readonly Token[]): Token[] {
 
 export function withSourcePosition(error: Error, text: SqlText): Error {
   if (!(error instanceof SqlError) || error.fields.position === undefined) return error;
-  const position = String(text.sourcePosition(Number(error.fields.position)));
+  const position = String(sourcePosition(text, Number(error.fields.position)));
   return new SqlError(error.code, error.message, { ...error.fields, position });
 }

@@ -155,6 +155,17 @@ describe('pg_stat_activity', () => {
   });
 });
 
+test("the log and pgspan's views have no values, in any kind of statement", async () => {
+  const client = await rig.connect(as('max'));
+  await client.query(`PREPARE hide AS SELECT $1::text, $2::int ORDER BY 1; EXECUTE hide('secret', 4711);
+    CREATE TEMP TABLE hide (a text DEFAULT $$secret$$, b text DEFAULT U&'secret') /* secret */`);
+  expect(await lines(client, "SELECT statement FROM pgspan.statements WHERE statement ~ 'hide' ORDER BY 1")).toEqual([
+    'CREATE TEMP TABLE hide (a text DEFAULT $1, b text DEFAULT $2)',
+    'EXECUTE hide($1, $2)',
+    'PREPARE hide AS SELECT $1::text, $2::int ORDER BY $3',
+  ]);
+});
+
 describe('signals', () => {
   test('a cancellation stops the statement, and leaves an idle connection alone', async () => {
     const [client, watcher] = [await rig.connect(as('ida')), await rig.connect(as('ida'))];

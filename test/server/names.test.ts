@@ -24,6 +24,11 @@ test.each([
   ["SELECT 'é😀', prénomÉtat FROM other", 'é😀|x'],
   ['CREATE TEMP VIEW v AS SELECT unitPrice FROM lineitems; TABLE v', '2'],
   [
+    `CREATE TEMP TABLE t ("itemId" text, "unitPrice" int, PRIMARY KEY ("itemId", "unitPrice"));
+    INSERT INTO t VALUES ('a', 1) ON CONFLICT (itemId, unitPrice) DO NOTHING RETURNING itemId`,
+    'a',
+  ],
+  [
     'SELECT unitPrice, count(*) FROM lineitems GROUP BY unitPrice; SELECT lag(unitPrice) IGNORE NULLS OVER () FROM lineitems',
     'NULL',
   ],

@@ -1,0 +1,14 @@
+import { loadModule } from 'libpg-query';
+import { serializedStatements } from './classified.js';
+import { respellingOf, spellingShape } from './known-spellings.js';
+import { analysedPart, suspects } from './spelling.js';
+
+/** A thread of `parser-pool.ts`. */
+
+const tasks = { serializedStatements, spellingShape, respellingOf, analysedPart, suspects };
+
+await loadModule();
+
+export default function runTask([name, ...values]: [keyof typeof tasks, ...unknown[]]): unknown {
+  return Reflect.apply(tasks[name], undefined, values);
+}
