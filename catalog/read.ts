@@ -24,7 +24,7 @@ export interface ScanRequest {
   readonly order: readonly SortKey[];
   /** How many rows the caller expects to stop after, if it does. A hint for sizing and estimates. */
   readonly expectedRows?: number;
-  /** Only this part of the table. Never with an order, keys or versions. */
+  /** Asks for only this part of the table. Never with an order, keys or versions. */
   readonly slice?: Slice;
 }
 
@@ -121,7 +121,7 @@ export interface Reader {
    * to come then sorts before one delivered; a reader that finds it cannot keep that promise reads to the end.
    */
   advance(rows: number): Promise<boolean>;
-  /** Told when the read has ended and left a LIMIT short of rows. */
+  /** Called when the read has ended and left a LIMIT short of rows. */
   ranOut?(): void;
   /** Releases what the store holds for this read. Safe at any time, also after an abort; never rejects. */
   close(): Promise<void>;
@@ -152,7 +152,7 @@ export interface AggregateRequest {
   readonly filter: readonly Predicate[];
   readonly groups: readonly GroupKey[];
   readonly measures: readonly Measure[];
-  /** Any so many groups will do. Delivering more is always right. */
+  /** Any groups will do, as long as there are this many. Delivering more is always right. */
   readonly enoughGroups?: number | undefined;
 }
 
@@ -161,6 +161,7 @@ export interface AggregatePlan<Split = unknown> extends AccessPath {
   readonly split: Split;
 }
 
+/** What a read needs from the statement that it is for. */
 export interface ReadContext {
   /** Aborts requests in flight; the read then rejects. */
   readonly signal: AbortSignal;
@@ -171,15 +172,15 @@ export interface ReadContext {
   readonly consistentRead: boolean;
   /** Caps the records or buckets of one request, below the store's own best size. */
   readonly pageSize: number | undefined;
-  /** Each request goes through this, with its call to `meter`. It may make the request wait, or refuse it. */
+  /** Sends one request, whose `send` includes the call to `meter`. The budget may make it wait, or refuse it. */
   turn<T>(send: () => Promise<T>): Promise<T>;
   /** Told of every request once it is answered. It may throw to end the read. */
   meter(usage: Usage): void;
-  /** Tells EXPLAIN ANALYZE of a turn that the plan did not foresee. */
+  /** Tells EXPLAIN ANALYZE where the read departed from its plan. */
   remark?(text: string): void;
 }
 
-/** For requests that belong to no statement, and so to no budget. */
+/** A context for requests that belong to no statement, and so to no budget. */
 export function ownContext(signal: AbortSignal, meter: ReadContext['meter'] = () => {}): ReadContext {
   return { signal, consistentRead: false, pageSize: undefined, turn: (send) => send(), meter };
 }
@@ -187,6 +188,7 @@ export function ownContext(signal: AbortSignal, meter: ReadContext['meter'] = ()
 /** What cost estimates take a read unit to be worth: DynamoDB's on-demand price in us-east-1. */
 export const dollarsPerReadUnit = 0.125e-6;
 
+/** What one answered request cost. */
 export interface Usage {
   readonly operation: string;
   /** What was sent, for EXPLAIN VERBOSE. Plain data without credentials. */

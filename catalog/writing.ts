@@ -21,11 +21,11 @@ export interface Change {
   readonly version: string | undefined;
   /** The columns whose values the change depends on or overwrites. It must fail if one is no longer as it was read. */
   readonly dependsOn: readonly string[];
-  /** The members of `_extra` that it reads by name, whether the record has them or not. */
+  /** The members of `_extra` that the change reads by name, whether the record has them or not. */
   readonly members?: readonly string[];
   /** Set if any new member of `_extra` could have kept the record from being matched. */
   readonly filtersOnExtra?: boolean;
-  /** Set if it was held by a transaction block, whose statements cannot be run again. */
+  /** Set if the change was held by a transaction block, whose statements cannot be run again. */
   readonly inBlock?: boolean;
 }
 

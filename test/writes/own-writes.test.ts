@@ -52,3 +52,16 @@ test.each([
   };
   expect(await delivered(lookUp)).toBe(expected);
 });
+
+test('pending writes fail with 53200 once they pass the memory limit, and a rollback makes room', () => {
+  const limit = newMemoryLimit(process.memoryUsage.rss() + 300 * 2 ** 20);
+  const pending = new PendingWrites(new MemoryAccount(limit));
+  // All rows share one string, so the account grows while the process does not.
+  const contents = new Map([['k', 'x'.repeat(10 * 2 ** 20)]]);
+  const add = (n) =>
+    pending.add({ change: { source: emptyStore, kind: 'insert', key: [n], contents }, after: contents });
+  expect(() => times(1000, add)).toThrow(expect.objectContaining({ code: '53200' }));
+  pending.clear();
+  times(2, add);
+  expect(pending.size).toBe(2);
+});
