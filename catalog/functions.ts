@@ -27,7 +27,7 @@ export interface Caller {
   notice(message: string, hint: string): void;
 }
 
-interface Definition {
+interface FunctionSignature {
   readonly name: string;
   /** Two functions may share a name if these differ. */
   readonly parameters: readonly Parameter[];
@@ -42,7 +42,7 @@ export interface Wanted {
 }
 
 /** A function in FROM that the planner treats as a table: it joins by key, stops at a LIMIT and shows in EXPLAIN. */
-export interface TableFunction extends Definition {
+export interface TableFunction extends FunctionSignature {
   /** Besides `rank`, which numbers the rows from 1 in the order that they are delivered, and comes second. */
   readonly columns: readonly Column[];
   /** Estimates for reading to the end. It throws for bad arguments and missing grants, and sends nothing. */
@@ -58,7 +58,7 @@ export interface TableFunction extends Definition {
 }
 
 /** A function that can be called anywhere. Postgres waits for its answer. */
-export interface CalledFunction extends Definition {
+export interface CalledFunction extends FunctionSignature {
   /** A type, for one value, or the names and types of the columns of a set of rows. */
   readonly returns: string | Readonly<Record<string, string>>;
   /**

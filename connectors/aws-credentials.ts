@@ -9,11 +9,11 @@ export interface AwsIdentity {
   readonly externalId?: string | undefined;
 }
 
-type Provider = ReturnType<typeof fromNodeProviderChain>;
+type CredentialProvider = ReturnType<typeof fromNodeProviderChain>;
 
 /** The standard AWS chain, and the role that it then assumes. The SDK renews credentials that say when they expire. */
 export class AwsCredentials {
-  #provider: Provider | undefined;
+  #provider: CredentialProvider | undefined;
   /** For STS and single sign-on. */
   readonly #requestHandler: AwsHttpHandler;
 
@@ -25,8 +25,8 @@ export class AwsCredentials {
   }
 
   /** `memoized` keeps a client of the SDK from holding on to credentials that have been forgotten. */
-  readonly provide: Provider = Object.assign(
-    (options?: Parameters<Provider>[0]) => {
+  readonly provide: CredentialProvider = Object.assign(
+    (options?: Parameters<CredentialProvider>[0]) => {
       this.#provider ??= this.#create();
       return this.#provider(options);
     },
@@ -38,7 +38,7 @@ export class AwsCredentials {
     this.#provider = undefined;
   }
 
-  #create(): Provider {
+  #create(): CredentialProvider {
     const { region, profile, roleArn, externalId } = this.identity;
     const clientConfig = { region, profile, requestHandler: this.#requestHandler };
     const chain = fromNodeProviderChain({ profile, clientConfig, ignoreCache: true });

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import pRetry from 'p-retry';
 
-export const defaultRetrySeconds = 20;
+const defaultRetrySeconds = 20;
 
 export interface RetryPolicy {
   /** Ends the attempt in flight, or the pause after it, with the signal's reason. */

@@ -7,7 +7,7 @@ import { calledFunctions } from './index.js';
 
 type Printed = readonly (string | null)[];
 /** A call of the function at that place in `calledFunctions`. Without a place, it asks for the name of a table function's call. */
-type Question = readonly [place: number | null, printed: Printed, readOnly: boolean];
+type CallRequest = readonly [place: number | null, printed: Printed, readOnly: boolean];
 
 const rememberedCharacters = 32 * 1024 * 1024;
 /** Room for the arguments of over ten thousand searches for a vector of 1,536 dimensions. */
@@ -53,7 +53,7 @@ export class Calls {
    */
   async answer(question: string, context: ReadContext, mayPostpone: boolean): Promise<string> {
     this.wereMade = true;
-    const [place, printed, readOnly] = JSON.parse(question) as Question;
+    const [place, printed, readOnly] = JSON.parse(question) as CallRequest;
     if (place === null) return this.nameOf(printed);
     const { volatility, parameters, call } = calledFunctions[place] as CalledFunction;
     const ask = async (): Promise<string> =>

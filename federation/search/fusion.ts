@@ -14,7 +14,7 @@ export interface Fused extends Match {
   readonly scores: readonly (number | null)[];
 }
 
-interface Entry extends Fused {
+interface FusionEntry extends Fused {
   score: number;
   readonly scores: (number | null)[];
   readonly normalized: number[];
@@ -22,9 +22,9 @@ interface Entry extends Fused {
 
 /** Merges lists that are each best first into one. */
 export function fuse(lists: readonly (readonly Match[])[], { normalize, combine, weights }: Fusion): Fused[] {
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, FusionEntry>();
 
-  function entryFor({ id, index, routing }: Match): Entry {
+  function entryFor({ id, index, routing }: Match): FusionEntry {
     // No index has a slash in its name.
     const key = `${index}/${routing.length}/${routing}${id}`;
     const known = entries.get(key);

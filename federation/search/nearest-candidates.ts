@@ -8,7 +8,7 @@ import {
   type TextSearch,
 } from '../../catalog/search.js';
 import { metrics } from './distances.js';
-import { type Item, nearestItems } from './nearest-items.js';
+import { type NearItem, nearestItems } from './nearest-items.js';
 import type { NearestQuery } from './nearest-query.js';
 
 const mostIdsAtOnce = 10_000;
@@ -30,16 +30,16 @@ export async function nearestCandidates(
 ): Promise<Candidates> {
   const { k = Infinity } = query;
   const documents = new Map<string, DocumentKey[]>();
-  const hasDocument = ({ id }: Item): boolean => (documents.get(id) ?? []).length > 0;
+  const hasDocument = ({ id }: NearItem): boolean => (documents.get(id) ?? []).length > 0;
 
-  async function lookUp(items: readonly Item[]): Promise<void> {
+  async function lookUp(items: readonly NearItem[]): Promise<void> {
     const ids = [...new Set(items.map(({ id }) => id))].filter((id) => !documents.has(id));
     for (const id of ids) documents.set(id, []);
     for (const key of await text.documents(ids, filter, context)) documents.get(key.id)?.push(key);
   }
 
-  async function passing(items: readonly Item[]): Promise<Item[]> {
-    let found: Item[] = [];
+  async function passing(items: readonly NearItem[]): Promise<NearItem[]> {
+    let found: NearItem[] = [];
     for (let at = 0; at < items.length && found.length < depth; ) {
       const batch = items.slice(at, at + Math.min(depth + at * 3, mostIdsAtOnce));
       at += batch.length;

@@ -9,14 +9,14 @@ import type { NearestPlan, NearestRequest } from '../../catalog/vectors.js';
 import { metrics } from './distances.js';
 import type { NearestQuery } from './nearest-query.js';
 
-export interface Item {
+export interface NearItem {
   readonly id: string;
   readonly distance: number;
 }
 
-export interface Items {
+export interface NearItems {
   /** The items that pass `where`, by distance and then by id. */
-  readonly items: readonly Item[];
+  readonly items: readonly NearItem[];
   /** Whether the table has no other such items. */
   readonly isAll: boolean;
   /** The distance from which items may have ties that only a longer list would hold. */
@@ -38,7 +38,7 @@ function exactRequest(query: NearestQuery): ScanRequest {
   return { columns: [...columnsFor(query), query.column], filter: query.where, identify: false, order: [] };
 }
 
-function itemsIn(query: NearestQuery, rows: readonly Row[], distanceOf: (row: Row, at: number) => number): Item[] {
+function itemsIn(query: NearestQuery, rows: readonly Row[], distanceOf: (row: Row, at: number) => number): NearItem[] {
   const passes = rowTest({ kind: 'and', operands: query.where }, columnsFor(query)) as RowTest;
   return rows.flatMap((row, at) => {
     const [id = null] = row;
@@ -47,7 +47,7 @@ function itemsIn(query: NearestQuery, rows: readonly Row[], distanceOf: (row: Ro
   });
 }
 
-function inOrder(items: Item[]): Item[] {
+function inOrder(items: NearItem[]): NearItem[] {
   return items.sort((left, right) => left.distance - right.distance || compareText(left.id, right.id));
 }
 
@@ -74,7 +74,7 @@ export async function* nearestItems(
   count: number,
   caller: Caller,
   context: ReadContext,
-): AsyncGenerator<Items> {
+): AsyncGenerator<NearItems> {
   const { vectors } = query.source;
   const plan = indexPlan(query, count, context.consistentRead);
   if (vectors && typeof plan !== 'string') {
@@ -91,7 +91,7 @@ export async function* nearestItems(
   yield { items: inOrder(await allItems(query, caller, context)), isAll: true, unsettledFrom: Infinity };
 }
 
-async function allItems(query: NearestQuery, caller: Caller, context: ReadContext): Promise<Item[]> {
+async function allItems(query: NearestQuery, caller: Caller, context: ReadContext): Promise<NearItem[]> {
   const { source, column } = query;
   const plan = source.planScan(exactRequest(query), context.consistentRead);
   try {
@@ -118,7 +118,7 @@ async function allItems(query: NearestQuery, caller: Caller, context: ReadContex
     const message = `the vector has ${target.length} dimensions, and one in the column "${column}" has ${vector.length}`;
     throw badArgument(message, 'Make it with the model that filled the column.');
   };
-  const pages: Item[][] = [];
+  const pages: NearItem[][] = [];
   const reader = source.read(plan, context, ({ rows }) => pages.push(itemsIn(query, rows, distanceOf)));
   await reader.advance(Infinity).finally(() => reader.close());
   return pages.flat();

@@ -5,16 +5,16 @@ import type { Column, Row, ScalarType, Value } from '../../catalog/table.js';
 
 /** How matches become the rows of a function. */
 
-export interface ResultColumn<Each> extends Column {
+export interface MatchColumn<Each> extends Column {
   read(match: Each): Value | undefined;
 }
 
-export function column<Each>(name: string, type: ScalarType, read: ResultColumn<Each>['read']): ResultColumn<Each> {
+export function column<Each>(name: string, type: ScalarType, read: MatchColumn<Each>['read']): MatchColumn<Each> {
   return { name, type, array: false, read };
 }
 
 /** The columns of every search, with a function's own in their midst. */
-export function columnsAround<Each extends Match>(...own: ResultColumn<Each>[]): ResultColumn<Each>[] {
+export function columnsAround<Each extends Match>(...own: MatchColumn<Each>[]): MatchColumn<Each>[] {
   return [
     column('id', 'text', ({ id }) => id),
     column('score', 'double precision', ({ score }) => String(score)),
@@ -25,7 +25,7 @@ export function columnsAround<Each extends Match>(...own: ResultColumn<Each>[]):
 }
 
 export function rowSink<Each>(
-  columns: readonly ResultColumn<Each>[],
+  columns: readonly MatchColumn<Each>[],
   wanted: Wanted,
   sink: (rows: readonly Row[]) => void,
 ): (matches: readonly Each[]) => void {

@@ -29,7 +29,7 @@ export interface Flow {
   stop?(cause: SqlError): void;
 }
 
-interface Batch {
+interface WriteBatch {
   readonly changes: PendingChange[];
   characters: number;
 }
@@ -65,7 +65,7 @@ export class BulkWrite {
   }
 
   private async sendAll(): Promise<undefined> {
-    const open = new Map<Writer, Batch>();
+    const open = new Map<Writer, WriteBatch>();
     for await (const piece of this.flow.pieces) {
       for (const change of piece) {
         const writer = writerOf(change.source);
@@ -82,7 +82,7 @@ export class BulkWrite {
   }
 
   /** Resolves once the batch is on its way. */
-  private async send(writer: Writer, { changes }: Batch): Promise<void> {
+  private async send(writer: Writer, { changes }: WriteBatch): Promise<void> {
     const { inFlight, failures, signal } = this;
     while (inFlight.size >= writer.concurrency) await Promise.race(inFlight);
     if (failures[0]) throw failures[0];

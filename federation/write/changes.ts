@@ -20,7 +20,9 @@ export interface Commit {
 }
 
 export function writerOf({ writer, table }: Source): Writer {
-  if (writer && table.primaryKey.length > 0) return writer;
+  if (!writer)
+    throw new SqlError(SqlState.featureNotSupported, `the store of ${table.schema}.${table.name} takes no writes`);
+  if (table.primaryKey.length > 0) return writer;
   const message = `${table.schema}.${table.name} has no primary key, so it cannot be written to`;
   const hint = 'Its key is declared with a type that can merge two stored keys. Declare it with its stored type.';
   throw new SqlError(SqlState.featureNotSupported, message, { hint });

@@ -13,14 +13,14 @@ import { findConfigFile } from './locate.js';
 import { defaultMemoryMegabytes } from './memory.js';
 import { readYaml } from './read-yaml.js';
 
-interface Origin {
+interface ConfigOrigin {
   /** The name that errors give the text. */
   readonly file?: string;
   /** The region of the current profile in the shared AWS files. */
   readonly sharedRegion?: string;
 }
 
-export function parseConfig(yamlText: string, env: Environment, origin: Origin = {}): Config {
+export function parseConfig(yamlText: string, env: Environment, origin: ConfigOrigin = {}): Config {
   const file = origin.file ?? defaultConfigFile;
   const folder = dirname(file);
   const { server, ...settings } = readYaml(yamlText, env, file);

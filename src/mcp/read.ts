@@ -6,7 +6,7 @@ import type { Row } from '../../catalog/table.js';
 import type { Federation } from '../../federation/federation.js';
 import type { Output } from '../../protocol/session.js';
 import { jsonLayout } from '../output/json.js';
-import type { Layout } from '../output/layout.js';
+import type { ResultLayout } from '../output/layout.js';
 import { describeProblem } from '../output/problem.js';
 
 export interface Caps {
@@ -15,7 +15,7 @@ export interface Caps {
   readonly bytes: number;
 }
 
-export interface Question {
+export interface CappedQuery {
   readonly sql: string;
   readonly parameters?: readonly string[];
   readonly caps: Caps;
@@ -28,7 +28,7 @@ export class CappedResult {
   cutBy: keyof Caps | undefined;
   private readonly parser = new Parser();
   private readonly pieces: string[] = [];
-  private layout: Layout | undefined;
+  private layout: ResultLayout | undefined;
   private bytes = 0;
 
   constructor(readonly caps: Caps) {}
@@ -61,7 +61,7 @@ export class CappedResult {
 }
 
 /** One tool call's use of the federation, and what that has cost, whether or not it succeeds. */
-export class Reader {
+export class ToolCall {
   readonly spent = { records: 0, requests: 0, readUnits: 0 };
   readonly notices: string[] = [];
 
@@ -72,7 +72,7 @@ export class Reader {
   ) {}
 
   /** Each statement has a session of its own, whose end rolls the transaction back and leaves nothing. */
-  async read({ sql, parameters = [], caps }: Question): Promise<CappedResult> {
+  async read({ sql, parameters = [], caps }: CappedQuery): Promise<CappedResult> {
     // The wire protocol cannot carry one, so a session takes it for the text's end.
     if (sql.includes('\0'))
       throw new SqlError(SqlState.characterNotInRepertoire, 'a statement cannot hold a NUL character');

@@ -7,7 +7,7 @@ import type { Federation } from '../../federation/federation.js';
 import { type Log, toReport } from '../../protocol/errors.js';
 import { describeProblem } from '../output/problem.js';
 import { findTable, listColumns, listTables } from './catalog-queries.js';
-import { type CappedResult, type Caps, Reader } from './read.js';
+import { type CappedResult, type Caps, ToolCall } from './read.js';
 
 export interface ToolContext {
   readonly federation: Promise<Federation>;
@@ -41,8 +41,8 @@ export function createMcpServer(version: string, context: ToolContext): McpServe
       annotations,
     },
     ({ containing }, { signal }) =>
-      answer(context, signal, async (reader) => {
-        const tables = await reader.read({ sql: listTables, parameters: [containing], caps: listCaps });
+      answer(context, signal, async (call) => {
+        const tables = await call.read({ sql: listTables, parameters: [containing], caps: listCaps });
         return { tables: tables.json, truncated: truncation(tables, 'Narrow the list with "containing".') };
       }),
   );
@@ -54,7 +54,7 @@ export function createMcpServer(version: string, context: ToolContext): McpServe
       inputSchema: { table: z.string().describe('A name from list_tables.') },
       annotations,
     },
-    ({ table }, { signal }) => answer(context, signal, (reader) => describeTable(reader, table, listCaps)),
+    ({ table }, { signal }) => answer(context, signal, (call) => describeTable(call, table, listCaps)),
   );
 
   server.registerTool(
@@ -66,8 +66,8 @@ export function createMcpServer(version: string, context: ToolContext): McpServe
     },
     ({ sql }, { signal }) => {
       const explain = `EXPLAIN (ANALYZE false) ${sql}`;
-      const work = async (reader: Reader): Promise<Members> => {
-        const plan = await reader.read({ sql: explain, caps: listCaps });
+      const work = async (call: ToolCall): Promise<Members> => {
+        const plan = await call.read({ sql: explain, caps: listCaps });
         return { plan: JSON.stringify(plan.rows.flat(), null, 1), truncated: truncation(plan, 'Explain a part.') };
       };
       return answer(context, signal, work, explain);
@@ -82,8 +82,8 @@ export function createMcpServer(version: string, context: ToolContext): McpServe
       annotations,
     },
     ({ sql }, { signal }) => {
-      const work = async (reader: Reader): Promise<Members> => {
-        const result = await reader.read({ sql, caps });
+      const work = async (call: ToolCall): Promise<Members> => {
+        const result = await call.read({ sql, caps });
         return { rows: result.json, truncated: truncation(result, 'Filter, aggregate or select less.') };
       };
       return answer(context, signal, work, sql);
@@ -92,14 +92,14 @@ export function createMcpServer(version: string, context: ToolContext): McpServe
   return server;
 }
 
-async function describeTable(reader: Reader, table: string, caps: Caps): Promise<Members> {
-  const found = await reader.read({ sql: findTable, parameters: [table], caps: { ...caps, bytes: Infinity } });
+async function describeTable(call: ToolCall, table: string, caps: Caps): Promise<Members> {
+  const found = await call.read({ sql: findTable, parameters: [table], caps: { ...caps, bytes: Infinity } });
   const [name, ...others] = found.rows.map(([name]) => name);
   if (!name || others.length > 0) {
     const hint = name ? `Give one of ${[name, ...others].join(', ')}.` : 'list_tables gives the names.';
     throw new SqlError(SqlState.undefinedTable, `${name ? 'more than one' : 'no'} table is named ${table}`, { hint });
   }
-  const columns = await reader.read({ sql: listColumns, parameters: [name], caps });
+  const columns = await call.read({ sql: listColumns, parameters: [name], caps });
   return {
     table: found.json.slice(1, -1).trim(),
     columns: columns.json,
@@ -116,18 +116,18 @@ function truncation({ cutBy, caps, rows }: CappedResult, advice: string): string
 async function answer(
   context: ToolContext,
   signal: AbortSignal,
-  work: (reader: Reader) => Promise<Members>,
+  work: (call: ToolCall) => Promise<Members>,
   sql?: string,
 ): Promise<CallToolResult> {
-  const reader = new Reader(await context.federation, context.user.name, signal);
-  const members: Members = await work(reader).catch((error: unknown) => {
+  const call = new ToolCall(await context.federation, context.user.name, signal);
+  const members: Members = await work(call).catch((error: unknown) => {
     signal.throwIfAborted();
     return { error: JSON.stringify(describeFailure(error, context, sql)) };
   });
   // SQL can raise any number of notices, and the one about on_error comes last.
-  const last = reader.notices.slice(-5).map((notice) => notice.slice(0, longestError).toWellFormed());
+  const last = call.notices.slice(-5).map((notice) => notice.slice(0, longestError).toWellFormed());
   const notices = last.length > 0 && { notices: JSON.stringify(last) };
-  const entries = Object.entries({ ...members, ...notices, read: JSON.stringify(reader.spent) });
+  const entries = Object.entries({ ...members, ...notices, read: JSON.stringify(call.spent) });
   const text = `{${entries.map(([name, json]) => `"${name}":${json}`).join(',\n')}}`;
   return { content: [{ type: 'text', text }], isError: 'error' in members };
 }

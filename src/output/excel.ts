@@ -1,6 +1,6 @@
 import { stringify } from 'csv-stringify/sync';
 import type { Row } from '../../catalog/table.js';
-import { type Layout, type ResultColumn, typeOf, withHeader } from './layout.js';
+import { type ResultColumn, type ResultLayout, typeOf, withHeader } from './layout.js';
 
 /** CSV for a spreadsheet, which guesses each cell's type whether it is quoted or not. */
 
@@ -30,7 +30,7 @@ function lines(rows: readonly Row[]): string {
   return stringify([...rows], { record_delimiter: 'windows', quoted_match: /^$|[\r\n;\t]/ });
 }
 
-export function excelLayout(columns: readonly ResultColumn[], isFirstResult = true): Layout {
+export function excelLayout(columns: readonly ResultColumn[], isFirstResult = true): ResultLayout {
   const cells = columns.map(typeOf).map(({ kind, array }) => (kind === 'number' && !array ? numberCell : textCell));
   const header = (isFirstResult ? byteOrderMark : '') + lines([columns.map(({ name }) => textCell(name))]);
   return withHeader(header, (rows) =>

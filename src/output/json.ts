@@ -1,6 +1,6 @@
 import { parse as parseArray } from 'postgres-array';
 import type { Row } from '../../catalog/table.js';
-import { type Layout, type ResultColumn, typeOf, type ValueKind } from './layout.js';
+import { type ResultColumn, type ResultLayout, typeOf, type ValueKind } from './layout.js';
 
 type Encode = (text: string) => string;
 type Nested = string | null | Nested[];
@@ -14,7 +14,7 @@ const encoders: Readonly<Record<ValueKind, Encode>> = {
 };
 
 /** An array of objects, one to a line. */
-export function jsonLayout(columns: readonly ResultColumn[]): Layout {
+export function jsonLayout(columns: readonly ResultColumn[]): ResultLayout {
   const members = distinctNames(columns).map((name) => `${JSON.stringify(name)}:`);
   const encodes = columns.map(encoderOf);
   const encodeRow = (row: Row): string =>

@@ -6,13 +6,13 @@ export interface ResultColumn {
 }
 
 /** Turns one result into text, piece by piece. A result that fails never gets its `end`. */
-export interface Layout {
+export interface ResultLayout {
   rows(rows: readonly Row[]): string;
   end(): string;
 }
 
 /** Holds the header back until there are rows or the end, so that a statement that fails at once prints nothing. */
-export function withHeader(header: string, lines: Layout['rows']): Layout {
+export function withHeader(header: string, lines: ResultLayout['rows']): ResultLayout {
   let unsent = header;
   const afterHeader = (text: string): string => {
     const whole = unsent + text;

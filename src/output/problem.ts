@@ -4,7 +4,7 @@ import { isReport } from '../../protocol/errors.js';
 import { UserError } from '../user-error.js';
 import { printable } from './printable.js';
 
-interface Circumstances {
+interface ProblemContext {
   /** For a problem that does not state its own. */
   readonly severity?: string;
   /** The text that a position refers to. */
@@ -12,7 +12,7 @@ interface Circumstances {
 }
 
 /** An error or notice for a person at a terminal, in psql's layout. Only a bug gets a stack. */
-export function describeProblem(problem: unknown, { severity = 'ERROR', sql }: Circumstances = {}): string {
+export function describeProblem(problem: unknown, { severity = 'ERROR', sql }: ProblemContext = {}): string {
   if (problem instanceof UserError) return problem.message.replace(/^(?! )/gm, 'pgspan: ').concat('\n');
   if (!isReport(problem)) {
     const { message, stack } = problem instanceof Error ? problem : new Error(String(problem));

@@ -6,7 +6,7 @@ import type { Row } from '../../catalog/table.js';
 import { csvLayout } from './csv.js';
 import { excelLayout } from './excel.js';
 import { jsonLayout } from './json.js';
-import type { Layout } from './layout.js';
+import type { ResultLayout } from './layout.js';
 import { tableLayout } from './table.js';
 
 const layouts = { table: tableLayout, csv: csvLayout, excel: excelLayout, json: jsonLayout };
@@ -17,7 +17,7 @@ export type Format = keyof typeof layouts;
 export class ResultPrinter {
   private readonly parser = new Parser();
   private readonly abandoned = new AbortController();
-  private layout: Layout | undefined;
+  private layout: ResultLayout | undefined;
   private results = 0;
 
   constructor(

@@ -1,5 +1,5 @@
 import stringWidth from 'string-width';
-import type { Layout, ResultColumn } from './layout.js';
+import type { ResultColumn, ResultLayout } from './layout.js';
 import { typeOf } from './layout.js';
 import { printable } from './printable.js';
 
@@ -8,7 +8,7 @@ const blockRows = 1000;
 /** One huge value would otherwise pad every other row to its size. */
 const maxPaddedWidth = 200;
 
-export function tableLayout(columns: readonly ResultColumn[]): Layout {
+export function tableLayout(columns: readonly ResultColumn[]): ResultLayout {
   const names = columns.map(({ name }) => printable(name));
   const alignRight = columns.map(typeOf).map(({ kind, array }) => kind === 'number' && !array);
   let widths = names.map((name) => stringWidth(name));
