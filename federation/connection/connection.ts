@@ -7,7 +7,7 @@ import type { Classified } from '../sql/classified.js';
 import type { Statement } from '../sql/statements.js';
 import type { Lease } from './lease.js';
 import type { Shared } from './shared.js';
-import { startUpState, startUpValues } from './start-up.js';
+import { startUp } from './start-up.js';
 import { Transaction } from './transaction.js';
 
 /** What a Parse message leaves behind. It is in a worker only while it runs. */
@@ -50,9 +50,8 @@ export class Connection {
     settings: ReadonlyMap<string, string>,
     output: Output,
   ): Promise<Connection> {
-    const session = startUpState(identity, settings);
-    const values = await startUpValues(shared, identity, session);
-    return new Connection(shared, identity, output, new Transaction(shared, identity, output, session, values));
+    const transaction = new Transaction(shared, identity, output, await startUp(shared, identity, settings));
+    return new Connection(shared, identity, output, transaction);
   }
 
   get role(): Role {

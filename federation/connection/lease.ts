@@ -52,7 +52,7 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
 /** The connection that a lease serves. */
 export interface Tenant {
   readonly state: ConnectionState;
-  readonly random: RandomState;
+  readonly random: RandomState | undefined;
   /** Takes what a visit of the running statement did, in place of what earlier ones did. Throws if it is not allowed. */
   propose(effects: Effects): void;
 }

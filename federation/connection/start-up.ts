@@ -1,5 +1,8 @@
+import { randomBytes } from 'node:crypto';
+import { serialize } from 'pg-protocol';
 import type { Identity } from '../activity.js';
 import type { SessionState } from '../engine/session-state.js';
+import type { RandomState } from '../postgres/backend.js';
 import { transactionModes } from '../postgres/setting-table.js';
 import { checkSettingName, roleSettings, type SettingValues, watchedSettings } from '../settings.js';
 import { uncancelled } from './deadline.js';
@@ -7,24 +10,48 @@ import { Lease } from './lease.js';
 import type { Shared } from './shared.js';
 import { newSession, serialized } from './state.js';
 
-/** The state of a connection that has just logged in with these settings. */
-export function startUpState({ user }: Identity, settings: ReadonlyMap<string, string>): SessionState {
-  const given = Array.from(settings, ([name, value]) => [name.toLowerCase(), value] as const);
-  for (const [name] of given) checkSettingName(name);
-  return newSession(user.name, Object.fromEntries([...roleSettings(user.role), ...given]));
+/** What a connection has when it has just logged in. */
+export interface StartUp {
+  readonly session: SessionState;
+  /** The settings that pgspan watches, as Postgres prints them. */
+  readonly values: SettingValues;
+  readonly random: RandomState;
 }
 
-/** Has Postgres check the start-up settings, and print those that pgspan watches, unless it has for another connection. */
-export async function startUpValues(shared: Shared, identity: Identity, session: SessionState): Promise<SettingValues> {
-  const memo = shared.catalog.current.memo<SettingValues>('start-up settings');
-  const known = memo.get(serialized(session));
-  if (known) return known;
-  const lease = new Lease(shared, identity, { state: { phase: 'idle', session }, random: [1n, 1n], propose() {} });
+/** The generator is there only if one of the settings seeds it. */
+type Checked = Pick<StartUp, 'values'> & { readonly seeded: RandomState | undefined };
+
+/** Postgres checks the settings, unless it has done so for another connection with the same ones. */
+export async function startUp(
+  shared: Shared,
+  identity: Identity,
+  settings: ReadonlyMap<string, string>,
+): Promise<StartUp> {
+  const { name: user, role } = identity.user;
+  const given = Array.from(settings, ([name, value]) => [name.toLowerCase(), value] as const);
+  for (const [name] of given) checkSettingName(name);
+  const session = newSession(user, Object.fromEntries([...roleSettings(role), ...given]));
+  const memo = shared.catalog.current.memo<Checked>('start-up settings');
+  const checked = memo.get(serialized(session)) ?? (await check(shared, identity, session));
+  memo.set(serialized(session), checked);
+  const bytes = randomBytes(16);
+  return {
+    session,
+    values: checked.values,
+    random: checked.seeded ?? [bytes.readBigUInt64LE(0), bytes.readBigUInt64LE(8)],
+  };
+}
+
+async function check(shared: Shared, identity: Identity, session: SessionState): Promise<Checked> {
+  const lease = new Lease(shared, identity, { state: { phase: 'idle', session }, random: undefined, propose() {} });
   lease.enter();
-  const { error, settings } = await lease
-    .visit({ steps: [], signal: uncancelled, settings: [...watchedSettings, ...transactionModes] })
+  const { error, settings, effects } = await lease
+    .visit({
+      steps: [{ body: serialize.sync() }],
+      signal: uncancelled,
+      settings: [...watchedSettings, ...transactionModes],
+    })
     .finally(() => lease.leave());
   if (error) throw error;
-  memo.set(serialized(session), settings);
-  return settings;
+  return { values: settings, seeded: session.startUp.seed === undefined ? undefined : effects?.random };
 }

@@ -1,9 +1,8 @@
-import { randomBytes } from 'node:crypto';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Output } from '../../protocol/session.js';
 import type { Identity } from '../activity.js';
 import { MemoryAccount } from '../engine/memory.js';
-import type { Effects, SessionState } from '../engine/session-state.js';
+import type { Effects } from '../engine/session-state.js';
 import { commandComplete, findMessage, queries } from '../engine/wire.js';
 import type { RandomState } from '../postgres/backend.js';
 import { type Overrides, transactionModes } from '../postgres/setting-table.js';
@@ -14,6 +13,7 @@ import { PendingWrites, requireSameTables } from '../write/pending.js';
 import { uncancelled } from './deadline.js';
 import { Lease, type Tenant } from './lease.js';
 import type { Shared } from './shared.js';
+import type { StartUp } from './start-up.js';
 import {
   type ConnectionState,
   type Ending,
@@ -35,11 +35,6 @@ const statuses = { idle: 'I', implicit: 'I', block: 'T', failed: 'E' } as const;
 /** The state is held on the main thread, and copied for each visit. */
 const mostStateCharacters = 16 * 1024 * 1024;
 
-function freshRandom(): RandomState {
-  const bytes = randomBytes(16);
-  return [bytes.readBigUInt64LE(0), bytes.readBigUInt64LE(8)];
-}
-
 /**
  * Drives a connection's state machine (`state.ts`), and keeps the client, the stores and a dedicated worker in step
  * with it. Without such a worker, BEGIN, COMMIT, ROLLBACK and savepoints need no Postgres at all.
@@ -50,7 +45,8 @@ export class Transaction implements Tenant {
   /** Told whenever a transaction ends. */
   onEnd = (): void => {};
   private current: ConnectionState;
-  private generator = freshRandom();
+  private generator: RandomState;
+  private readonly startUpValues: SettingValues;
   /** What the running statement has done so far. */
   private proposal: Effects | undefined;
   /** What the client has been told, and what pgspan acts on. */
@@ -64,9 +60,10 @@ export class Transaction implements Tenant {
     private readonly shared: Shared,
     private readonly identity: Identity,
     private readonly output: Output,
-    session: SessionState,
-    private readonly startUpValues: SettingValues,
+    { session, values, random }: StartUp,
   ) {
+    this.generator = random;
+    this.startUpValues = values;
     this.current = { phase: 'idle', session };
     this.writes = new PendingWrites(new MemoryAccount(shared.memory));
     this.lease = new Lease(shared, identity, this);

@@ -36,7 +36,8 @@ export interface Client {
   readonly diskMegabytes: number;
   /** The connection's `SessionState` as JSON, which a worker need not parse again if it is the last exchange's. */
   readonly state: string;
-  readonly random: RandomState;
+  /** Undefined while the connection starts, when one of its settings may be a seed. */
+  readonly random: RandomState | undefined;
   /** What `now()` says if the transaction begins in this worker, in milliseconds since 1970. */
   readonly transactionStart: number;
   /** How much of what the last exchange left is this connection's to go on with. Only a dedicated worker has any. */

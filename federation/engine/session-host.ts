@@ -85,7 +85,6 @@ export class SessionHost {
     if (this.parsed?.text !== client.state) this.parsed = { text: client.state, state: JSON.parse(client.state) };
     const { state } = this.parsed;
     const kilobytes = Math.ceil(client.diskMegabytes * 1024);
-    backend.random = client.random;
     try {
       if (client.resumes !== 'transaction') {
         this.restoreSession(client, state);
@@ -100,6 +99,7 @@ export class SessionHost {
       if (thrown instanceof Refusal) return thrown.response;
       throw thrown;
     }
+    if (client.random) backend.random = client.random;
     return undefined;
   }
 
@@ -121,12 +121,13 @@ export class SessionHost {
     if (wrote) this.progress = 'wrote';
     else if (tookId && this.progress === 'read') this.progress = 'identified';
     const settings = patched(effects?.settings ?? state.settings, before, backend.settings.read());
-    const { customNames } = backend.settings;
+    const newNames = backend.settings.customNames.slice(customCount);
+    const oldNames = effects?.lasting.customNames ?? state.customNames;
     this.effects = {
       ...(settings !== state.settings && { settings }),
       lasting: {
         ...effects?.lasting,
-        ...(customNames.length > customCount && { customNames }),
+        ...(newNames.length > 0 && { customNames: [...oldNames, ...newNames] }),
         ...(prepared && { prepared }),
       },
       random: backend.random,

@@ -62,6 +62,7 @@ export class SettingTable {
     this.modes = new Map(transactionModes.map((name) => [name, this.find(name)]));
   }
 
+  /** The newest come last. */
   get customNames(): string[] {
     return [...this.custom.keys()];
   }
@@ -180,7 +181,8 @@ export class SettingTable {
     const existing = this.find(name);
     const source = existing === 0 ? Source.default : this.heap.int(existing + record.resetSource);
     const replaced = { source, value: source === Source.default ? null : this.current(existing) };
-    this.set(name, value, Source.client);
+    // The last SET of a seed is never taken back, and would outrank the client.
+    this.set(name, value, name === 'seed' ? Source.session : Source.client);
     if (source < Source.client && !unstored.includes(name)) this.startUp.set(name, { value, replaced });
   };
 

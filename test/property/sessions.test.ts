@@ -12,7 +12,7 @@ import { firstTurn, randomTurn, startUpSettings } from './sessions.js';
 const firstSeed = z.coerce.number().int().default(1).parse(process.env.PGSPAN_TEST_SEED);
 const seeds = z.coerce.number().int().positive().default(1).parse(process.env.PGSPAN_TEST_RUNS);
 const sessionCount = 5;
-const turnCount = 1500;
+const turnCount = 200;
 
 const users = ['ada', 'bob'];
 const rig = useServer(
@@ -51,25 +51,48 @@ function summary(messages: { type: string; body: Buffer }[]): string[] {
   });
 }
 
-async function openSession(random: Random, place: number) {
-  const user = users[place % users.length];
+const flags = (settings) => Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
+
+/** Makes up a session while running it alone on a new Postgres, and so has the answer to each of its turns. */
+async function rehearse(random: Random, place: number) {
   const given = { application_name: 'test', ...startUpSettings(random) };
-  const flags = (settings) => Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
   const startParams = [...PGlite.defaultStartParams, ...flags({ ...defaults, ...given })];
   const plain = await PGlite.create({ loadDataDir: template, startParams });
   await plain.exec("RESET ALL; LOAD 'plpgsql'");
-  const { stream } = (await rig.connect({ ...as(user), options: flags(given).join(' ') })).connection;
+  const turns = [];
+  while (turns.length < turnCount) {
+    const status = turns.at(-1)?.expected.at(-1);
+    const turn = status ? randomTurn(random, status, place < 2) : firstTurn(random);
+    const answer = splitMessages(await plain.execProtocolRaw(turn.messages));
+    const expected = summary(
+      answer.map((bytes) => ({ type: bytes.toString('latin1', 0, 1), body: bytes.subarray(5) })),
+    );
+    turns.push({ ...turn, expected });
+  }
+  await plain.close();
+  const user = users[place % users.length];
+  const text = 'ROLLBACK; SELECT session_user, current_user';
+  turns.push({
+    text,
+    messages: serialize.query(text),
+    expected: ['ROLLBACK', `["${user}","${user}"]`, 'SELECT 1', 'I'],
+  });
+  return { user, options: flags(given).join(' '), turns };
+}
+
+/** Each call of the result takes the session's next turn on pgspan, and resolves to whether any are left. */
+async function replay({ user, options, turns }) {
+  const { stream } = (await rig.connect({ ...as(user), options })).connection;
   const client = new RawClient(stream.removeAllListeners('data'));
-  const ask = async (request: Buffer) => {
-    const messages = [await client.send(request).next()];
-    while (messages.at(-1).type !== 'Z') messages.push(await client.next());
-    return summary(messages);
+  let done = 0;
+  return async () => {
+    const { messages, expected } = turns[done++];
+    const answer = [await client.send(messages).next()];
+    while (answer.at(-1).type !== 'Z') answer.push(await client.next());
+    const recent = turns.slice(Math.max(0, done - 20), done).map((turn) => `${turn.text} → ${turn.expected.slice(-2)}`);
+    expect(summary(answer), [options, ...recent].join('\n')).toEqual(expected);
+    return done < turns.length;
   };
-  const askPlain = async (request: Buffer) => {
-    const messages = splitMessages(await plain.execProtocolRaw(request));
-    return summary(messages.map((bytes) => ({ type: bytes.toString('latin1', 0, 1), body: bytes.subarray(5) })));
-  };
-  return { user, plain, ask, askPlain, hasObjects: place < 2, status: 'I', history: [flags(given).join(' ')] };
 }
 
 test.each(times(seeds, (at) => firstSeed + at))(
@@ -77,22 +100,19 @@ test.each(times(seeds, (at) => firstSeed + at))(
   async (seed) => {
     const random = new Random(seed);
     const sessions = [];
-    for (let place = 0; place < sessionCount; place++) sessions.push(await openSession(random, place));
-    for (let count = 0; count < turnCount; count++) {
-      const session = sessions[count] ?? random.pick(sessions);
-      const { text, messages } = sessions[count]
-        ? firstTurn(random)
-        : randomTurn(random, session.status, session.hasObjects);
-      const expected = await session.askPlain(messages);
-      session.history.push(`${text.slice(0, 200)} → ${expected.at(-2)} ${expected.at(-1)}`);
-      expect(await session.ask(messages), session.history.slice(-12).join('\n')).toEqual(expected);
-      session.status = expected.at(-1);
+    for (let place = 0; place < sessionCount; place++) sessions.push(await rehearse(random, place));
+
+    // First in an order that the seed fixes, and then all at once, which brings in the second worker.
+    const unfinished = await Promise.all(sessions.map(replay));
+    while (unfinished.length > 0) {
+      const place = random.integer(0, unfinished.length - 1);
+      if (!(await unfinished[place]())) unfinished.splice(place, 1);
     }
-    for (const { user, plain, ask } of sessions) {
-      expect(await ask(serialize.query('ROLLBACK; SELECT session_user || current_user'))).toContain(
-        `["${user}${user}"]`,
-      );
-      await plain.close();
-    }
+    await Promise.all(
+      sessions.map(async (session) => {
+        const next = await replay(session);
+        while (await next());
+      }),
+    );
   },
 );

@@ -168,7 +168,7 @@ export function randomTurn(random: Random, status: string, hasObjects: boolean):
   const text = statements.join('; ');
   if (random.chance(60)) return { text, messages: serialize.query(text) };
   const messages = [
-    ...statements.flatMap((sql) => extended(sql, /^SELECT/.test(sql) ? random.pick([0, 50]) : 0)),
+    ...statements.flatMap((sql) => extended(sql, /^SELECT/.test(sql) ? random.pick([0, 0, 1, 50]) : 0)),
     serialize.sync(),
   ];
   return { text: `${text} -- extended`, messages: Buffer.concat(messages) };

@@ -13,7 +13,7 @@ describe('on one worker', () => {
     await one.query('SELECT set_config($1, $2, false)', ['app.user', 'ida']);
     const show =
       "SELECT current_setting('TimeZone'), current_setting('app.tenant', true), current_setting('app.user', true)";
-    expect(await value(other, show)).toMatch(/^UTC\|(NULL)?\|(NULL)?$/);
+    expect(await value(other, show)).toBe('UTC|NULL|NULL');
     expect(await value(one, show)).toBe('Asia/Tokyo|north|ida');
   });
 
@@ -78,7 +78,7 @@ describe('on one worker', () => {
     expect(warnings).toEqual(['25P01', '25001']);
   });
 
-  test('a long transaction goes on past what is replayed', async () => {
+  test('a transaction may have any number of savepoints and settings', async () => {
     const client = await rig.connect();
     await client.query('BEGIN');
     for (let index = 0; index < 70; index++) await client.query(`SAVEPOINT s${index}; SET app.n = ${index}`);

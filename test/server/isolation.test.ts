@@ -62,6 +62,41 @@ test('a seed governs its own connection, and makes no other foreseeable', async 
   expect(await lines(one, draw)).toEqual(expected);
 });
 
+test('a seed among the start-up options is sown once', async () => {
+  const draw = 'SELECT random() FROM generate_series(1, 2)';
+  const expected = await lines(await connect(), `SET seed = 0.5; ${draw}`);
+  for (const client of [
+    await connect('ada', { options: '-c seed=0.5' }),
+    await connect('ada', { options: '-c seed=0.5' }),
+  ])
+    expect([await value(client, 'SELECT random()'), await value(client, 'SELECT random()')]).toEqual(expected);
+});
+
+test('transaction commands, and describing a write that any connection has described, visit no worker', async () => {
+  const [client, other] = [await connect(), await connect()];
+  // Each visit begins one transaction in the worker, and Postgres numbers those.
+  const ask = "SELECT split_part(virtualtransaction, '/', 2) FROM pg_locks WHERE locktype = 'virtualxid'";
+  const visits = async (action) => {
+    const before = Number(await value(client, ask));
+    await action();
+    return Number(await value(client, ask)) - before - 1;
+  };
+  expect(
+    await visits(() => client.query('BEGIN; SAVEPOINT a; ROLLBACK TO a; RELEASE a; COMMIT AND CHAIN; ROLLBACK')),
+  ).toBe(0);
+  const raw = new RawClient(other.connection.stream.removeAllListeners('data'));
+  for (const text of [
+    'UPDATE notes SET text = $1',
+    'DELETE FROM notes WHERE id = $1',
+    'INSERT INTO notes VALUES ($1)',
+  ]) {
+    const describe = () =>
+      raw.send(serialize.parse({ text }), serialize.describe({ type: 'S' }), serialize.sync()).until();
+    expect([await visits(describe), await visits(describe)]).toEqual([1, 0]);
+  }
+  expect(await visits(() => client.query('BEGIN; SET app.n = 1; COMMIT'))).toBe(1);
+});
+
 test('whatever a connection has done, the next finds a new backend', async () => {
   const inventory = `SELECT
     (SELECT md5(string_agg(s::text, '' ORDER BY name)) FROM pg_settings s), (SELECT count(*) FROM pg_prepared_statements),
