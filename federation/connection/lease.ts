@@ -328,8 +328,10 @@ export class Lease {
         signal: visit.signal,
         output: async (bytes, step) => visit.steps[step]?.output?.(bytes) ?? void early.push(bytes),
         feed: (request) => {
+          // pg_stat_activity is read within this call, and must not show its own reader as waiting.
+          const chunk = this.serve(request, visit);
           running.waitEvent = 'PgspanStore';
-          return this.serve(request, visit).finally(() => {
+          return chunk.finally(() => {
             running.waitEvent = undefined;
           });
         },
