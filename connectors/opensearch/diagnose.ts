@@ -4,16 +4,17 @@ import type { SchemaDeclaration } from '../../catalog/declarations.js';
 import { isDenial, SqlError } from '../../catalog/errors.js';
 import { tablesToShow } from '../../catalog/naming.js';
 import { ownContext } from '../../catalog/read.js';
-import { listCluster, settingsCall } from './discover/listing.js';
-import { multiSearch } from './discover/multi-search.js';
-import { nothing } from './query.js';
-import { Searcher } from './read/searcher.js';
+import { listCluster, mappingsCall, settingsCall } from './discover/listing.js';
+import { SearchBatcher } from './discover/search-batcher.js';
+import { nothing } from './dsl/query.js';
+import type { MappingsAnswer } from './mapping/mapping.js';
 import { type Cluster, pathOf } from './transport/cluster.js';
 import { Refusal } from './transport/failure.js';
+import { refreshIndexes } from './transport/refresh.js';
+import { Requester } from './transport/requester.js';
 import { tryAction } from './write/bulk.js';
-import { inspect } from './write/inspection.js';
-import { refresh } from './write/refresh.js';
-import { fetchDocuments } from './write/reread.js';
+import { inspectIndexes } from './write/index-facts.js';
+import { fetchDocuments } from './write/prechecks.js';
 
 const concurrentTables = 4;
 
@@ -40,37 +41,32 @@ export async function diagnose(
   const { listed, refused } = await listing;
 
   const tryReads = async (target: string): Promise<Finding[]> => {
-    const searcher = new Searcher({ cluster, target }, ownContext(signal));
+    const requester = new Requester(cluster, target, ownContext(signal));
     const empty = { size: 0, query: nothing };
-    const inquiry = { target, searches: [empty], conclude() {} };
     const settings = settingsCall(target, ['index.uuid']);
     const state = `/_cluster/state/version/${encodeURIComponent(target)}`;
-    const mappings = searcher.mappings();
+    const mappings = requester.send<MappingsAnswer>('Get mapping', mappingsCall(target));
     const getAbsent = async (): Promise<void> => {
-      const [index = target] = (await mappings).keys();
+      const [index = target] = Object.keys(await mappings).sort();
       const call = { method: 'GET', path: pathOf(index, '_doc/pgspan'), parameters: { _source: 'false' } } as const;
       await cluster.send(call, signal).catch((error: unknown) => {
         if (!(error instanceof Refusal && error.status === 404)) throw error;
       });
     };
-    try {
-      return [
-        await attempt(`get the mapping of ${target}`, () => mappings),
-        await attempt(`search ${target}`, () => searcher.search(empty)),
-        await attempt(`multi-search ${target}`, async () => (await multiSearch(cluster, [inquiry], signal))[0]?.()),
-        await attempt(`open and release a point in time on ${target}`, () => searcher.tryPointInTime()),
-        ...optional(await attempt(`get the settings of ${target}`, () => cluster.send(settings, signal))),
-        ...optional(await attempt(`get the index ${target}`, () => inspect(cluster, target, signal))),
-        ...optional(
-          await attempt(`get the cluster state of ${target}`, () =>
-            cluster.send({ method: 'GET', path: state }, signal),
-          ),
-        ),
-        ...optional(await attempt(`get a document of ${target}`, getAbsent)),
-      ];
-    } finally {
-      await searcher.close();
-    }
+    return [
+      await attempt(`get the mapping of ${target}`, () => mappings),
+      await attempt(`search ${target}`, () => requester.search('Search', empty)),
+      await attempt(`multi-search ${target}`, () => new SearchBatcher(cluster, signal).ask(target, [empty])),
+      await attempt(`open and release a point in time on ${target}`, async () =>
+        requester.release((await requester.openPointInTime()).id),
+      ),
+      ...optional(await attempt(`get the settings of ${target}`, () => cluster.send(settings, signal))),
+      ...optional(await attempt(`get the index ${target}`, () => inspectIndexes(cluster, target, signal))),
+      ...optional(
+        await attempt(`get the cluster state of ${target}`, () => cluster.send({ method: 'GET', path: state }, signal)),
+      ),
+      ...optional(await attempt(`get a document of ${target}`, getAbsent)),
+    ];
   };
 
   const tryWrites = async (target: string): Promise<Finding[]> => {
@@ -78,12 +74,12 @@ export async function diagnose(
     let index: string | undefined;
     const findings = [
       await attempt(`inspect ${target} before a write`, async () => {
-        index = (await inspect(cluster, target, signal))
+        index = (await inspectIndexes(cluster, target, signal))
           .map(({ name }) => name)
           .sort()
           .at(-1);
       }),
-      await attempt(`refresh ${target}`, () => refresh(cluster, target, signal)),
+      await attempt(`refresh ${target}`, () => refreshIndexes(cluster, target, signal)),
     ];
     const name = index;
     if (name === undefined) return findings;
@@ -115,7 +111,7 @@ export async function diagnose(
   ];
 }
 
-/** Reads do without these, so a denial is only mentioned. */
+/** The finding for a request that reads can do without, whose denial is therefore no problem. */
 function optional({ subject, problem }: Finding): Finding[] {
   if (!problem) return [{ subject }];
   return isDenial(problem) ? [{ subject: `${subject} is optional, and denied. ${problem.fields.hint}` }] : [];

@@ -1,45 +1,72 @@
-import type { Connector, Discovery, Finding } from '../../catalog/connector.js';
+import type { Connector } from '../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../catalog/declarations.js';
+import type { Table } from '../../catalog/table.js';
+import { parseExactly } from '../../catalog/values/exact-json.js';
+import { jsonText } from '../../catalog/values/json.js';
+import type { Stored } from '../../catalog/values/stored.js';
 import { diagnose } from './diagnose.js';
-import { Tables } from './discover/tables.js';
-import { hasSecurityPlugin } from './security/plugin.js';
+import type { Described } from './discover/describe.js';
+import { TableDiscovery } from './discover/tables.js';
+import { type Evidence, Layout } from './mapping/layout.js';
+import type { Mapping } from './mapping/mapping.js';
 import { sourceOf } from './source.js';
 import { Cluster, type Connection } from './transport/cluster.js';
+import { IndexTable, type ModelData } from './watch/index-table.js';
+import { type Scope, TableWatch } from './watch/table-watch.js';
 import { ClusterWriter } from './write/writer.js';
 
 export type { Connection };
 
-export function createOpenSearchConnector(declaration: SchemaDeclaration, connection: Connection): Connector {
-  return new OpenSearchConnector(declaration, new Cluster(connection));
+/** All that another thread needs to read a table. */
+interface TableDescription {
+  readonly table: Table;
+  readonly model: ModelData;
+  /** The entries of `Mappings` as JSON, since a structured clone would strip exact numbers of their class. */
+  readonly mappings: string;
+  readonly evidence: Evidence;
+  readonly members: Scope['members'];
 }
 
-class OpenSearchConnector implements Connector {
-  readonly schema: string;
-  private readonly writer: ClusterWriter;
-  private readonly tables: Tables;
+export function createOpenSearchConnector(declaration: SchemaDeclaration, connection: Connection): Connector {
+  const cluster = new Cluster(connection);
+  const discovery = new TableDiscovery(cluster, declaration);
+  const writer = new ClusterWriter(cluster);
+  const tables = new WeakMap<Table, Described>();
 
-  constructor(
-    private readonly declaration: SchemaDeclaration,
-    private readonly cluster: Cluster,
-  ) {
-    this.schema = declaration.name;
-    this.writer = new ClusterWriter(cluster);
-    this.tables = new Tables(cluster, declaration);
-  }
+  return {
+    schema: declaration.name,
 
-  async discover(signal: AbortSignal, only?: ReadonlySet<string>, background = false): Promise<Discovery> {
-    // Asked now, so that no statement waits for the answer.
-    const plugin = hasSecurityPlugin(this.cluster, signal).catch(() => undefined);
-    const { described, unreadable } = await this.tables.refresh(signal, only, background);
-    await plugin;
-    return { sources: described.map(({ index, table }) => sourceOf(index, table, this.writer)), unreadable };
-  }
+    async discover(signal, only, background = false) {
+      // The plugin is asked for now, so that no statement waits for the answer.
+      const plugin = cluster.hasSecurityPlugin(signal).catch(() => undefined);
+      const { described, unreadable } = await discovery.refresh(signal, only, background);
+      await plugin;
+      for (const each of described) {
+        tables.set(each.table, each);
+        writer.register(each.table, each.index);
+      }
+      return { sources: described.map(({ index, table }) => ({ ...sourceOf(index, table), writer })), unreadable };
+    },
 
-  diagnose(signal: AbortSignal, isWritten?: (table: string) => boolean): Promise<Finding[]> {
-    return diagnose(this.cluster, this.declaration, signal, isWritten);
-  }
+    describe({ table }): TableDescription {
+      const { index, listed } = tables.get(table) as Described;
+      const { schema, name, columns, limits, statistics, discovered } = index;
+      const { copyTargets } = discovered.after(index.watch.layout).evidence;
+      return {
+        table,
+        model: { schema, name, columns, limits, statistics: { ...statistics, times: undefined } },
+        mappings: jsonText([...discovered.mappings] as Stored, String),
+        evidence: { ...discovered.evidence, copyTargets },
+        members: listed.settings.members,
+      };
+    },
 
-  close(): Promise<void> {
-    return this.cluster.close();
-  }
+    attach({ table, model, mappings, evidence, members }: TableDescription) {
+      const layout = new Layout(table.storeName, new Map(parseExactly(mappings) as [string, Mapping][]), evidence);
+      return sourceOf(new IndexTable(cluster, new TableWatch(layout, members), model), table);
+    },
+
+    diagnose: (signal, isWritten) => diagnose(cluster, declaration, signal, isWritten),
+    close: () => cluster.close(),
+  };
 }

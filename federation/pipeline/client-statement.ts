@@ -1,4 +1,5 @@
 import { serialize } from 'pg-protocol';
+import { TableChanged } from '../../catalog/errors.js';
 import { type Call, callMessages, simpleMessages } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
 import type { Step, Visit } from '../connection/lease.js';
@@ -58,6 +59,8 @@ export function statementVisit(
 /** Sends the last of the statement's output, or throws its error. */
 export async function conclude(query: Query, result: Result, { lease, send }: Connection): Promise<Reply> {
   if (!result.error) lease.requireIntactCursors();
+  // Without these rows the client may have had no output, so that the statement can start again.
+  if (result.error instanceof TableChanged) throw result.error;
   await send(result.output);
   if (result.error) throw withSourcePosition(result.error, query.text);
   return { kind: result.suspended ? 'suspended' : 'sent' };

@@ -9,7 +9,7 @@ import type { Source } from '../../catalog/source.js';
 import { listenOnLoopback } from '../../sandbox/loopback.js';
 import { type RunningPgspan, startPgspan } from '../../sandbox/pgspan.js';
 import { type Answer, type Relay, type StoreAnswer, startRelay } from '../../sandbox/relay.js';
-import { call, field, lookUp, readAll, startReading, summarize, useCluster } from '../connectors/opensearch/harness.js';
+import { aggregate, call, field, lookUp, readAll, startReading, useCluster } from '../connectors/opensearch/harness.js';
 import { openSearchUrl } from '../support/opensearch.js';
 
 type Fault = (forward: () => Promise<StoreAnswer>) => Answer | undefined | Promise<Answer | undefined>;
@@ -88,13 +88,13 @@ describe.each(faults)('%s', (_, fault, code) => {
     expect(numbers((await readAll(patient, {}, pages)).rows)).toEqual(all);
     const keys = [[['g0'], ['g1'], ['g2']], [['g3']]];
     expect(numbers((await lookUp(patient, [field('group')], keys, {}, pages)).rows)).toEqual(all);
-    const { rows } = await summarize(patient, { groups: [{ column: 'group' }] }, { pageSize: 3 });
+    const { rows } = await aggregate(patient, { groups: [{ column: 'group' }] }, { pageSize: 3 });
     expect(rows).toEqual([0, 1, 2, 3].map((group) => [`g${group}`, '15']));
   });
 
   test('that lasts is an error', async () => {
     relay.intercept = ({ operation }, forward) => (operation === 'search' ? fault(forward) : undefined);
-    const reads = [readAll(hasty, {}, pages), summarize(hasty, {})];
+    const reads = [readAll(hasty, {}, pages), aggregate(hasty, {})];
     await Promise.all(reads.map((read) => expect(read).rejects.toMatchObject({ code })));
   });
 });
@@ -103,7 +103,7 @@ test('too many buckets are not asked for twice', async () => {
   relay.reset();
   relay.intercept = ({ operation }, forward) =>
     operation === 'search' ? refuse(503, 'too_many_buckets_exception')(forward) : undefined;
-  expect((await summarize(patient, { groups: [{ column: 'group' }] })).rows).toBeUndefined();
+  expect((await aggregate(patient, { groups: [{ column: 'group' }] })).rows).toBeUndefined();
   expect(relay.counts().operations.search?.requests).toBe(1);
 });
 
@@ -194,7 +194,7 @@ test('a shard that cannot be allocated is an error, never a shorter answer', asy
   await call('PUT', `${stem}2?wait_for_active_shards=0`, {
     settings: { 'routing.allocation.require._name': 'nowhere' },
   });
-  const reads = [readAll(source, {}), readAll(source, {}, pages), summarize(source, {})];
+  const reads = [readAll(source, {}), readAll(source, {}, pages), aggregate(source, {})];
   await Promise.all(reads.map((read) => expect(read).rejects.toMatchObject({ code: SqlState.systemError })));
 });
 

@@ -8,9 +8,9 @@ import {
 import type { Value } from '../../../catalog/table.js';
 import { converterFor, dateOf, fits, scalarConverter } from '../../../catalog/values/convert.js';
 import { ExactNumber, isList, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
-import type { Layout } from '../layout.js';
-import { typeOf } from '../mapping.js';
-import type { Hit } from '../response.js';
+import type { Hit } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
+import { typeOf } from '../mapping/mapping.js';
 import { plainDateReader, restoredDate } from './dates.js';
 import { fieldsTakingBlanks, ignoredMember, isMalformed, wellFormedPart } from './malformed.js';
 import { leavesOf, objectAt, unfolded, valueAt } from './source-path.js';
@@ -48,12 +48,6 @@ export function isMeta(name: string): boolean {
   return metaReaders.has(name);
 }
 
-/** The dotted name of the field that a path leads to, following an alias field. */
-export function fieldPath(layout: Layout, path: Path): string {
-  const name = path.join('.');
-  return layout.properties(name).find(({ type }) => type === 'alias')?.path ?? name;
-}
-
 export function columnReader(
   column: PlacedColumn,
   allColumns: readonly PlacedColumn[],
@@ -61,7 +55,7 @@ export function columnReader(
   care: Care,
 ): ColumnReader {
   if (column.path.length === 0) return extraReader(column, allColumns, layout);
-  const name = fieldPath(layout, column.path);
+  const name = layout.fieldPath(column.path);
   const meta = metaReaders.get(name);
   if (meta) {
     const convert = converterFor(column);

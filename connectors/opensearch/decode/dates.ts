@@ -2,7 +2,7 @@ import type { Value } from '../../../catalog/table.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { ExactNumber, type Stored, spellingOf } from '../../../catalog/values/stored.js';
 import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/time.js';
-import type { Property } from '../mapping.js';
+import type { Property } from '../mapping/mapping.js';
 
 export const defaultFormat = 'strict_date_optional_time||epoch_millis';
 const plainFormat = /^(strict_date_optional_time(?:_nanos)?)?(?:(?:^|\|\|)epoch_(millis|second))?$/;

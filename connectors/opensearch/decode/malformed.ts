@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { scalarConverter } from '../../../catalog/values/convert.js';
 import { isObject, type Stored } from '../../../catalog/values/stored.js';
-import type { Layout } from '../layout.js';
-import { type Property, typeOf } from '../mapping.js';
-import type { Hit } from '../response.js';
+import type { Hit } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
+import { integerRanges, type Property, typeOf } from '../mapping/mapping.js';
 import { plainDateReader } from './dates.js';
 import { leavesOf } from './source-path.js';
 
@@ -12,7 +12,6 @@ import { leavesOf } from './source-path.js';
 /** The member of `_extra` that shows such values. No document can have a field of this name. */
 export const ignoredMember = '_ignored';
 
-const integerBits: Readonly<Record<string, number>> = { byte: 8, short: 16, integer: 32, long: 64 };
 const numberTypes = /^(?:byte|short|integer|(?:unsigned_)?long|double|(?:half_|scaled_)?float)$/;
 const toDouble = scalarConverter('double precision');
 
@@ -52,6 +51,6 @@ function isWellFormed(leaf: NonNullable<Stored>, property: Property): boolean {
   }
   if (!numberTypes.test(type)) return isObject(leaf);
   const number = Number(toDouble(leaf));
-  const limit = 2 ** ((integerBits[type] ?? Infinity) - 1);
-  return number >= -limit && number < limit;
+  const [least, greatest] = integerRanges.get(type) ?? [-Infinity, Infinity];
+  return number >= least && number < Number(greatest) + 1;
 }

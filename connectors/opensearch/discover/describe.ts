@@ -2,46 +2,51 @@ import { assembleColumns, type FoundColumn, type PlacedColumn } from '../../../c
 import type { TableDeclaration } from '../../../catalog/declarations.js';
 import { onErrorProblem } from '../../../catalog/substitutes.js';
 import { maxColumns, type Table } from '../../../catalog/table.js';
-import { jsonText } from '../../../catalog/values/json.js';
-import type { Stored } from '../../../catalog/values/stored.js';
 import { ignoredMember } from '../decode/malformed.js';
-import { leavesOf, valueAt } from '../decode/source-path.js';
-import { IndexTable } from '../index-table.js';
-import { LayoutWatch } from '../layout-watch.js';
-import type { Mapping } from '../mapping.js';
+import type { Layout } from '../mapping/layout.js';
+import { type Mapping, typeOf } from '../mapping/mapping.js';
 import type { Cluster } from '../transport/cluster.js';
-import { sampleTimeUsage } from '../write/time-usage.js';
+import { IndexTable } from '../watch/index-table.js';
+import { TableWatch } from '../watch/table-watch.js';
 import { foundColumns } from './found-columns.js';
-import { lineageOf } from './lineage.js';
 import type { Listed } from './listing.js';
-import type { Subject, Survey } from './survey.js';
+import { statisticsOf } from './statistics.js';
+import type { Survey, TableMetadata } from './survey.js';
 
-export interface Candidate extends Subject {
+export interface ListedTable extends TableMetadata {
   readonly declaration: TableDeclaration;
   readonly kind: Listed['kind'] | 'pattern';
 }
 
 export interface Described {
   /** The indexes as discovery found them. The watch's layout moves on with the reads. */
-  readonly candidate: Candidate;
+  readonly listed: ListedTable;
   readonly index: IndexTable;
   readonly table: Table;
+}
+
+/** Why a table is described. */
+export interface Occasion {
+  /** No user has asked for it, so a stray value in the sample retypes no column. */
+  readonly background: boolean;
+  /** The table was asked for by name, or by a user, so its columns take the wider types that reads have met. */
+  readonly widens: boolean;
 }
 
 export function describeTable(
   cluster: Cluster,
   schema: string,
-  candidate: Candidate,
+  listed: ListedTable,
   survey: Survey,
   previous: Described | undefined,
-  background: boolean,
+  { background, widens }: Occasion,
 ): Described {
-  const { declaration, kind, layout, settings } = candidate;
+  const { declaration, kind, layout, settings } = listed;
   const { target, mappings } = layout;
-  const lineage = previous && lineageOf(previous.candidate, candidate);
+  const lineage = previous && lineageOf(previous.listed, listed);
   const earlier = lineage?.isNew ? undefined : previous?.index;
   // What audits have shown outlives a refresh, but not the index.
-  const watch = earlier && !lineage?.hasRemadeIndex ? earlier.watch : new LayoutWatch(layout, settings.uuids);
+  const watch = earlier && !lineage?.hasRemadeIndex ? earlier.watch : new TableWatch(layout, settings.members);
   watch.see(layout);
 
   const spansIndexes = kind !== 'index' && (kind !== 'alias' || mappings.size > 1);
@@ -55,21 +60,17 @@ export function describeTable(
   // A key that grows needs room, which the earlier columns may not leave.
   const hasRoom = (earlier?.columns.length ?? 0) + keys.length <= maxColumns;
   const keepsKey = keys.every(({ name }) => earlier?.columns.some((column) => column.name === name));
-  const columns = assembleColumns(found, declaration, hasRoom || keepsKey ? earlier?.columns : [], background);
+  const sampled = assembleColumns(found, declaration, hasRoom || keepsKey ? earlier?.columns : [], background);
+  const columns = widens ? watch.widenings.apply(sampled) : sampled;
   const primaryKey = columns.filter(isKey).map((column) => column.name);
   const problem = onErrorProblem(schema, declaration, columns, primaryKey);
   if (problem) throw problem;
-  const statistics = {
-    documents: survey.documents,
-    distinct: new Map(columns.map((column) => [column.name, estimateDistinct(column, survey)])),
-    fieldBytes: meanFieldBytes(survey),
-    times: sampleTimeUsage(columns, survey.sample),
-  };
+  const statistics = statisticsOf(columns, survey);
 
   const { name } = declaration;
   return {
-    candidate,
-    index: new IndexTable(cluster, schema, name, columns, watch, settings, statistics),
+    listed,
+    index: new IndexTable(cluster, watch, { schema, name, columns, limits: settings, statistics }),
     table: {
       schema,
       name,
@@ -100,27 +101,29 @@ function isGenerated(column: PlacedColumn): boolean {
   return isKey(column) && column.name === '_id' && column.type === 'text';
 }
 
-function meanFieldBytes({ sample }: Survey): Map<string, number> {
-  const means = new Map<string, number>();
-  for (const { _source: source = {} } of sample) {
-    for (const [name, value] of Object.entries(source)) {
-      means.set(name, (means.get(name) ?? 0) + Buffer.byteLength(jsonText(value ?? null, String)) / sample.length);
-    }
-  }
-  return means;
+/** Whether a table's indexes are the ones that it had at its last description. */
+export interface Lineage {
+  /** None of them remains, so nothing that was known of the table still holds. */
+  readonly isNew: boolean;
+  /** One was deleted and made again under its name. */
+  readonly hasRemadeIndex: boolean;
 }
 
-/** The estimator of Haas and Stokes, which Postgres's ANALYZE uses too. */
-function estimateDistinct({ path, type }: PlacedColumn, { sample, documents }: Survey): number {
-  const counts = new Map<Stored, number>();
-  for (const { _source: source = {} } of type === 'jsonb' ? [] : sample) {
-    for (const leaf of leavesOf(valueAt(source, path))) {
-      const key = typeof leaf === 'object' ? jsonText(leaf, String) : leaf;
-      counts.set(key, (counts.get(key) ?? 0) + 1);
-    }
-  }
-  if (counts.size === 0) return Math.max(1, documents);
-  const seen = [...counts.values()].reduce((sum, count) => sum + count, 0);
-  const once = [...counts.values()].filter((count) => count === 1).length;
-  return (seen * counts.size) / (seen - once + (once * sample.length) / Math.max(documents, sample.length));
+export function lineageOf(before: TableMetadata, now: TableMetadata): Lineage {
+  const namesakes = [...now.layout.mappings.keys()].filter((index) => before.layout.mappings.has(index));
+  const remade = namesakes.filter((index) => {
+    const [former, present] = [before, now].map(({ settings }) => settings.members.get(index)?.uuid);
+    return (former && present && former !== present) || hasLostFields(index, before.layout, now.layout);
+  });
+  // A pattern between its last index and its next keeps its columns, so that statements find no rows instead of failing.
+  const isNew = now.layout.mappings.size > 0 && remade.length === namesakes.length;
+  return { isNew, hasRemadeIndex: remade.length > 0 };
+}
+
+/** A mapping only ever grows, so a lost field shows a remade index even to a user who may not read its UUID. */
+function hasLostFields(index: string, before: Layout, now: Layout): boolean {
+  return before.paths().some((path) => {
+    const [former, present] = [before.propertyIn(index, path), now.propertyIn(index, path)];
+    return former !== undefined && (present === undefined || typeOf(former) !== typeOf(present));
+  });
 }

@@ -1,13 +1,11 @@
 import type { FoundColumn } from '../../../catalog/columns.js';
 import { wideningNumbers } from '../../../catalog/retyping.js';
 import type { ScalarType } from '../../../catalog/table.js';
-import { scalarConverter } from '../../../catalog/values/convert.js';
-import { isList, isObject, type Stored } from '../../../catalog/values/stored.js';
-import { fieldPath } from '../decode/column-reader.js';
-import { isMalformed, wellFormedPart } from '../decode/malformed.js';
-import { leavesOf, objectAt, valueAt } from '../decode/source-path.js';
-import type { Layout } from '../layout.js';
-import { isInSource, type Property, typeOf, vectorElements } from '../mapping.js';
+import { isList, type Stored } from '../../../catalog/values/stored.js';
+import { fittingType, storedValues } from '../decode/decoder.js';
+import { leavesOf } from '../decode/source-path.js';
+import type { Layout } from '../mapping/layout.js';
+import { isInSource, type Property, typeOf, vectorElements } from '../mapping/mapping.js';
 import type { Survey } from './survey.js';
 
 const mappingTypes: [ScalarType, string[]][] = [
@@ -31,7 +29,7 @@ const columnTypes = new Map(mappingTypes.flatMap(([type, names]) => names.map((n
 export function foundColumns(layout: Layout, survey: Survey): FoundColumn[] {
   const children = new Map<string, string[]>();
   for (const path of layout.paths()) {
-    if (![...layout.mappings.values()].some((mapping) => isInSource(mapping, fieldPath(layout, [path])))) continue;
+    if (![...layout.mappings.values()].some((mapping) => isInSource(mapping, layout.fieldPath([path])))) continue;
     const parent = path.slice(0, path.lastIndexOf('.') + 1);
     const siblings = children.get(parent) ?? [];
     children.set(parent, siblings);
@@ -40,7 +38,7 @@ export function foundColumns(layout: Layout, survey: Survey): FoundColumn[] {
 
   const membersOf = (prefix: string, inList: boolean): FoundColumn[] =>
     (children.get(prefix) ?? []).flatMap((path): FoundColumn | [] => {
-      const target = fieldPath(layout, [path]);
+      const target = layout.fieldPath([path]);
       const mapped = [...new Set(layout.properties(target).map(typeOf))];
       const named = { name: path.slice(prefix.length), comment: mapped.join(' or ') };
       if (mapped.join() === 'knn_vector') {
@@ -49,7 +47,7 @@ export function foundColumns(layout: Layout, survey: Survey): FoundColumn[] {
         return inList ? [] : { ...named, ...vector, definition: JSON.stringify(vector) };
       }
       const common = commonType(mapped);
-      const values = sampledValues(target, common, layout, survey);
+      const values = storedValues(survey.sample, target, common, layout);
       const type = fittingType(common, values);
       const several = inList || survey.multiValued.has(target) || areLists(values);
       return {
@@ -62,18 +60,6 @@ export function foundColumns(layout: Layout, survey: Survey): FoundColumn[] {
       };
     });
   return membersOf('', false);
-}
-
-/** As a column would show them: without what the cluster ignores as malformed, and without nulls. */
-function sampledValues(field: string, type: ScalarType, layout: Layout, { sample }: Survey): Stored[] {
-  const find = type === 'jsonb' ? objectAt : valueAt;
-  const steps = field.split('.');
-  return sample
-    .map((hit) => {
-      const value = find(hit._source ?? {}, steps) ?? null;
-      return isMalformed(hit, field, value, layout) ? wellFormedPart(hit, field, value, layout) : value;
-    })
-    .filter((value) => leavesOf(value).length > 0);
 }
 
 /** A scalar column holds a list of one value too, so such lists count only where no value stands bare. */
@@ -94,24 +80,4 @@ function commonType(mapped: readonly string[]): ScalarType {
   if (types.length === 1 || types.includes('jsonb')) return types.length === 1 ? (types[0] ?? 'jsonb') : 'jsonb';
   const widths = types.map((type) => wideningNumbers.indexOf(type === 'double precision' ? 'numeric' : type));
   return widths.includes(-1) ? 'text' : (wideningNumbers[Math.max(...widths)] ?? 'numeric');
-}
-
-/** A field takes more than its type says: dynamic mapping makes a `long` of a price whose first value was whole. */
-function fittingType(mapped: ScalarType, values: readonly Stored[]): ScalarType {
-  const leaves = leavesOf(values);
-  if (
-    leaves.some(isObject) ||
-    values.some((value) => isList(value) && value.some((element) => isList(element) && element.length > 1))
-  ) {
-    return 'jsonb';
-  }
-  const isNumber = wideningNumbers.includes(mapped);
-  if (!isNumber && mapped !== 'double precision' && mapped !== 'boolean') return mapped;
-
-  const fits = (type: ScalarType): boolean => {
-    const convert = scalarConverter(type);
-    return leaves.every((leaf) => convert(leaf) !== undefined);
-  };
-  if (fits(mapped)) return mapped;
-  return isNumber && fits('numeric') ? 'numeric' : 'text';
 }

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { isDenial, SqlState } from '../../../catalog/errors.js';
-import type { KnnSettings, Limits } from '../index-table.js';
-import { type Mappings, type MappingsAnswer, mappingsCall, mappingsIn } from '../mapping.js';
+import { matchesPattern } from '../../../catalog/naming.js';
+import { type Mappings, type MappingsAnswer, mappingsIn } from '../mapping/mapping.js';
+import type { IndexLimits, KnnSettings } from '../mapping/table-model.js';
 import { type Call, type Cluster, pathOf } from '../transport/cluster.js';
 import { Refusal } from '../transport/failure.js';
-import { entriesOf, expressionOf } from './scope.js';
+import type { Member } from '../watch/metadata.js';
 
 interface Resolved {
   readonly indices: readonly { readonly name: string; readonly attributes: readonly string[] }[];
@@ -18,28 +19,27 @@ export interface Listed {
   readonly indexes: readonly string[];
 }
 
-export interface Settings extends Limits {
-  readonly shards: number;
+export interface IndexSettings extends IndexLimits {
   readonly ignoresMalformed: boolean;
-  /** All its indexes are. */
+  /** All of the table's indexes are closed. */
   readonly isClosed: boolean;
-  /** By the name of the index, where its settings could be read. */
-  readonly uuids: ReadonlyMap<string, string>;
+  /** The indexes whose settings could be read, by name. */
+  readonly members: ReadonlyMap<string, Member>;
 }
 
 export type SettingsByIndex = Readonly<Record<string, { readonly settings: Readonly<Record<string, string>> }>>;
 
-export interface Description {
+export interface TargetDescription {
   readonly mappings: Mappings;
-  readonly settings: Settings;
+  readonly settings: IndexSettings;
 }
 
 export interface Listing {
   readonly listed: ReadonlyMap<string, Listed>;
   /** The entries of `include` that the cluster would not list. */
   readonly refused: ReadonlyMap<string, Refusal>;
-  /** Sends requests only for what the listing's own three did not cover. */
-  describe(target: string): Promise<Description>;
+  /** A table's mappings and settings. Sends requests only where the listing has not brought them. */
+  describe(target: string): Promise<TargetDescription>;
 }
 
 /** Indexes that plugins keep for themselves without marking them hidden. */
@@ -154,13 +154,17 @@ const settingNames = {
   ignoresMalformed: 'index.mapping.ignore_malformed',
 };
 
+export function mappingsCall(target: string): Call {
+  return { method: 'GET', path: pathOf(target, '_mapping'), parameters: { expand_wildcards: 'open' } };
+}
+
 export function settingsCall(target: string, names: readonly string[]): Call {
   const parameters = { flat_settings: 'true', expand_wildcards: 'open' };
   return { method: 'GET', path: pathOf(target, `_settings/${names.join(',')}`), parameters };
 }
 
-/** Where the settings cannot be read, these are OpenSearch's defaults. */
-function mergeSettings(indexes: readonly string[], byIndex: SettingsByIndex = {}): Settings {
+/** The strictest settings of the indexes, and OpenSearch's defaults for those that cannot be read. */
+function mergeSettings(indexes: readonly string[], byIndex: SettingsByIndex = {}): IndexSettings {
   const values = (name: string, fallback: string): string[] =>
     indexes.map((index) => byIndex[index]?.settings?.[name] ?? fallback);
   const least = (name: string, fallback: number): number =>
@@ -173,10 +177,10 @@ function mergeSettings(indexes: readonly string[], byIndex: SettingsByIndex = {}
     knn: new Map(indexes.flatMap((index) => (byIndex[index] ? [[index, knnSettings(byIndex[index].settings)]] : []))),
     ignoresMalformed: values(settingNames.ignoresMalformed, 'false').includes('true'),
     isClosed: indexes.length > 0 && !values(settingNames.closed, 'false').includes('false'),
-    uuids: new Map(
+    members: new Map(
       indexes.flatMap((index) => {
-        const uuid = byIndex[index]?.settings[settingNames.uuid];
-        return uuid ? [[index, uuid]] : [];
+        const { [settingNames.uuid]: uuid, [settingNames.shards]: shards } = byIndex[index]?.settings ?? {};
+        return uuid ? [[index, { uuid, shards: Number(shards) }]] : [];
       }),
     ),
   };
@@ -191,4 +195,31 @@ function knnSettings(settings: Readonly<Record<string, string>>): KnnSettings {
     engine: Number(settings[settingNames.version]) < firstWithFaissByDefault ? 'nmslib' : 'faiss',
     space: settings[settingNames.knnSpace],
   };
+}
+
+/** The names and patterns that a schema asks its cluster about. A user with rights to some indexes is refused more. */
+export function entriesOf({ include, exclude, tables }: SchemaDeclaration): string[] {
+  const shown = include.filter((entry) => !matchesAny(exclude, entry));
+  // Only the listing tells an alias of one index, whose key has no `_index`, from a pattern.
+  const prefixes = include.map((entry) => `${entry}*`);
+  const isListed = (source: string): boolean => matchesAny(shown, source) && !matchesAny(exclude, source);
+  const declared = tables
+    .map(({ source }) => source)
+    .filter((source) => !isPattern(source) && matchesAny(prefixes, source) && !isListed(source));
+  return [...new Set([...shown, ...declared])];
+}
+
+/** The entries as one index expression, in which `-name` takes from the patterns before it. */
+export function expressionOf(entries: readonly string[], exclude: readonly string[]): string {
+  const patterns = entries.filter(isPattern);
+  const exclusions = patterns.length > 0 ? exclude.map((pattern) => `-${pattern}`) : [];
+  return [...patterns, ...exclusions, ...entries.filter((entry) => !isPattern(entry))].join(',');
+}
+
+export function isPattern(name: string): boolean {
+  return name.includes('*');
+}
+
+export function matchesAny(patterns: Iterable<string>, name: string): boolean {
+  return [...patterns].some((pattern) => matchesPattern(pattern, name));
 }

@@ -3,30 +3,31 @@ import type { Discovery } from '../../../catalog/connector.js';
 import type { SchemaDeclaration, TableDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import { Layout } from '../layout.js';
+import { Layout } from '../mapping/layout.js';
 import type { Cluster } from '../transport/cluster.js';
-import { type Candidate, type Described, describeTable } from './describe.js';
-import { auditEarly } from './early-audit.js';
-import { lineageOf } from './lineage.js';
-import { type Listing, listCluster } from './listing.js';
-import { SearchBatcher } from './multi-search.js';
-import { isPattern, matchesAny } from './scope.js';
+import { compileFieldAudits } from '../watch/field-audits.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { type Described, describeTable, type ListedTable, lineageOf, type Occasion } from './describe.js';
+import { isPattern, type Listing, listCluster, matchesAny } from './listing.js';
+import { SearchBatcher } from './search-batcher.js';
 import { surveyTable } from './survey.js';
 
 const tablesPerSurvey = 25;
-/** Their audits are most of what discovery costs the cluster. Further tables are audited on first use. */
+/** Audits are most of what discovery costs the cluster. Further tables are audited on first use. */
 const groupsAuditedEarly = 2;
+/** The size of a table that is audited at discovery: documents times fields, and fields. */
+const [mostValuesAudited, mostFieldsAudited] = [500_000, 200];
 const concurrentSurveys = 4;
 const concurrentDescriptions = 8;
 
-/** A table that cannot be described for the moment has both. One that is gone has neither. */
+/** What became of a table. One that cannot be described for the moment has both members, and one that is gone neither. */
 interface Outcome {
   readonly described?: Described | undefined;
   readonly error?: SqlError | undefined;
 }
 
 /** The tables of one schema, as the cluster showed them last. */
-export class Tables {
+export class TableDiscovery {
   /** By the name of the table. */
   private outcomes = new Map<string, Outcome>();
 
@@ -45,7 +46,7 @@ export class Tables {
     const outcomes = new Map(tables.map(({ name }) => [name, this.outcomes.get(name) ?? {}]));
 
     const wanted = tables.filter(({ name }) => only?.has(name) ?? true);
-    const candidates: Candidate[] = [];
+    const candidates: ListedTable[] = [];
     const results = await pLimit(concurrentDescriptions).map(wanted, (table) =>
       orError(this.candidate(table, listing)),
     );
@@ -62,12 +63,14 @@ export class Tables {
       const batcher = new SearchBatcher(this.cluster, signal);
       const surveyed = await Promise.all(
         group.map(async (candidate) => {
-          const outcome = await this.describe(candidate, batcher, background);
-          outcomes.set(candidate.declaration.name, outcome);
+          const { name } = candidate.declaration;
+          const outcome = await this.describe(candidate, batcher, { background, widens: !background || !!only });
+          outcomes.set(name, outcome);
           return outcome.error ? [] : (outcome.described?.index ?? []);
         }),
       );
-      if (place < groupsAuditedEarly) await auditEarly(this.cluster, surveyed.flat(), signal);
+      if (place < groupsAuditedEarly)
+        await Promise.allSettled(surveyed.flat().map((index) => auditEarly(index, batcher)));
     });
     signal.throwIfAborted();
 
@@ -89,7 +92,7 @@ export class Tables {
     return [...refused.keys(), ...known].filter((name) => !isPattern(name) && matchesAny(refused.keys(), name));
   }
 
-  private async candidate(declaration: TableDeclaration, listing: Listing): Promise<Candidate> {
+  private async candidate(declaration: TableDeclaration, listing: Listing): Promise<ListedTable> {
     const { name, source } = declaration;
     const { mappings, settings } = await listing.describe(source);
     if (settings.isClosed) {
@@ -101,25 +104,25 @@ export class Tables {
         hint: 'pgspan reads values from _source. Index the data again with _source enabled.',
       });
     }
-    const layout = new Layout(source, mappings, { gaps: new Set(), ignoresMalformed: settings.ignoresMalformed });
-    const named = listing.listed.get(source)?.kind ?? this.outcomes.get(name)?.described?.candidate.kind;
+    const layout = new Layout(source, mappings, { ignoresMalformed: settings.ignoresMalformed });
+    const named = listing.listed.get(source)?.kind ?? this.outcomes.get(name)?.described?.listed.kind;
     const kind = mappings.has(source) ? 'index' : named === 'alias' || named === 'data stream' ? named : 'pattern';
     return { declaration, kind, layout, settings };
   }
 
-  private async describe(candidate: Candidate, batcher: SearchBatcher, background: boolean): Promise<Outcome> {
+  private async describe(candidate: ListedTable, batcher: SearchBatcher, occasion: Occasion): Promise<Outcome> {
     const { name: schema, sampleSize } = this.schema;
     const previous = this.outcomes.get(candidate.declaration.name)?.described;
     try {
       const survey = await surveyTable(candidate, sampleSize, batcher);
-      return { described: describeTable(this.cluster, schema, candidate, survey, previous, background) };
+      return { described: describeTable(this.cluster, schema, candidate, survey, previous, occasion) };
     } catch (error) {
       if (!(error instanceof SqlError)) throw error;
       // One missing or closed index fails the searches of a table that has others.
       if (candidate.layout.mappings.size > 1 && error.code === SqlState.undefinedTable)
         return { described: previous, error };
       const outcome = this.failure(candidate.declaration, error);
-      return previous && lineageOf(previous.candidate, candidate).isNew ? { error: outcome.error } : outcome;
+      return previous && lineageOf(previous.listed, candidate).isNew ? { error: outcome.error } : outcome;
     }
   }
 
@@ -129,4 +132,15 @@ export class Tables {
     }
     return error.code === SqlState.featureNotSupported ? { error } : { ...this.outcomes.get(name), error };
   }
+}
+
+/** Spares the first reads of a small table their audits. Whatever is left out or fails here is audited on first use. */
+async function auditEarly({ watch, target, columns, statistics }: IndexTable, batcher: SearchBatcher): Promise<void> {
+  const { layout } = watch;
+  const arrays = new Set(columns.filter(({ array }) => array).map(({ path }) => layout.fieldPath(path)));
+  const due = watch.auditsDue(layout.indexedFields().map((field) => ({ field, array: arrays.has(field.path) })));
+  if (due.length === 0 || due.length > Math.min(mostFieldsAudited, mostValuesAudited / statistics.documents)) return;
+  const { search, failed } = compileFieldAudits(due);
+  const [reply] = await batcher.ask(target, [search]);
+  watch.recordAudits(layout, due, failed(reply?.aggregations));
 }

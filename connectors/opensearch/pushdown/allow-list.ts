@@ -3,9 +3,8 @@ import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { ScalarType } from '../../../catalog/table.js';
 import { literalPrefix, parseLike } from '../../../catalog/values/like.js';
 import type { EpochFormat } from '../../../catalog/values/time.js';
-import { fieldPath } from '../decode/column-reader.js';
-import type { IndexedField, Kind, Layout } from '../layout.js';
-import { anyOf, nothing } from '../query.js';
+import { anyOf, nothing } from '../dsl/query.js';
+import type { FieldKind, IndexedField, Layout } from '../mapping/layout.js';
 
 export type Leaf = Extract<Predicate, { field: Field }>;
 
@@ -23,7 +22,7 @@ export interface Operand {
 }
 
 /** The types whose order and equality an index of each kind shares, up to rounding. */
-const comparableTypes: Record<Kind, readonly ScalarType[]> = {
+const comparableTypes: Record<FieldKind, readonly ScalarType[]> = {
   keyword: ['text'],
   text: ['text'],
   integer: ['smallint', 'integer', 'bigint', 'numeric'],
@@ -42,9 +41,7 @@ export function operandFor(
   if (column.path.some((step) => typeof step === 'number') || path.some((step) => /^\s*[+-]?\d+$/.test(step))) {
     return 'the index does not know positions in lists';
   }
-  const indexed = layout.field(
-    path.length === 0 ? fieldPath(layout, column.path) : [...column.path, ...path].join('.'),
-  );
+  const indexed = layout.field(path.length === 0 ? layout.fieldPath(column.path) : [...column.path, ...path].join('.'));
   if (typeof indexed === 'string') return indexed;
   // A discovered column has NULL for a malformed value, as the index has. Any other may show that value.
   const showsMalformed = (column.declared || path.length > 0) && indexed.malformed !== nothing;

@@ -1,23 +1,23 @@
 import type { Predicate } from '../../../catalog/predicate.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { rowTest } from '../../../catalog/values/evaluate.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { allOf, anyOf, everything, exists, ids, isPossibleId, not, nothing, type Query, terms } from '../query.js';
+import { allOf, anyOf, everything, exists, ids, isPossibleId, not, nothing, type Query, terms } from '../dsl/query.js';
+import type { Layout } from '../mapping/layout.js';
+import type { TableModel } from '../mapping/table-model.js';
 import { type Leaf, type Operand, objectionTo, operandFor } from './allow-list.js';
-import { allIndexed, noBlanks, oneValue } from './checks.js';
-import { booleanMatcher, keywordMatcher, likeMatch, orAnyExponent } from './keywords.js';
-import { faithfully, type Match, type Matcher } from './match.js';
-import { floatMatcher, integerMatcher } from './numbers.js';
-import { dateMatcher, epochMatcher } from './times.js';
+import { allIndexed, noBlanks, oneValue } from './audits.js';
+import { booleanTranslator, keywordTranslator, orAnyExponent, translateLike } from './keywords.js';
+import { floatTranslator, integerTranslator } from './numbers.js';
+import { dateTranslator, epochTranslator } from './times.js';
+import { faithfully, type Translation, type Translator } from './translation.js';
 
 /** A predicate as a search. Each matching document of the layout's indexes is found by `superset` or by `unindexed`. */
-export interface Condition extends Match {
+export interface PushedCondition extends Translation {
   readonly unindexed: Query;
 }
 
 /** The search for a predicate, or the reason why it stays with Postgres. */
-export function conditionFor(predicate: Predicate, table: IndexTable, layout: Layout): Condition | string {
+export function conditionFor(predicate: Predicate, table: TableModel, layout: Layout): PushedCondition | string {
   if (predicate.kind === 'opaque') return 'only Postgres understands it';
   if (!('operands' in predicate)) return leafCondition(predicate, table, layout);
 
@@ -29,36 +29,39 @@ export function conditionFor(predicate: Predicate, table: IndexTable, layout: La
   return reason === undefined ? combined : { superset: combined.superset, unindexed: nothing };
 }
 
-export function combine(join: (queries: readonly Query[]) => Query, conditions: readonly Condition[]): Condition {
+export function combine(
+  join: (queries: readonly Query[]) => Query,
+  conditions: readonly PushedCondition[],
+): PushedCondition {
   const superset = join(conditions.map(candidates));
   const exacts = conditions.flatMap(({ exact }) => exact ?? []);
   if (exacts.length < conditions.length) return { superset, unindexed: nothing };
   const isSame = conditions.every((each) => each.exact?.query === each.superset && each.unindexed === nothing);
   const query = isSame ? superset : join(exacts.map((exact) => exact.query));
-  return { superset, unindexed: nothing, exact: { query, checks: exacts.flatMap(({ checks }) => checks) } };
+  return { superset, unindexed: nothing, exact: { query, audits: exacts.flatMap(({ audits }) => audits) } };
 }
 
-function candidates({ superset, unindexed }: Condition): Query {
+function candidates({ superset, unindexed }: PushedCondition): Query {
   return anyOf([superset, unindexed]);
 }
 
-export function matcherFor({ field, type, epoch }: Operand): Matcher {
+export function translatorFor({ field, type, epoch }: Operand): Translator {
   switch (field.kind) {
     case 'keyword':
     case 'text':
-      return keywordMatcher(field);
+      return keywordTranslator(field);
     case 'boolean':
-      return booleanMatcher(field);
+      return booleanTranslator(field);
     case 'integer':
-      return epoch ? epochMatcher(field, epoch) : integerMatcher(field, type === 'numeric');
+      return epoch ? epochTranslator(field, epoch) : integerTranslator(field, type === 'numeric');
     case 'float':
-      return floatMatcher(field, type === 'double precision');
+      return floatTranslator(field, type === 'double precision');
     case 'date':
-      return dateMatcher(field);
+      return dateTranslator(field);
   }
 }
 
-function leafCondition(leaf: Leaf, table: IndexTable, layout: Layout): Condition | string {
+function leafCondition(leaf: Leaf, table: TableModel, layout: Layout): PushedCondition | string {
   const column = table.column(leaf.field.column);
   // A float's two zeros and a declared epoch's two neighbours each take two terms.
   if ('values' in leaf && leaf.values.length > table.limits.termsCount / 2) return 'the list is too long for a search';
@@ -70,47 +73,51 @@ function leafCondition(leaf: Leaf, table: IndexTable, layout: Layout): Condition
 
   const operand = operandFor(column, leaf.field, layout);
   if (typeof operand === 'string') return operand;
-  const match = objectionTo(leaf, operand, column) ?? matchFor(leaf, operand) ?? 'no search takes this literal';
-  if (typeof match === 'string') return match;
+  const translation = objectionTo(leaf, operand, column) ?? translate(leaf, operand) ?? 'no search takes this literal';
+  if (typeof translation === 'string') return translation;
 
   const { field, loose } = operand;
   const unindexed = leaf.kind === 'null' && !leaf.negated ? nothing : field.unindexed;
-  if (loose || !match.exact || !(field.docValues || leaf.kind === 'null'))
-    return { superset: match.superset, unindexed };
+  if (loose || !translation.exact || !(field.docValues || leaf.kind === 'null'))
+    return { superset: translation.superset, unindexed };
   const exact = {
-    query: match.exact.query,
-    checks: [...match.exact.checks, oneValue(field), noBlanks(field), allIndexed(field)],
+    query: translation.exact.query,
+    audits: [...translation.exact.audits, oneValue(field), noBlanks(field), allIndexed(field)],
   };
-  return { superset: match.superset, unindexed, exact };
+  return { superset: translation.superset, unindexed, exact };
 }
 
-function matchFor(leaf: Leaf, operand: Operand): Match | undefined {
+function translate(leaf: Leaf, operand: Operand): Translation | undefined {
   const { field } = operand;
   switch (leaf.kind) {
     case 'null':
       return faithfully(leaf.negated ? exists(field.name) : not(exists(field.name)));
     case 'compare':
-      return matcherFor(operand).compare(leaf.operator, leaf.value);
+      return translatorFor(operand).compare(leaf.operator, leaf.value);
     case 'overlaps':
-      return matcherFor(operand).oneOf(leaf.values);
+      return translatorFor(operand).oneOf(leaf.values);
     case 'like':
-      return negateIf(leaf.negated, field.name, field.kind === 'keyword' ? likeMatch(field, leaf.pattern) : undefined);
+      return negateIf(
+        leaf.negated,
+        field.name,
+        field.kind === 'keyword' ? translateLike(field, leaf.pattern) : undefined,
+      );
     case 'in': {
-      const match = matcherFor(operand).oneOf(leaf.values);
+      const translation = translatorFor(operand).oneOf(leaf.values);
       // `#>>` gives 1000 for a number that was written, and so indexed, as 1e3.
       const isJsonText = leaf.field.path.length > 0 && field.kind === 'keyword';
-      if (match && isJsonText && leaf.values.some(canonicalDecimal)) return orAnyExponent(field, match);
-      return negateIf(leaf.negated, field.name, match);
+      if (translation && isJsonText && leaf.values.some(canonicalDecimal)) return orAnyExponent(field, translation);
+      return negateIf(leaf.negated, field.name, translation);
     }
   }
 }
 
 /** `must_not` alone admits documents without a value, and the opposite of a superset is too small. */
-function negateIf(negated: boolean, field: string, match: Match | undefined): Match | undefined {
-  if (!negated || !match) return match;
+function negateIf(negated: boolean, field: string, translation: Translation | undefined): Translation | undefined {
+  if (!negated || !translation) return translation;
   const opposite = (query: Query): Query => allOf([exists(field), not(query)]);
-  if (match.faithful) return faithfully(opposite(match.superset), match.exact?.checks);
-  const exact = match.exact && { query: opposite(match.exact.query), checks: match.exact.checks };
+  if (translation.faithful) return faithfully(opposite(translation.superset), translation.exact?.audits);
+  const exact = translation.exact && { query: opposite(translation.exact.query), audits: translation.exact.audits };
   return { superset: exists(field), ...(exact && { exact }) };
 }
 

@@ -1,20 +1,31 @@
 import type { Predicate, Verdict } from '../../../catalog/predicate.js';
 import { extraColumn } from '../../../catalog/table.js';
 import { canEvaluate, fieldsOf, type RowTest, rowTest } from '../../../catalog/values/evaluate.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { allOf, clausesIn } from '../query.js';
-import { type Condition, combine, conditionFor } from './condition.js';
+import { allOf, clausesIn } from '../dsl/query.js';
+import type { Layout } from '../mapping/layout.js';
+import type { TableModel } from '../mapping/table-model.js';
+import { combine, conditionFor, type PushedCondition } from './condition.js';
 
-/** Of the 1,024 clauses that a search may have. A lookup's keys and a summary's checks need the rest. */
+/** A filter's share of the 1,024 clauses that a search may have. A lookup's keys and the audits need the rest. */
 const maxClauses = 300;
 
-export interface Filter extends Pick<Condition, 'superset' | 'exact'> {
+export interface PushedFilter extends Pick<PushedCondition, 'superset' | 'exact'> {
   /** For each predicate, why it is not part of the search. */
   readonly reasons: readonly (string | undefined)[];
 }
 
-export function filterFor(predicates: readonly Predicate[], table: IndexTable, layout: Layout): Filter {
+const translated = new WeakMap<readonly Predicate[], { table: TableModel; layout: Layout; filter: PushedFilter }>();
+
+/** A read gets the translation that its plan was costed with, unless the layout has changed since. */
+export function filterFor(predicates: readonly Predicate[], table: TableModel, layout: Layout): PushedFilter {
+  const known = translated.get(predicates);
+  if (known?.table === table && known.layout === layout) return known.filter;
+  const filter = translateFilter(predicates, table, layout);
+  translated.set(predicates, { table, layout, filter });
+  return filter;
+}
+
+function translateFilter(predicates: readonly Predicate[], table: TableModel, layout: Layout): PushedFilter {
   let clauses = 0;
   const results = predicates.map((predicate) => {
     const condition = conditionFor(predicate, table, layout);
@@ -34,7 +45,7 @@ export function filterFor(predicates: readonly Predicate[], table: IndexTable, l
  * A search is never trusted to be exact. The connector tests each decoded row again, and so can promise `exact` for
  * whatever it is able to evaluate.
  */
-export function verdictsFor(predicates: readonly Predicate[], { reasons }: Filter): Verdict[] {
+export function verdictsFor(predicates: readonly Predicate[], { reasons }: PushedFilter): Verdict[] {
   return predicates.map((predicate, at): Verdict => {
     const reason = reasons[at];
     if (reason !== undefined) return { trust: 'local', reason };

@@ -1,13 +1,13 @@
 import { type LikePart, literalPrefix, parseLike } from '../../../catalog/values/like.js';
-import type { IndexedField } from '../layout.js';
-import { anyOf, exists, terms } from '../query.js';
-import { boundNames, faithfully, type Match, type Matcher, range } from './match.js';
+import { anyOf, exists, range, terms } from '../dsl/query.js';
+import type { IndexedField } from '../mapping/layout.js';
+import { boundNames, faithfully, type Translation, type Translator } from './translation.js';
 
 /** Ranges and patterns become automata, and Lucene refuses those that grow too large. */
 const maxLiteralLength = 200;
 const maxWildcards = 8;
 
-export function keywordMatcher({ name, termsOnly }: IndexedField): Matcher {
+export function keywordTranslator({ name, termsOnly }: IndexedField): Translator {
   return {
     oneOf: (values) => faithfully(terms(name, values)),
     compare: (operator, value) =>
@@ -17,11 +17,11 @@ export function keywordMatcher({ name, termsOnly }: IndexedField): Matcher {
   };
 }
 
-export function booleanMatcher({ name }: IndexedField): Matcher {
+export function booleanTranslator({ name }: IndexedField): Translator {
   return { oneOf: (values) => faithfully(terms(name, values)), compare: () => undefined };
 }
 
-export function likeMatch({ name, termsOnly }: IndexedField, pattern: string): Match | undefined {
+export function translateLike({ name, termsOnly }: IndexedField, pattern: string): Translation | undefined {
   const parts = parseLike(pattern);
   if (!parts) return undefined;
   const prefix = literalPrefix(parts);
@@ -42,7 +42,7 @@ function wildcardSyntax(part: LikePart): string {
 }
 
 /** Also finds the numbers that were written with an exponent, whatever their value. */
-export function orAnyExponent({ name, termsOnly }: IndexedField, { superset }: Match): Match | undefined {
+export function orAnyExponent({ name, termsOnly }: IndexedField, { superset }: Translation): Translation | undefined {
   if (termsOnly) return undefined;
   return { superset: anyOf([superset, { regexp: { [name]: '-?[0-9][0-9.]*[eE][\\-+]?[0-9]+' } }]) };
 }

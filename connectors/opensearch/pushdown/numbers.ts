@@ -1,26 +1,23 @@
 import Big from 'big.js';
 import type { Comparison } from '../../../catalog/predicate.js';
 import type { Value } from '../../../catalog/table.js';
-import type { IndexedField } from '../layout.js';
-import { anyOf, everything, exists, nothing, type Query, terms } from '../query.js';
-import type { Check } from './checks.js';
-import { boundNames, faithfully, type Match, type Matcher, maxRanges, range } from './match.js';
+import { anyOf, exists, nothing, type Query, range, terms } from '../dsl/query.js';
+import type { IndexedField } from '../mapping/layout.js';
+import { integerRanges } from '../mapping/mapping.js';
+import { wholeNumbers } from './audits.js';
+import { boundNames, faithfully, maxRanges, type Translation, type Translator } from './translation.js';
 
-const integerBits: Record<string, bigint> = { byte: 8n, short: 16n, integer: 32n, long: 64n };
-
-/** A literal outside these gets status 400, even in a range. */
-export function integerLimits({ type }: IndexedField): [bigint, bigint] {
-  const bits = integerBits[type];
-  return bits === undefined ? [0n, 2n ** 64n - 1n] : [-(2n ** (bits - 1n)), 2n ** (bits - 1n) - 1n];
+export function integerLimits({ type }: IndexedField): readonly [bigint, bigint] {
+  return integerRanges.get(type) as readonly [bigint, bigint];
 }
 
 /** An integer field takes 5.7 and indexes 5. Where the column holds such `fractions`, `> 5` has to fetch the fives. */
-export function integerMatcher(field: IndexedField, fractions: boolean): Matcher {
+export function integerTranslator(field: IndexedField, fractions: boolean): Translator {
   const { name } = field;
   const [least, greatest] = integerLimits(field);
-  const checks: Check[] = [{ kind: 'source', among: everything, field, holds: 'integers' }];
-  const match = (whole: Query, widened: () => Query): Match =>
-    fractions ? { superset: widened(), exact: { query: whole, checks } } : faithfully(whole, checks);
+  const audits = [wholeNumbers(field)];
+  const translation = (whole: Query, widened: () => Query): Translation =>
+    fractions ? { superset: widened(), exact: { query: whole, audits } } : faithfully(whole, audits);
 
   const anyIn = (integers: readonly bigint[]): Query =>
     terms(name, integers.filter((integer) => integer >= least && integer <= greatest).map(String));
@@ -34,15 +31,18 @@ export function integerMatcher(field: IndexedField, fractions: boolean): Matcher
   };
 
   return {
-    oneOf: (values) => match(anyIn(values.filter(isWhole).map(truncated)), () => anyIn(values.map(truncated))),
+    oneOf: (values) => translation(anyIn(values.filter(isWhole).map(truncated)), () => anyIn(values.map(truncated))),
     compare(operator, value) {
       const integer = truncated(value);
       const remainder = new Big(value).cmp(String(integer));
       const floor = remainder < 0 ? integer - 1n : integer;
       const ceiling = remainder > 0 ? integer + 1n : integer;
-      return operator.startsWith('>')
-        ? match(from(operator === '>' ? floor + 1n : ceiling), () => from(integer))
-        : match(upTo(operator === '<' ? ceiling - 1n : floor), () => upTo(integer));
+      // Truncation goes towards zero, so no fraction below 5 is indexed as 5, nor one above -5 as -5.
+      const isBeyondWhole = remainder === 0 && (operator === '<' ? integer > 0n : operator === '>' && integer < 0n);
+      const [beyond, whole] = operator.startsWith('>')
+        ? [from, from(operator === '>' ? floor + 1n : ceiling)]
+        : [upTo, upTo(operator === '<' ? ceiling - 1n : floor)];
+      return translation(whole, () => (isBeyondWhole ? whole : beyond(integer)));
     },
   };
 }
@@ -63,7 +63,7 @@ const greatestFloats: Record<string, number> = { float: 3.4028234663852886e38, h
  * The index rounds, and so does the search its literal: 0.100000002 is not `> 0.1` in a float field. Rounding keeps the
  * order, so inclusive bounds miss nothing, and the only documents in doubt are those that round as the literal does.
  */
-export function floatMatcher(field: IndexedField, columnIsDouble: boolean): Matcher {
+export function floatTranslator(field: IndexedField, columnIsDouble: boolean): Translator {
   const { name, type } = field;
   const greatest = greatestFloats[type] ?? Number.MAX_VALUE;
   const clamp = (number: number): number => Math.max(-greatest, Math.min(greatest, number));
@@ -91,22 +91,22 @@ export function floatMatcher(field: IndexedField, columnIsDouble: boolean): Matc
     const sorted = numbers.toSorted((left, right) => left - right);
     return between(sorted[0] ?? 0, sorted.at(-1) ?? 0);
   };
-  const match = (superset: Query, query: Query, numbers: readonly number[]): Match => {
+  const translation = (superset: Query, query: Query, numbers: readonly number[]): Translation => {
     if (!columnIsDouble || step(1) > 0) return { superset };
     if (type === 'double') return faithfully(query);
-    return { superset, exact: { query, checks: [{ kind: 'source', among: near(numbers), field, holds: numbers }] } };
+    return { superset, exact: { query, audits: [{ kind: 'source', among: near(numbers), field, holds: numbers }] } };
   };
 
   return {
     oneOf(values) {
       const numbers = values.map(Number);
       const query = near(numbers);
-      return match(query, query, numbers);
+      return translation(query, query, numbers);
     },
     compare(operator, value) {
       const number = Number(value);
       const inclusive = range(name, bound(operator.startsWith('>') ? '>=' : '<=', number));
-      return match(inclusive, range(name, bound(operator, number)), [number]);
+      return translation(inclusive, range(name, bound(operator, number)), [number]);
     },
   };
 }

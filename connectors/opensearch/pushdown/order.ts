@@ -1,18 +1,18 @@
 import type { SortKey } from '../../../catalog/read.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored, StoredObject } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import type { IndexedField, Layout } from '../layout.js';
-import { terms } from '../query.js';
+import { range, terms } from '../dsl/query.js';
+import type { IndexedField, Layout } from '../mapping/layout.js';
+import type { TableModel } from '../mapping/table-model.js';
 import { type Operand, operandFor } from './allow-list.js';
-import { allIndexed, type Check } from './checks.js';
-import { range } from './match.js';
+import { type Audit, allIndexed } from './audits.js';
 import { integerLimits } from './numbers.js';
 
-/** A sort that never contradicts the wanted order, provided that the checks pass. It may leave ties open. */
+/** A sort that never contradicts the wanted order, provided that the audits pass. It may leave ties open. */
 export interface Ordering {
+  /** One clause for each of the leading keys of the wanted order. */
   readonly sort: readonly StoredObject[];
-  readonly checks: readonly Check[];
+  readonly audits: readonly Audit[];
   /** Whether rows that the sort holds equal are equal in the wanted order too: always, or if the last key is NULL. */
   readonly tiesAreEqual: 'always' | 'if null' | 'never';
   /** The same text for the sort values of all rows that may tie. */
@@ -20,7 +20,7 @@ export interface Ordering {
 }
 
 /**
- * Given as numbers. With `_last`, shards are skipped by a bound that has been through the field's format and may have
+ * The sort values of missing dates, as numbers. With `_last`, shards are skipped by a bound that has been through the field's format and may have
  * lost its meaning there, and a date_nanos below zero leaves the search unanswered for ever.
  */
 const missingDates: Record<string, { readonly low: string; readonly high: string }> = {
@@ -32,7 +32,7 @@ const missingDates: Record<string, { readonly low: string; readonly high: string
 const mostIdsSorted = 1_000_000;
 
 /** The field behind a column, if its doc values stand for the column's values one by one. */
-export function columnOperand(name: string, table: IndexTable, layout: Layout): Operand | undefined {
+export function columnOperand(name: string, table: TableModel, layout: Layout): Operand | undefined {
   const column = table.column(name);
   const operand = operandFor(column, { path: [], type: column.type }, layout);
   if (typeof operand === 'string' || operand.loose || operand.epoch) return undefined;
@@ -40,38 +40,38 @@ export function columnOperand(name: string, table: IndexTable, layout: Layout): 
 }
 
 /** ORMs and BI tools sort every preview by the primary key. */
-function sortsById({ column }: SortKey, table: IndexTable): boolean {
+function sortsById({ column }: SortKey, table: TableModel): boolean {
   return column === '_id' && table.column(column).type === 'text' && table.statistics.documents <= mostIdsSorted;
 }
 
-export function orderingFor(order: readonly SortKey[], table: IndexTable, layout: Layout): Ordering | undefined {
+export function orderingFor(order: readonly SortKey[], table: TableModel, layout: Layout): Ordering | undefined {
   const sort: StoredObject[] = [];
-  const checks: Check[] = [];
+  const audits: Audit[] = [];
   for (const key of order) {
     if (sortsById(key, table)) {
       sort.push({ _id: key.descending ? 'desc' : 'asc' });
       continue;
     }
     const operand = columnOperand(key.column, table, layout);
-    if (!operand) return sort.length > 0 ? { sort, checks, tiesAreEqual: 'never', rank: exactRank } : undefined;
+    if (!operand) return sort.length > 0 ? { sort, audits, tiesAreEqual: 'never', rank: exactRank } : undefined;
 
     const { field, type } = operand;
     sort.push(sortClause(field, key));
-    checks.push(allIndexed(field));
+    audits.push(allIndexed(field));
     // A missing value sorts as the type's extreme, and ties with it.
     if (field.type === 'integer' || field.type === 'long') {
-      checks.push({ kind: 'none', among: terms(field.name, integerLimits(field).map(String)) });
+      audits.push({ kind: 'none', among: terms(field.name, integerLimits(field).map(String)) });
     }
     if (field.type === 'date_nanos') {
-      checks.push({ kind: 'none', among: range(field.name, { lt: '1', format: 'epoch_millis' }) });
+      audits.push({ kind: 'none', among: range(field.name, { lt: '1', format: 'epoch_millis' }) });
     }
     // Values that the index rounds together are in no order, so a further key cannot sort them.
     if (field.kind === 'float' || field.kind === 'date' || type === 'numeric') {
       const tiesAreEqual = sort.length === order.length ? 'if null' : 'never';
-      return { sort, checks, tiesAreEqual, rank: field.type === 'date_nanos' ? millisecondRank : exactRank };
+      return { sort, audits, tiesAreEqual, rank: field.type === 'date_nanos' ? millisecondRank : exactRank };
     }
   }
-  return sort.length > 0 ? { sort, checks, tiesAreEqual: 'always', rank: exactRank } : undefined;
+  return sort.length > 0 ? { sort, audits, tiesAreEqual: 'always', rank: exactRank } : undefined;
 }
 
 function sortClause({ name, type }: IndexedField, { descending, nullsFirst }: SortKey): StoredObject {

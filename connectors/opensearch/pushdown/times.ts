@@ -1,11 +1,11 @@
 import Big from 'big.js';
 import type { Value } from '../../../catalog/table.js';
 import { type EpochFormat, epochMicros, epochOf } from '../../../catalog/values/time.js';
-import type { IndexedField } from '../layout.js';
-import { anyOf, exists, nothing, type Query } from '../query.js';
-import type { Check } from './checks.js';
-import { faithfully, type Match, type Matcher, maxRanges, range } from './match.js';
-import { integerMatcher } from './numbers.js';
+import { anyOf, exists, nothing, type Query, range } from '../dsl/query.js';
+import type { IndexedField } from '../mapping/layout.js';
+import type { Audit } from './audits.js';
+import { integerTranslator } from './numbers.js';
+import { faithfully, maxRanges, type Translation, type Translator } from './translation.js';
 
 const lastNanosMillis = 9_223_372_036_854;
 
@@ -18,7 +18,7 @@ interface Instant {
  * The index drops what `_source` says below the millisecond, so only documents in a literal's own millisecond are in
  * doubt. Literals go as numbers with their format, since the field's own may refuse or round them.
  */
-export function dateMatcher(field: IndexedField): Matcher {
+export function dateTranslator(field: IndexedField): Translator {
   const [first, last] = field.type === 'date_nanos' ? [0, lastNanosMillis] : [-Infinity, Infinity];
   const during = (from: number, until: number): Query => {
     if (from > last || until <= first) return nothing;
@@ -31,7 +31,7 @@ export function dateMatcher(field: IndexedField): Matcher {
   };
   const within = (instants: readonly Instant[]): Query =>
     anyOf(instants.map(({ millis }) => during(millis, millis + 1)));
-  const wholeMillis = (among: Query): Check[] => [{ kind: 'source', among, field, holds: 'millis' }];
+  const wholeMillis = (among: Query): Audit[] => [{ kind: 'source', among, field, holds: 'millis' }];
 
   return {
     oneOf(values) {
@@ -44,7 +44,7 @@ export function dateMatcher(field: IndexedField): Matcher {
       const superset = within(instants);
       return {
         superset,
-        exact: { query: within(instants.filter(({ whole }) => whole)), checks: wholeMillis(superset) },
+        exact: { query: within(instants.filter(({ whole }) => whole)), audits: wholeMillis(superset) },
       };
     },
     compare(operator, value) {
@@ -57,7 +57,7 @@ export function dateMatcher(field: IndexedField): Matcher {
       const query = later ? during(millis + 1, Infinity) : during(-Infinity, millis + 1);
       return {
         superset: later ? during(millis, Infinity) : query,
-        exact: { query, checks: wholeMillis(within([instant])) },
+        exact: { query, audits: wholeMillis(within([instant])) },
       };
     },
   };
@@ -71,10 +71,11 @@ function instantOf(value: Value): Instant | undefined {
 }
 
 /** For an integer field that is declared a timestamp. A stored fraction may have been rounded to the literal. */
-export function epochMatcher(field: IndexedField, format: EpochFormat): Matcher {
-  const integers = integerMatcher(field, true);
+export function epochTranslator(field: IndexedField, format: EpochFormat): Translator {
+  const integers = integerTranslator(field, true);
   const nudged = (epoch: string, direction: number): string => new Big(epoch).plus(direction / 1000).toFixed();
-  const supersetOf = (match: Match | undefined): Match | undefined => match && { superset: match.superset };
+  const supersetOf = (translation: Translation | undefined): Translation | undefined =>
+    translation && { superset: translation.superset };
   return {
     oneOf(values) {
       const epochs = values.flatMap((value) => epochOf(value, format) ?? []);

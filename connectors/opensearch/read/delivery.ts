@@ -1,23 +1,16 @@
 import type { ReadContext, ScanRequest, Sink } from '../../../catalog/read.js';
 import { isList } from '../../../catalog/values/stored.js';
 import { decoderFor } from '../decode/decoder.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
+import { identityOf, versionText } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
 import { type Recheck, recheckFor } from '../pushdown/filter.js';
-import { everything } from '../query.js';
-import { identityOf } from '../response.js';
-import { versionText } from '../write/version.js';
-import type { Document, Search } from './pager.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { type Document, type PagedSearch, pageSizeOf } from './pager.js';
 
-const bestPageSize = 5000;
-/** About 10 MB of JSON. */
+/** So many elements of vectors are about 10 MB of JSON. */
 const vectorElementsPerPage = 1_000_000;
 
-export function pageSizeOf(table: IndexTable, cap: ReadContext['pageSize']): number {
-  return Math.min(cap ?? Infinity, bestPageSize, table.limits.resultWindow);
-}
-
-/** The way from documents to the pages that a request asked for. */
+/** Decodes documents, tests them against the filter again, and delivers the rows that a request asked for. */
 export class Delivery {
   private readonly recheck: Recheck;
 
@@ -37,25 +30,18 @@ export class Delivery {
     const { table } = this;
     const { layout } = table.watch;
     if (layout.vectorLengths.size === 0) return pageSizeOf(table, cap);
-    const { _source: fetched } = this.search(layout, { query: everything, sort: [], tieBreaker: '_doc' }).decoder(
-      [],
-    ).projection;
+    const { _source: fetched } = this.decoderIn(layout)([]).projection;
     const isFetched = (path: string): boolean =>
       isList(fetched) ? fetched.some((each) => `${path}.`.startsWith(`${each}.`)) : fetched === true;
     const elements = [...layout.vectorLengths].reduce((sum, [path, length]) => sum + (isFetched(path) ? length : 0), 0);
     return Math.min(pageSizeOf(table, cap), Math.ceil(vectorElementsPerPage / elements));
   }
 
-  search(layout: Layout, parts: Pick<Search, 'query' | 'sort' | 'tieBreaker'>): Search {
-    return {
-      ...parts,
-      fieldBytes: this.table.statistics.fieldBytes,
-      resultWindow: this.table.limits.resultWindow,
-      decoder: (careful) => {
-        const decoder = decoderFor(this.table, this.recheck.columns, layout, careful, this.request.marksMisfits);
-        if (!this.request.versioned) return decoder;
-        return { ...decoder, projection: { ...decoder.projection, _source: true, seq_no_primary_term: true } };
-      },
+  decoderIn(layout: Layout): PagedSearch['decoder'] {
+    return (careful) => {
+      const decoder = decoderFor(this.table, this.recheck.columns, layout, careful, this.request.marksMisfits);
+      if (!this.request.versioned) return decoder;
+      return { ...decoder, projection: { ...decoder.projection, _source: true, seq_no_primary_term: true } };
     };
   }
 

@@ -1,22 +1,29 @@
 import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { Lookup, LookupRequest, ReadContext, Reader, ScanRequest, Sink } from '../../../catalog/read.js';
 import type { Value } from '../../../catalog/table.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
+import { allOf, anyOf, everything, isPossibleId, not, nothing, type Query } from '../dsl/query.js';
+import { identityOf } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
 import { operandFor } from '../pushdown/allow-list.js';
-import { type Condition, conditionFor } from '../pushdown/condition.js';
+import { conditionFor, type PushedCondition } from '../pushdown/condition.js';
+import { filterDoubt, widened } from '../pushdown/doubt.js';
 import { filterFor } from '../pushdown/filter.js';
-import { maxRanges } from '../pushdown/match.js';
-import { allOf, anyOf, everything, isPossibleId, not, nothing, type Query } from '../query.js';
-import { identityOf } from '../response.js';
+import { maxRanges } from '../pushdown/translation.js';
+import { sameCopies } from '../transport/requester.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { type AuditedSearch, fetchPages } from './audited-search.js';
 import { Delivery } from './delivery.js';
-import { type Document, Pager } from './pager.js';
+import type { Document } from './pager.js';
+import { assumptionsOf, pinLayout, type WithLayout } from './pinned-layout.js';
 import { idsIn, isId, RealtimeReader, type Unrefreshed } from './realtime.js';
-import { sameCopies } from './searcher.js';
-import type { WithLayout } from './statement-view.js';
-import { TableSearcher } from './table-searcher.js';
+import { Searcher } from './searcher.js';
 
-type Key = readonly Value[];
+type LookupKey = readonly Value[];
+
+export interface LookupSplit {
+  /** Set for a consistent read by `_id`, which must also see the documents that no refresh has shown yet. */
+  readonly realtime: boolean;
+}
 
 const bestBatchSize = 2000;
 const clausesForKeys = 2 * maxRanges;
@@ -48,7 +55,7 @@ export function readById(
 ): Reader {
   const fields = table.columns.map(({ name, type }): Field => ({ column: name, path: [], type }));
   const keyFields = fields.filter((field) => isId(field, table)).slice(0, 1);
-  const lookup = new IndexLookup(table, { ...request, keyFields }, context, sink);
+  const lookup = new IndexLookup(table, { ...request, keyFields }, { realtime: !request.versioned }, context, sink);
   const batchSize = Math.min(bestBatchSize, Math.ceil(table.limits.termsCount / 2), table.limits.resultWindow);
   const keys = Array.from(new Set(ids), (value) => [value]);
   return {
@@ -63,7 +70,7 @@ export function readById(
 export class IndexLookup implements Lookup {
   private readonly delivery: Delivery;
   private readonly withLayout: WithLayout;
-  private readonly searchers = new Set<TableSearcher>();
+  private readonly searchers = new Set<Searcher>();
   /** Two keys find the same document if it changes between them, or if they round alike, as 0.1 and 0.100000001 do. */
   private readonly delivered: Set<string> | undefined;
   /** The first fetch also brings the documents that no key can find, so no other is complete before it. */
@@ -72,6 +79,7 @@ export class IndexLookup implements Lookup {
   constructor(
     private readonly table: IndexTable,
     private readonly request: LookupRequest,
+    private readonly split: LookupSplit,
     private readonly context: ReadContext,
     sink: Sink,
   ) {
@@ -80,10 +88,10 @@ export class IndexLookup implements Lookup {
     this.delivery = new Delivery(table, request, keyColumns, sink);
     const isById = request.keyFields.every((field) => isId(field, table));
     this.delivered = isById ? undefined : new Set();
-    this.withLayout = table.pin(context, request, request.keyFields);
+    this.withLayout = pinLayout(table, context, assumptionsOf(table, request, request.keyFields));
   }
 
-  async fetch(keys: readonly Key[]): Promise<void> {
+  async fetch(keys: readonly LookupKey[]): Promise<void> {
     if (keys.length === 0) return;
     const fetched = this.fetchBatch(keys, this.first === undefined);
     this.first ??= fetched;
@@ -94,56 +102,54 @@ export class IndexLookup implements Lookup {
     await Promise.all([...this.searchers].map((searcher) => searcher.close()));
   }
 
-  private async fetchBatch(keys: readonly Key[], isFirst: boolean): Promise<void> {
-    const unrefreshed = await this.unrefreshed(keys);
-    const searcher = new TableSearcher(this.table, this.context, unrefreshed && sameCopies);
-    const pageSize = this.delivery.pageSize(this.context.pageSize);
+  private async fetchBatch(keys: readonly LookupKey[], isFirst: boolean): Promise<void> {
+    const { table, request, context, delivery } = this;
+    const unrefreshed = this.split.realtime ? await this.unrefreshed(keys) : undefined;
+    const searchFor = (layout: Layout): AuditedSearch => {
+      const ofKeys = allOf([this.queryFor(keys, isFirst, layout), not(unrefreshed?.outdated ?? nothing)]);
+      const doubt = filterDoubt(request.filter, table, layout);
+      return {
+        query: allOf([filterFor(request.filter, table, layout).superset, ofKeys]),
+        doubt: doubt && { ...doubt, among: allOf([doubt.among, ofKeys]) },
+        decoder: delivery.decoderIn(layout),
+      };
+    };
+    const searcher = new Searcher(table, context, { preference: unrefreshed && sameCopies });
+    const fresh = [...(unrefreshed?.documents ?? [])];
     this.searchers.add(searcher);
-    try {
-      const { pager, documents } = await this.withLayout(async (layout) => {
-        const query = allOf([this.queryFor(keys, isFirst, layout), not(unrefreshed?.outdated ?? nothing)]);
-        const pager = new Pager(searcher, this.delivery.search(layout, { query, sort: [], tieBreaker: '_doc' }));
-        return { pager, documents: (await pager.next(pageSize)).documents };
-      });
-      const deliver = (page: readonly Document[]): number => this.delivery.deliver(this.unseen(page));
-      deliver(unrefreshed ? [...unrefreshed.documents, ...documents] : documents);
-      while (!pager.done) deliver((await pager.next(pageSize)).documents);
-    } finally {
-      await searcher.close();
-      this.searchers.delete(searcher);
-    }
+    await fetchPages(searcher, this.withLayout, searchFor, {
+      pageSize: delivery.pageSize(context.pageSize),
+      take: (page) => delivery.deliver(this.unseen([...fresh.splice(0), ...page])),
+    }).finally(() => this.searchers.delete(searcher));
   }
 
-  /** For a consistent read by `_id`. One for a write has refreshed the index. */
-  private async unrefreshed(keys: readonly Key[]): Promise<Unrefreshed | undefined> {
+  private async unrefreshed(keys: readonly LookupKey[]): Promise<Unrefreshed> {
     const { table, request, context } = this;
-    if (!context.consistentRead || request.versioned) return undefined;
     const at = request.keyFields.findIndex((field) => isId(field, table));
     const named = at >= 0 ? keys.map((key) => key[at] as Value) : idsIn(request.filter, table);
-    if (!named) return undefined;
     const reader = new RealtimeReader(table, context);
     const { found, layout } = await this.withLayout(async (layout) => ({
       layout,
       found: await reader.findUnrefreshed([...new Set(named)].filter(isPossibleId)),
     }));
-    const { decoder } = this.delivery.search(layout, { query: everything, sort: [], tieBreaker: '_doc' });
-    return reader.catchUp(found, decoder([]));
+    return reader.catchUp(found, this.delivery.decoderIn(layout)([]));
   }
 
-  private queryFor(keys: readonly Key[], isFirst: boolean, layout: Layout): Query {
-    const { keyFields, filter } = this.request;
-    const conditionOn = (field: Field, values: readonly Value[]): Condition | undefined => {
+  private queryFor(keys: readonly LookupKey[], isFirst: boolean, layout: Layout): Query {
+    // A key such as 9.5 must find its document even while the column is a bigint.
+    const keyFields = this.request.keyFields.map((field) => widened(field, this.table));
+    const conditionOn = (field: Field, values: readonly Value[]): PushedCondition | undefined => {
       const condition = conditionFor(among(field, values), this.table, layout);
       return typeof condition === 'string' ? undefined : condition;
     };
-    const matching = (at: number, some: readonly Key[]): Query =>
+    const matching = (at: number, some: readonly LookupKey[]): Query =>
       conditionOn(
         keyFields[at] as Field,
         some.map((key) => key[at] as Value),
       )?.superset ?? everything;
 
     // Keys that differ only in their last field share one clause.
-    const groups = new Map<string, Key[]>();
+    const groups = new Map<string, LookupKey[]>();
     for (const key of keys) {
       const prefix = key.length === 1 ? '' : JSON.stringify(key.slice(0, -1));
       const group = groups.get(prefix) ?? [];
@@ -159,8 +165,7 @@ export class IndexLookup implements Lookup {
 
     const conditions = keyFields.flatMap((field) => conditionOn(field, []) ?? []);
     const unfindable = conditions.length === 0 ? everything : anyOf(conditions.map(({ unindexed }) => unindexed));
-    const { superset } = filterFor(filter, this.table, layout);
-    return allOf([superset, ...(isFirst ? [anyOf([found, unfindable])] : [found, not(unfindable)])]);
+    return isFirst ? anyOf([found, unfindable]) : allOf([found, not(unfindable)]);
   }
 
   private unseen(documents: readonly Document[]): readonly Document[] {

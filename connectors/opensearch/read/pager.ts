@@ -1,28 +1,26 @@
-import type { Slice } from '../../../catalog/read.js';
+import type { ReadContext, Slice } from '../../../catalog/read.js';
 import type { Row } from '../../../catalog/table.js';
 import { jsonText } from '../../../catalog/values/json.js';
 import { isList, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
 import { NeedsCare } from '../decode/column-reader.js';
 import type { Decoder } from '../decode/decoder.js';
-import { allOf, anyOf, everything, exists, filtered, ids, not, nothing, type Query, terms } from '../query.js';
-import { type Aggregate, type Hit, identityOf } from '../response.js';
-import { AnswerTooLarge, type Refusal } from '../transport/failure.js';
-import { type Found, sameCopies } from './searcher.js';
-import { lacksContexts, type TableSearcher } from './table-searcher.js';
+import { allOf, anyOf, everything, exists, filtered, ids, not, nothing, type Query, terms } from '../dsl/query.js';
+import { type AggregationResult, type Hit, identityOf } from '../dsl/response.js';
+import type { Statistics, TableModel } from '../mapping/table-model.js';
+import { AnswerTooLarge, lacksContexts, type Refusal } from '../transport/failure.js';
+import { sameCopies } from '../transport/requester.js';
+import type { Found, Searcher } from './searcher.js';
 
-export interface Search {
+export interface PagedSearch {
   readonly query: Query;
-  /** Gives the scores, and narrows the search too. */
+  /** A query that gives the scores, and narrows the search too. */
   readonly scoring?: Query;
-  readonly sort: readonly StoredObject[];
+  readonly sort?: readonly StoredObject[];
   /**
-   * Both are unique within a shard. `_doc` reads fastest; `_seq_no` is the same on every replica and after every merge,
-   * so that the pages of LIMIT and OFFSET fit together.
+   * The last sort key, which is unique within a shard. The default, `_doc`, reads fastest. `_seq_no` is the same on
+   * every replica and after every merge, so that the pages of LIMIT and OFFSET fit together.
    */
-  readonly tieBreaker: '_doc' | '_seq_no';
-  readonly resultWindow: number;
-  /** The mean size of each top-level member of `_source`, for sizing the first page. */
-  readonly fieldBytes?: ReadonlyMap<string, number> | undefined;
+  readonly tieBreaker?: '_doc' | '_seq_no';
   decoder(careful: readonly string[]): Decoder;
 }
 
@@ -31,16 +29,16 @@ export interface Document {
   readonly row: Row;
 }
 
-export interface Fetched {
+export interface FetchedPage {
   readonly documents: readonly Document[];
-  readonly aggregations?: Aggregate | undefined;
+  readonly aggregations?: AggregationResult | undefined;
 }
 
 /** Documents that have been fetched, and that a later search could return again. */
-export class Passed {
+export class Exclusion {
   readonly identities: ReadonlySet<string>;
   readonly exclusion: Query;
-  /** How many `exclusion` lets through, for want of clauses. */
+  /** How many of them `exclusion` lets through, for want of clauses. */
   readonly stillMatching: number;
 
   constructor(readonly hits: readonly Hit[]) {
@@ -61,6 +59,11 @@ export class Passed {
   }
 }
 
+export function pageSizeOf(table: TableModel, cap: ReadContext['pageSize']): number {
+  return Math.min(cap ?? Infinity, bestPageSize, table.limits.resultWindow);
+}
+
+const bestPageSize = 5000;
 const maxExcludedGroups = 32;
 /** What a page should come to. One of four times as much is dropped, and asked for in parts. */
 const pageBytes = 16 * 2 ** 20;
@@ -76,40 +79,41 @@ export class Pager {
   done: boolean;
   private decoder: Decoder;
   private careful: readonly string[] = [];
+  /** `begun` has had one page. `frozen` goes on under a point in time, and `live` without one. */
   private state: 'new' | 'begun' | 'frozen' | 'live' = 'new';
-  /** Why it is live. */
+  /** The cluster's refusal of a point in time, which made the read live. */
   private refusal: Refusal | undefined;
   /** What a live, unsorted read has fetched. */
   private seen: Set<string> | undefined;
   private bytesPerHit: number;
-  private beforeFreezing = new Passed([]);
+  private beforeFreezing = new Exclusion([]);
   /** The last documents fetched, all with the same sort values. */
-  private lastTies = new Passed([]);
+  private lastTies = new Exclusion([]);
   private slice: StoredObject | undefined;
 
   constructor(
-    private readonly searcher: TableSearcher,
-    private readonly search: Search,
+    private readonly searcher: Searcher,
+    private readonly search: PagedSearch,
   ) {
     this.done = search.query === nothing || search.scoring === nothing;
     this.decoder = search.decoder(this.careful);
-    this.bytesPerHit = expectedBytes(this.decoder.projection, search.fieldBytes);
+    this.bytesPerHit = expectedBytes(this.decoder.projection, searcher.table.statistics.fieldBytes);
   }
 
   get isFrozen(): boolean {
     return this.state === 'frozen';
   }
 
-  /** For a read that is known to take several requests. */
+  /** Opens the point in time, which a read that is known to take several requests does at once. */
   async freeze(): Promise<void> {
     if (this.done || this.state === 'live') return;
     try {
-      await this.searcher.freezeFor(this.matching(this.search.query));
+      await this.searcher.freeze(this.matching(this.search.query));
       this.state = 'frozen';
     } catch (error) {
       if (!lacksContexts(error) || this.slice) throw error;
       [this.state, this.refusal] = ['live', error];
-      if (this.search.sort.length === 0) this.seen = new Set(this.beforeFreezing.identities);
+      if (!this.search.sort?.length) this.seen = new Set(this.beforeFreezing.identities);
       // Of two copies of a shard, one could show a document's old place empty and the other its new one.
       this.searcher.preference ??= sameCopies;
     }
@@ -136,16 +140,17 @@ export class Pager {
     return slices;
   }
 
-  async next(wanted: number, aggs: StoredObject = {}): Promise<Fetched> {
+  async next(wanted: number, aggs: StoredObject = {}): Promise<FetchedPage> {
     if (this.done) return { documents: [] };
     if (this.state === 'begun') await this.freeze();
     const { beforeFreezing, lastTies } = this;
+    const { resultWindow } = this.searcher.table.limits;
     const startsAgain = this.state === 'live' && !this.seen;
     // A page of nothing but known documents would never move on.
     const known = (startsAgain ? beforeFreezing : lastTies).stillMatching;
-    if (startsAgain && known >= this.search.resultWindow) throw this.refusal;
+    if (startsAgain && known >= resultWindow) throw this.refusal;
     const fitting = Math.min(wanted, Math.max(1, Math.floor(pageBytes / this.bytesPerHit)));
-    const size = Math.min(startsAgain ? known + fitting : Math.max(fitting, known + 1), this.search.resultWindow);
+    const size = Math.min(startsAgain ? known + fitting : Math.max(fitting, known + 1), resultWindow);
     const found = await this.fetch(size, size > known + 1, aggs);
     if (!found) return this.next(wanted, aggs);
     const { hits, aggregations } = found;
@@ -166,7 +171,7 @@ export class Pager {
 
     this.done = hits.hits.length < size || (hits.total?.value ?? Infinity) <= size;
     if (this.seen) for (const hit of fresh) this.seen.add(identityOf(hit));
-    if (startsAgain) this.beforeFreezing = new Passed([...beforeFreezing.hits, ...fresh]);
+    if (startsAgain) this.beforeFreezing = new Exclusion([...beforeFreezing.hits, ...fresh]);
     else if (!this.done) this.moveBeyond(hits.hits);
     return { documents, aggregations };
   }
@@ -181,7 +186,7 @@ export class Pager {
       track_total_hits: this.state === 'new' && size + 1,
     };
     try {
-      const found = await this.searcher.search(body, 'Search', mayShrink ? { maxBytes: 4 * pageBytes } : {});
+      const found = await this.searcher.search(body, 'Search', mayShrink ? 4 * pageBytes : undefined);
       if (found.hits.hits.length > 0) this.bytesPerHit = found.bytes / found.hits.hits.length;
       return found;
     } catch (error) {
@@ -200,7 +205,7 @@ export class Pager {
    * last page's sort values again, without the few documents that it has seen there.
    */
   private position(): StoredObject {
-    const { query, sort, tieBreaker } = this.search;
+    const { query, sort = [], tieBreaker = '_doc' } = this.search;
     const last = this.lastTies.hits[0]?.sort;
     const filter = this.matching(allOf([query, this.beforeFreezing.exclusion, this.lastTies.exclusion]));
     return {
@@ -214,18 +219,18 @@ export class Pager {
   private moveBeyond(hits: readonly Hit[]): void {
     if (this.state === 'new') {
       this.state = 'begun';
-      this.beforeFreezing = new Passed(hits);
+      this.beforeFreezing = new Exclusion(hits);
       return;
     }
     const positionOf = (hit: Hit | undefined): Stored => jsonText(hit?.sort ?? null, String);
     const last = positionOf(hits.at(-1));
     const seen = [...this.lastTies.hits, ...hits];
     const ties = seen.slice(seen.findLastIndex((hit) => positionOf(hit) !== last) + 1);
-    this.lastTies = new Passed([...new Map(ties.map((hit) => [identityOf(hit), hit])).values()]);
+    this.lastTies = new Exclusion([...new Map(ties.map((hit) => [identityOf(hit), hit])).values()]);
   }
 }
 
-function expectedBytes({ _source: fetched }: StoredObject, fieldBytes: Search['fieldBytes']): number {
+function expectedBytes({ _source: fetched }: StoredObject, fieldBytes: Statistics['fieldBytes']): number {
   const isFetched = (name: string): boolean =>
     isList(fetched)
       ? fetched.some((path) => `${path}.`.startsWith(`${name}.`) || name.startsWith(`${path}.`))

@@ -6,25 +6,21 @@ import type { ReadContext } from '../../../catalog/read.js';
 import { isList, type Stored } from '../../../catalog/values/stored.js';
 import { NeedsCare } from '../decode/column-reader.js';
 import type { Decoder } from '../decode/decoder.js';
-import type { IndexTable } from '../index-table.js';
-import { isWithheld } from '../metadata.js';
-import { allOf, anyOf, everything, ids, nothing, type Query, terms } from '../query.js';
-import type { Hit } from '../response.js';
+import { allOf, anyOf, ids, nothing, type Query, terms } from '../dsl/query.js';
+import type { GetReply } from '../dsl/response.js';
 import { pathOf } from '../transport/cluster.js';
-import { type Cause, Refusal } from '../transport/failure.js';
+import { isWithheld, Refusal } from '../transport/failure.js';
+import { Requester, sameCopies } from '../transport/requester.js';
+import type { IndexTable } from '../watch/index-table.js';
 import type { Document } from './pager.js';
-import { Searcher, sameCopies } from './searcher.js';
-import type { StatementView } from './statement-view.js';
+import { type StatementView, viewOf } from './statement-view.js';
 
 const concurrentRequests = 8;
-/** Together a few times the default `refresh_interval`. */
+/** The wait for a periodic refresh, which comes to a few times the default `refresh_interval`. */
 const [polls, pollMs] = [15, 200];
 
-/** A realtime get ignores this. The security plugin turns realtime off for a user with rules, and then it takes effect. */
+/** The `refresh` parameter of a get. It takes effect only where the security plugin has turned realtime off. */
 const refresh = 'true';
-
-/** The answer of a realtime get. */
-type Got = Hit & { readonly found?: boolean; readonly error?: Cause };
 
 export interface Unrefreshed {
   /** Matches the versions that searches still show of documents which have changed since. */
@@ -59,11 +55,11 @@ export class RealtimeReader {
     private readonly table: IndexTable,
     private readonly context: ReadContext,
   ) {
-    this.view = table.viewFor(context);
+    this.view = viewOf(table, context);
   }
 
   /** The latest versions that searches do not show yet. Undefined if a get cannot tell. */
-  async findUnrefreshed(wanted: readonly string[]): Promise<Got[] | undefined> {
+  async findUnrefreshed(wanted: readonly string[]): Promise<GetReply[] | undefined> {
     if (wanted.length === 0) return [];
     if (this.table.keyParts.has('_routing')) return undefined;
     const found = pLimit(concurrentRequests).map(this.view.indexes, async (index) =>
@@ -76,7 +72,7 @@ export class RealtimeReader {
   }
 
   /** Takes what `findUnrefreshed` gave. A search that follows is right once it is amended by the result. */
-  async catchUp(unrefreshed: readonly Got[] | undefined, decoder: Decoder): Promise<Unrefreshed> {
+  async catchUp(unrefreshed: readonly GetReply[] | undefined, decoder: Decoder): Promise<Unrefreshed> {
     const documents = unrefreshed && (await this.fetch(unrefreshed, decoder).catch(this.view.blame));
     if (unrefreshed && documents) {
       const idsInIndex = (index: string): Query =>
@@ -94,7 +90,7 @@ export class RealtimeReader {
     return { outdated: nothing, documents: [] };
   }
 
-  private async fetch(unrefreshed: readonly Got[], decoder: Decoder): Promise<Document[] | undefined> {
+  private async fetch(unrefreshed: readonly GetReply[], decoder: Decoder): Promise<Document[] | undefined> {
     const { view } = this;
     const existing = unrefreshed.filter(({ found }) => found);
     if (existing.length === 0) return [];
@@ -115,7 +111,7 @@ export class RealtimeReader {
   }
 
   /** Whether the index's own periodic refresh has come to show these versions. */
-  private async awaitRefresh(unrefreshed: readonly Got[]): Promise<boolean> {
+  private async awaitRefresh(unrefreshed: readonly GetReply[]): Promise<boolean> {
     let pending = unrefreshed;
     for (let poll = 0; poll < polls && pending.length > 0; poll++) {
       await sleep(pollMs);
@@ -125,31 +121,35 @@ export class RealtimeReader {
     return pending.length === 0;
   }
 
-  /** Asks the index itself, since a document that a filter hides would look unrefreshed for ever. */
-  private async unseenOf(index: string, latest: readonly Got[]): Promise<Got[]> {
-    const { hits } = await this.searcherFor(index).search(
+  /** The versions that a search does not show. It asks the index itself, as an alias's filter could hide them for ever. */
+  private async unseenOf(index: string, latest: readonly GetReply[]): Promise<GetReply[]> {
+    const { hits } = await this.requesterFor(index).search(
+      'Get versions',
       {
-        ...this.table.watch.pipelines.replacement(everything),
+        ...this.table.watch.pipelines.bypass,
         query: ids(latest.map(({ _id }) => _id)),
         size: latest.length,
         _source: false,
         seq_no_primary_term: true,
       },
-      'Get versions',
-      { isBookkeeping: true },
+      sameCopies,
     );
     this.view.requireKey(hits.hits.filter(({ _routing }) => _routing !== undefined));
     const shown = new Map(hits.hits.map(({ _id, _seq_no = 0 }) => [_id, _seq_no]));
     return latest.filter(({ _id, found, _seq_no = 0 }) => (found ? (shown.get(_id) ?? -1) < _seq_no : shown.has(_id)));
   }
 
-  /** A multi-get takes a cluster permission, which single gets do not. */
-  private async versions(index: string, wanted: readonly string[]): Promise<Got[]> {
-    const oneByOne = (): Promise<Got[]> => pLimit(concurrentRequests).map(wanted, (id) => this.get(index, id, false));
+  /** The latest version of each document. A multi-get takes a cluster permission, and single gets stand in without it. */
+  private async versions(index: string, wanted: readonly string[]): Promise<GetReply[]> {
+    const oneByOne = (): Promise<GetReply[]> =>
+      pLimit(concurrentRequests).map(wanted, (id) => this.get(index, id, false));
     if (wanted.length === 1) return oneByOne();
     const call = { path: pathOf(index, '_mget'), parameters: { _source: 'false', refresh }, body: { ids: wanted } };
     try {
-      const { docs } = await this.searcherFor(index).send<{ docs: Got[] }>('Get versions', { method: 'POST', ...call });
+      const { docs } = await this.requesterFor(index).send<{ docs: GetReply[] }>('Get versions', {
+        method: 'POST',
+        ...call,
+      });
       // A single get has a status, by which its fault is retried or reported.
       return docs.some(({ error }) => error) ? oneByOne() : docs;
     } catch (error) {
@@ -158,11 +158,11 @@ export class RealtimeReader {
     }
   }
 
-  private async get(index: string, id: string, source: Stored): Promise<Got> {
+  private async get(index: string, id: string, source: Stored): Promise<GetReply> {
     const path = pathOf(index, `_doc/${encodeURIComponent(id)}`);
     const call = { method: 'GET', path, parameters: { _source: String(source), refresh } } as const;
     try {
-      return await this.searcherFor(index).send<Got>('Get document', call, source === false ? 0 : 1);
+      return await this.requesterFor(index).send<GetReply>('Get document', call, source === false ? 0 : 1);
     } catch (error) {
       const isAbsent = error instanceof Refusal && error.status === 404 && error.reason.startsWith('{"_index"');
       if (isAbsent) return { _index: index, _id: id, sort: [], found: false };
@@ -170,11 +170,11 @@ export class RealtimeReader {
     }
   }
 
-  private searcherFor(index: string): Searcher {
-    return new Searcher({ cluster: this.table.cluster, target: index }, this.context, sameCopies);
+  private requesterFor(index: string): Requester {
+    return new Requester(this.table.cluster, index, this.context);
   }
 }
 
-function inIndex(documents: readonly Got[], index: string): Got[] {
+function inIndex(documents: readonly GetReply[], index: string): GetReply[] {
   return documents.filter(({ _index }) => _index === index);
 }

@@ -1,177 +1,269 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
+import { badArgument } from '../../../catalog/search.js';
 import { unlessAborted } from '../../../catalog/unless-aborted.js';
-import type { StoredObject } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import { type Mappings, type MappingsAnswer, mappingsCall, mappingsIn } from '../mapping.js';
-import type { SearchResponse } from '../response.js';
-import { type Answer, type Call, pathOf } from '../transport/cluster.js';
-import { type Completeness, requireComplete } from '../transport/failure.js';
-import { refresh, refreshCall } from '../write/refresh.js';
-
-/** Renewed by every search, so this is how long a cursor may stand still. */
-const keepAlive = '5m';
-/** Until the first search. If the answer with its id is lost, nobody can release a point in time before this. */
-const firstKeepAlive = '1m';
-/** How long the end of a read waits for its release, which goes on by itself after that. */
-const releaseWaitMs = 1000;
-
-/** A `preference` for searches that must agree, since the copies of a shard are refreshed at different moments. */
-export const sameCopies = 'pgspan';
-
-export interface SearchOptions extends Pick<Call, 'maxBytes'> {
-  /** Its hits hold no content, and count as no records. */
-  readonly isBookkeeping?: boolean;
-}
+import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
+import { allOf, everything, filtered, type Query, terms } from '../dsl/query.js';
+import type { SearchReply, SearchResponse } from '../dsl/response.js';
+import type { Answer, Call } from '../transport/cluster.js';
+import { Refusal, requireAnswer, requireComplete } from '../transport/failure.js';
+import { type PlacedSearch, type Requester, recordsIn } from '../transport/requester.js';
+import type { IndexTable } from '../watch/index-table.js';
+import type { Uuids } from '../watch/table-watch.js';
+import { type StatementView, viewOf } from './statement-view.js';
 
 export interface Found extends SearchResponse {
   /** The size of the answer. */
   readonly bytes: number;
 }
 
-/** Sends the requests of one read, meters them, and holds their point in time. */
+interface SearcherOptions {
+  /** Chooses among a shard's copies. A point in time keeps its choice. */
+  readonly preference?: string | undefined;
+  /** Set for queries that the user wrote. They go through a default pipeline, and their results have no primary key. */
+  readonly isForText?: boolean;
+}
+
+/** How long a cursor may stand still, since every search renews its point in time. */
+const keepAlive = '5m';
+/** How long the end of a read waits for the release of its point in time, which goes on by itself after that. */
+const releaseWaitMs = 1000;
+/** A point in time holds a context on each shard, and a node allows 300. Above this, finding the indexes in question pays. */
+const manyShards = 32;
+/** A longer list of indexes is not sent, since a URL may have only 4 kB. */
+const longestIndexList = 3000;
+
+/**
+ * No answer to a search tells an index from an earlier one of the same name, but an error does. So the last search of a
+ * multi-search sorts by a field that does not exist, on one shard of each index. It reads nothing, the cluster does not
+ * log it, and it starts only after the searches before it have found their indexes.
+ */
+const witness = { header: { preference: '_shards:0' }, body: { size: 0, sort: ['_pgspan_asks_for_index_uuid'] } };
+
+/** Sends the searches of one read, keeps them to the indexes that its statement sees, and holds their point in time. */
 export class Searcher {
-  /** How many the point in time spans, once there is one. */
+  readonly view: StatementView;
+  preference: string | undefined;
+  /** How many shards the point in time spans, once there is one. */
   shards = 1;
-  private pointInTime: Promise<string> | undefined;
+  private readonly requester: Requester;
+  private readonly isForText: boolean;
+  private pointInTime: Promise<{ readonly id: string }> | undefined;
+  /** The filters of aliases, for a point in time that names their indexes. */
+  private shown: Query = everything;
+  private opened: Promise<void> | undefined;
+  private verified: Promise<void> | undefined;
   private closed: Promise<unknown> | undefined;
+  /** A search that waits to join the next multi-search. */
+  private passenger: { readonly body: StoredObject; reply?: SearchReply | undefined } | undefined;
 
   constructor(
-    readonly table: Pick<IndexTable, 'cluster' | 'target'>,
-    protected readonly context: ReadContext,
-    /** Chooses among a shard's copies. A point in time keeps its choice. */
-    public preference?: string,
-  ) {}
-
-  get isFrozen(): boolean {
-    return this.pointInTime !== undefined;
+    readonly table: IndexTable,
+    readonly context: ReadContext,
+    { preference, isForText = false }: SearcherOptions = {},
+  ) {
+    this.view = viewOf(table, context);
+    this.requester = table.requester(context);
+    this.preference = preference;
+    this.isForText = isForText;
   }
 
-  /** From now on all searches see the same documents. Gives the id of the point in time. */
-  async freeze(target = this.table.target): Promise<string> {
-    const { signal } = this.context;
-    signal.throwIfAborted();
-    if (this.closed) throw new Error('The read is closed');
-    this.pointInTime ??= this.context.turn(() => this.open(target));
-    await this.waitFor(this.pointInTime);
-    return this.pointInTime.catch((error: unknown) => {
-      this.pointInTime = undefined;
-      throw error;
+  /** Opens a point in time, so that all further searches see the same documents. None may match more than `query`. */
+  freeze(query: Query): Promise<void> {
+    this.opened ??= this.open(query).catch(this.view.blame);
+    return this.opened;
+  }
+
+  async search(body: StoredObject, operation = 'Search', maxBytes?: number): Promise<Found> {
+    const header = { ...(this.preference && { preference: this.preference }) };
+    const [[found]] = await Promise.all([
+      this.pointInTime
+        ? this.searchFrozen(body, operation, maxBytes)
+        : this.searchAll([{ header, body }], operation, maxBytes),
+      this.view.requireUnmasked(this.context),
+    ]);
+    return found as Found;
+  }
+
+  /** Sends the searches in one request, which fails if any of them does. */
+  async searchAll(searches: readonly PlacedSearch[], operation: string, maxBytes?: number): Promise<Found[]> {
+    const { view, requester, passenger } = this;
+    this.passenger = undefined;
+    if (operation !== 'Audit') view.resolutions += 1;
+    const { replies, bytes } = await this.send(() => {
+      const placed = [...searches, ...(passenger ? [passenger] : [])].map(({ header, body }: PlacedSearch) => ({
+        header: { allow_partial_search_results: false, ...header },
+        body: this.confined(body),
+      }));
+      const last = { ...witness, body: { ...witness.body, ...this.table.watch.pipelines.bypass }, mayFail: true };
+      const shown = searches.length === 1 ? placed[0]?.body : undefined;
+      return requester.multiSearch(operation, [...placed, last], { concurrency: searches.length, maxBytes, shown });
     });
+    try {
+      const uuids = uuidsIn(replies.at(-1));
+      await view.verify(requester, (index, uuid) => uuids.get(index) === uuid, uuids);
+      if (passenger) passenger.reply = replies[searches.length];
+      return searches.map(({ body }, at) => {
+        const reply = replies[at] as SearchReply;
+        requireAnswer(requester.cluster.name, reply);
+        return this.inspected(body, reply, bytes);
+      });
+    } catch (error) {
+      return this.blame(error);
+    }
   }
 
-  async search(body: StoredObject, operation = 'Search', options: SearchOptions = {}): Promise<Found> {
-    const { cluster, target } = this.table;
-    const id = await this.pointInTime;
-    const call: Call = {
-      ...options,
-      method: 'POST',
-      parameters: { allow_partial_search_results: 'false', ...(id === undefined && this.copies) },
-      ...(id === undefined
-        ? { path: pathOf(target, '_search'), body }
-        : { path: '/_search', body: { ...body, pit: { id, keep_alive: keepAlive } } }),
-    };
-    const answer = await this.exchange(operation, call, (body: SearchResponse) =>
-      options.isBookkeeping ? 0 : recordsIn(body),
-    );
-    requireComplete(cluster.name, answer.body);
-    return { ...answer.body, bytes: answer.bytes };
-  }
-
-  /** For a request that is no search. */
-  async send<Body>(operation: string, call: Call, records = 0): Promise<Body> {
-    return (await this.exchange<Body>(operation, call, () => records)).body;
-  }
-
-  /** From now on searches see every write that has been acknowledged. */
-  refresh(): Promise<void> {
-    const { cluster, target } = this.table;
-    return this.context.turn(async () => {
-      const { bytes } = await refresh(cluster, target, this.context.signal);
-      this.meter('Refresh', refreshCall(target), bytes, 0);
+  /** Runs `work`, and adds a search to its first request. The reply is undefined if no request could take it along. */
+  async carrying<Result>(body: StoredObject, work: () => Promise<Result>): Promise<[Result, SearchReply | undefined]> {
+    const passenger: typeof this.passenger = { body };
+    this.passenger = passenger;
+    const result = await work().finally(() => {
+      this.passenger = undefined;
     });
-  }
-
-  async mappings(): Promise<Mappings> {
-    return mappingsIn(await this.send<MappingsAnswer>('Get mapping', mappingsCall(this.table.target)));
-  }
-
-  /** Waits for another statement's request, unless this one is cancelled first. */
-  async waitFor(work: Promise<unknown>): Promise<void> {
-    const { signal } = this.context;
-    await settledOrAborted(work, signal);
-    signal.throwIfAborted();
-  }
-
-  /** Unlike `close`, this tells whether the release was refused. */
-  async tryPointInTime(): Promise<void> {
-    await this.release(await this.open(this.table.target));
+    return [result, passenger.reply];
   }
 
   /** Never rejects: a point in time that cannot be released expires by itself. */
   async close(): Promise<void> {
-    this.closed ??= this.pointInTime
-      ? settledOrAborted(
-          this.pointInTime.then((id) => this.release(id)),
-          AbortSignal.timeout(releaseWaitMs),
-        )
+    const released = this.closed ? undefined : this.pointInTime?.then(({ id }) => this.requester.release(id));
+    this.closed ??= released
+      ? unlessAborted(released, AbortSignal.timeout(releaseWaitMs)).catch(() => {})
       : Promise.resolve();
     await this.closed;
   }
 
-  /** `shown` is what EXPLAIN gives as the body. */
-  protected exchange<Body>(
-    operation: string,
-    call: Call,
-    recordsIn: (body: Body) => number,
-    shown: unknown = call.body ?? call.lines,
-  ): Promise<Answer<Body>> {
-    return this.context.turn(async () => {
-      const answer = await this.table.cluster.send<Body>(call, this.context.signal);
-      this.meter(operation, call, answer.bytes, recordsIn(answer.body), shown);
+  private async searchFrozen(body: StoredObject, operation: string, maxBytes: number | undefined): Promise<Found[]> {
+    const pit = { id: (await this.pointInTime)?.id ?? null, keep_alive: keepAlive };
+    const search = async (): Promise<Answer<SearchResponse>> => {
+      const parameters = { allow_partial_search_results: 'false' };
+      const call: Call = {
+        method: 'POST',
+        path: '/_search',
+        parameters,
+        body: { ...this.confined(body), pit },
+        maxBytes,
+      };
+      const answer = await this.requester.exchange(operation, call, recordsIn);
+      requireComplete(this.table.cluster.name, answer.body);
       return answer;
+    };
+    const answer = await this.send(() => search().finally(() => this.verified));
+    return [this.inspected(body, answer.body, answer.bytes)];
+  }
+
+  private async open(query: Query): Promise<void> {
+    const { view } = this;
+    const { signal } = this.context;
+    const some = await this.indexesMatching(query);
+    signal.throwIfAborted();
+    if (this.closed) throw new Error('The read is closed');
+    view.resolutions += 1;
+    const opening = this.requester.openPointInTime(some?.join(), this.preference);
+    this.pointInTime = opening;
+    opening.catch(() => {
+      this.pointInTime = undefined;
     });
+    const { id, shards } = await unlessAborted(opening, signal);
+    this.shards = shards;
+    if (some) this.shown = view.shownOf(some);
+    // The id is opaque, but spells out the UUID of each index.
+    const spelled = Buffer.from(id, 'base64url');
+    this.verified = view.verify(
+      this.requester,
+      (index, uuid) => some?.includes(index) === false || spelled.includes(uuid),
+    );
+    // Before the read has begun, a change just makes it start again. Later the first page need not wait to be sent.
+    if (view.settled) this.verified.catch(() => {});
+    else await this.verified;
   }
 
-  private get copies(): Call['parameters'] {
-    return this.preference === undefined ? {} : { preference: this.preference };
+  /** The indexes that hold a match. Undefined where the point in time is better opened on the table's own name. */
+  private async indexesMatching(query: Query): Promise<string[] | undefined> {
+    const { view, table } = this;
+    const { indexes, scope } = view;
+    const isLarge = indexes.length > 1 && Math.max(table.limits.shards, indexes.length) > manyShards;
+    const isRouted = [...scope.members.values()].some(({ aliases }) => aliases?.some((alias) => alias.search_routing));
+    // Naming an index goes round its aliases, so all that they do must be known.
+    const knowsAliases = !view.isAliased || (view.settled && view.showsAliases && !isRouted);
+    if (query === everything || !isLarge || !knowsAliases || /<|,-/.test(table.target)) return undefined;
+
+    const aggs = { '#indexes': { terms: { field: '_index', size: indexes.length } } };
+    const { aggregations } = await this.search({ query, size: 0, track_total_hits: false, aggs }, 'Find indexes');
+    const matching = (aggregations?.['#indexes']?.buckets ?? []).map(({ key }) => String(key));
+    const some = matching.length > 0 ? matching : indexes.slice(0, 1);
+    return encodeURIComponent(some.join()).length <= longestIndexList ? some : undefined;
   }
 
-  /** Not to be aborted, since the point in time would then exist without anyone knowing its id. */
-  private async open(target: string): Promise<string> {
-    const { cluster } = this.table;
-    // A point in time that lacks a shard makes every later search look complete.
-    const parameters = { keep_alive: firstKeepAlive, allow_partial_pit_creation: 'false', ...this.copies };
-    const call: Call = { method: 'POST', path: pathOf(target, '_search/point_in_time'), parameters };
-    const { body, bytes } = await cluster.send<Completeness & { pit_id: string }>(call);
+  /** Leaves out indexes that have joined the table since the statement began, and all of a pipeline but its filter. */
+  private confined(body: StoredObject): StoredObject {
+    const { layout, scope, indexes } = this.view;
+    const query = isObject(body.query) ? body.query : everything;
+    // A hybrid query cannot be part of another. It is a statement's only search of the table, or one of its own moment.
+    const isWhole = layout.mappings.has(layout.target) || 'hybrid' in query;
+    const pipeline = this.keepsPipeline ? {} : this.table.watch.pipelines.replacement(scope.pipeline.filter);
+    return {
+      ...pipeline,
+      ...body,
+      ...(!isWhole && { query: filtered(query, allOf([terms('_index', indexes), this.shown])) }),
+    };
+  }
+
+  private get keepsPipeline(): boolean {
+    const { filter, servesText } = this.view.scope.pipeline;
+    return !filter || (this.isForText && servesText);
+  }
+
+  /** Before 2.8 there are no search pipelines, so a request that names one is refused, and is then built again. */
+  private async send<Result>(request: () => Promise<Result>): Promise<Result> {
     try {
-      this.meter('Open point in time', call, bytes, 0);
-      requireComplete(cluster.name, body);
-      this.shards = body._shards?.total ?? 1;
-      return body.pit_id;
+      return await request();
     } catch (error) {
-      await this.release(body.pit_id).catch(() => undefined);
-      throw error;
+      if (!this.table.watch.pipelines.learnLack('search_pipeline', error)) return this.blame(error);
+      return request().catch((again: unknown) => this.blame(again));
     }
   }
 
-  /** Takes no turn, so that a spent budget cannot hold it back. */
-  private async release(id: string): Promise<void> {
-    const call: Call = { method: 'DELETE', path: '/_search/point_in_time', body: { pit_id: [id] } };
-    const { bytes } = await this.table.cluster.send(call);
-    this.meter('Close point in time', call, bytes, 0);
+  /** Throws if the hits could share a key, or a pipeline has dropped some. */
+  private inspected(
+    { size, search_after: after, query }: StoredObject,
+    response: SearchResponse,
+    bytes: number,
+  ): Found {
+    const { hits, total } = response.hits;
+    if (!this.isForText) this.view.requireKey(hits);
+    const isCountable = this.keepsPipeline && after === undefined && !(isObject(query) && 'hybrid' in query);
+    if (!isCountable || hits.length >= Math.min(Number(size), total?.value ?? 0)) return { ...response, bytes };
+    throw new SqlError(
+      SqlState.notInPrerequisiteState,
+      `the default search pipeline of ${this.table.target} drops hits`,
+      {
+        hint: 'Allow indices:admin/get and cluster:admin/search/pipeline/get, so that pgspan can set it aside.',
+      },
+    );
   }
 
-  private meter(operation: string, call: Call, bytes: number, records: number, body: unknown = call.body): void {
-    const request = { method: call.method, path: call.path, body };
-    this.context.meter({ operation, request, records, bytes, readUnits: 0 });
+  /** The refusal of a query that the user wrote is likely to be the query's fault, and not the cluster's. */
+  private blame(error: unknown): never {
+    const isQueryAtFault = this.isForText && error instanceof Refusal && error.code === SqlState.systemError;
+    if (isQueryAtFault && /maxClauseCount|too many (?:nested )?clauses/i.test(error.reason)) {
+      throw new SqlError(SqlState.programLimitExceeded, `the query is too large for OpenSearch: ${error.reason}`, {
+        hint: 'Each word counts once for each field. Search for fewer words, or name fewer fields.',
+      });
+    }
+    if (!isQueryAtFault || error.status !== 400 || this.view.showsChange(error)) return this.view.blame(error);
+    throw badArgument(
+      `OpenSearch refused the query: ${error.reason}`,
+      /unknown query/.test(error.reason)
+        ? 'The cluster lacks the plugin for it: "knn" takes k-NN, and "hybrid" and "neural" take neural-search.'
+        : "Check the query against OpenSearch's query DSL and the index's mapping.",
+    );
   }
 }
 
-/** What an answer counts for in a budget: its documents, and the groups of an aggregate. */
-export function recordsIn({ hits, aggregations }: SearchResponse): number {
-  return hits.hits.length + (aggregations?.['#groups']?.buckets?.length ?? 0);
-}
-
-function settledOrAborted(work: Promise<unknown>, signal: AbortSignal): Promise<unknown> {
-  return unlessAborted(work, signal).catch(() => {});
+function uuidsIn(reply: SearchReply | undefined): Uuids {
+  return new Map(
+    (reply?.error?.failed_shards ?? []).flatMap(({ reason: { index, index_uuid: uuid } = {} }) =>
+      index && uuid && uuid !== '_na_' ? [[index, uuid]] : [],
+    ),
+  );
 }

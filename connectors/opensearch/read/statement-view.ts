@@ -1,43 +1,29 @@
-import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
+import { SqlState, TableChanged } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
-import { auditOf, type Suspect } from '../audit.js';
-import type { IndexTable } from '../index-table.js';
-import { type IndexedField, Layout, type Restriction } from '../layout.js';
-import { type Description, isSame, type Reliance, type Scope } from '../layout-watch.js';
-import { digestOf } from '../mapping.js';
-import { isAliased } from '../metadata.js';
-import { allOf, anyOf, everything, type Query, terms } from '../query.js';
-import type { Hit } from '../response.js';
-import { hasSecurityPlugin } from '../security/plugin.js';
-import { isRejection, Refusal } from '../transport/failure.js';
-import { Searcher } from './searcher.js';
-import { TableSearcher } from './table-searcher.js';
-import type { Uuids } from './witness.js';
+import { allOf, anyOf, everything, type Query, terms } from '../dsl/query.js';
+import type { Hit } from '../dsl/response.js';
+import { type IndexedField, Layout } from '../mapping/layout.js';
+import { digestOf } from '../mapping/mapping.js';
+import { Refusal } from '../transport/failure.js';
+import type { Requester } from '../transport/requester.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { isAliased, isSame, isSameMember } from '../watch/metadata.js';
+import type { Scope, TableState, Uuids } from '../watch/table-watch.js';
 
-/**
- * Runs `attempt` with the layout last seen, and again if that proves out of date. An attempt delivers nothing itself: its
- * result may be thrown away. All results come from one and the same layout.
- */
-export type WithLayout = <Result>(attempt: (layout: Layout) => Promise<Result>) => Promise<Result>;
-
-/** What a read assumes of a layout. */
-export interface Assumptions {
-  /** The top-level fields whose mappings shape its searches. Undefined for all. */
-  roots(layout: Layout): readonly string[] | undefined;
-  reliances(layout: Layout): readonly Reliance[];
-  /** It finds the documents that a statement changes. */
-  readonly versioned?: boolean | undefined;
-}
-
-const mostAttempts = 8;
 /** Of larger mappings a statement checks only the fields that it relies on. */
 const mostFieldsChecked = 200;
 const noUuids: Uuids = new Map();
 
-const restrictions: readonly (readonly [Restriction, RegExp])[] = [
-  ['expensive queries', /search\.allow_expensive_queries/],
-  ['doc value queries', /Cannot search on field .* since it is not indexed/],
-];
+const views = new WeakMap<object, Map<IndexTable, StatementView>>();
+
+/** The view that all reads of the context's statement share. */
+export function viewOf(table: IndexTable, context: ReadContext): StatementView {
+  const statement = context.statement ?? context;
+  const ofStatement = views.get(statement) ?? new Map<IndexTable, StatementView>();
+  const view = ofStatement.get(table) ?? new StatementView(table, context.statement?.startedAt ?? performance.now());
+  views.set(statement, ofStatement.set(table, view));
+  return view;
+}
 
 /**
  * The indexes that one statement reads of a table. They start as those last seen. A check of their metadata goes alongside
@@ -48,13 +34,12 @@ const restrictions: readonly (readonly [Restriction, RegExp])[] = [
 export class StatementView {
   layout: Layout;
   scope: Scope;
-  /** A result has been used. */
+  /** Set once a result has been used, after which reads can no longer start again. */
   settled = false;
   /** Whether `scope` holds the filters of aliases, or the cluster withholds them. */
   showsAliases = true;
   /** How many searches and points in time have resolved the table's name. */
   resolutions = 0;
-  private readonly startedAt: number;
   private isReloaded = false;
   private refreshed: { readonly scope: Scope; readonly done: Promise<void> } | undefined;
   private readonly indexesHit = new Set<string>();
@@ -63,11 +48,10 @@ export class StatementView {
 
   constructor(
     private readonly table: IndexTable,
-    context: ReadContext,
+    private readonly startedAt: number,
   ) {
     this.layout = table.watch.layout;
     this.scope = table.watch.scope;
-    this.startedAt = context.statement?.startedAt ?? performance.now();
   }
 
   get indexes(): string[] {
@@ -85,66 +69,49 @@ export class StatementView {
     return !hides && pipeline.filter === everything && (this.showsAliases || !this.isAliased);
   }
 
-  /** Once for a statement's indexes, so that its searches see every write that was acknowledged before it. */
+  /** Refreshes the indexes, once a statement, so that its searches see every write that was acknowledged before it. */
   refresh(context: ReadContext): Promise<void> {
     const { scope } = this;
-    if (this.refreshed?.scope !== scope) this.refreshed = { scope, done: new Searcher(this.table, context).refresh() };
+    if (this.refreshed?.scope !== scope) this.refreshed = { scope, done: this.table.requester(context).refresh() };
     return this.refreshed.done;
   }
 
-  pin(context: ReadContext, assumptions: Assumptions): WithLayout {
-    let latest: { readonly layout: Layout; readonly scope: Scope; readonly confirmed: Promise<void> } | undefined;
-    let used: Layout | undefined;
-    return async (attempt) => {
-      for (let attempts = 0; attempts < mostAttempts; attempts++) {
-        const [layout, { scope }] = [used ?? this.layout, this];
-        const fresh = assumptions.versioned ? this.refresh(context) : undefined;
-        if (latest?.layout !== layout || latest.scope !== scope) {
-          latest = { layout, scope, confirmed: this.confirm(context, layout, assumptions, fresh) };
-        }
-        const { confirmed } = latest;
-        const outcome = (async () => {
-          if (fresh) await fresh;
-          return attempt(layout);
-        })();
-        await Promise.allSettled([confirmed, outcome.catch((error: unknown) => this.learnFrom(error))]);
-        context.signal.throwIfAborted();
-        if (layout !== (used ?? this.layout) || scope !== this.scope) continue;
+  /** Checks, alongside a read's first search, what may have changed before the statement began. */
+  async checkMetadata(context: ReadContext, roots: readonly string[] | undefined): Promise<void> {
+    if (!this.isReloaded) await this.check(this.table.requester(context), roots, this.startedAt);
+  }
 
-        await confirmed.catch(this.blame);
-        this.table.requireFit(layout);
-        const result = await outcome.catch(this.blame);
-        if (layout !== (used ?? this.layout) || scope !== this.scope) continue;
-        if (!used) for (const { field } of assumptions.reliances(layout)) this.searchedBy.set(field.path, field);
-        used = layout;
-        this.settled = true;
-        return result;
-      }
-      throw new TableChanged(this.table, 'its indexes keep changing');
-    };
+  /** Takes note that a result is used which relies on these fields. */
+  settle(fields: readonly IndexedField[]): void {
+    for (const field of fields) this.searchedBy.set(field.path, field);
+    this.settled = true;
   }
 
   /**
-   * To be told of an answer that was sought through the table's name, and of the indexes that it `names`. One that does not
-   * prove its indexes is checked afterwards. So are the filters of aliases, once two answers have to agree.
+   * Checks that an answer which was sought through the table's name came from the statement's indexes. If it does not
+   * prove that, the metadata is read again. So are the filters of aliases, once two answers have to agree.
    */
-  async verify(searcher: Searcher, proves: (index: string, uuid: string) => boolean, names = noUuids): Promise<void> {
+  async verify(
+    requester: Requester,
+    proves: (index: string, uuid: string) => boolean,
+    witnessed = noUuids,
+  ): Promise<void> {
     const isProven = this.indexes.every((index) => {
       const uuid = this.scope.members.get(index)?.uuid;
       return uuid !== undefined && proves(index, uuid);
     });
-    if (!isProven) await this.reload(searcher, names);
+    if (!isProven) await this.reload(requester, witnessed);
     else if (this.resolutions > 1 && this.showsAliases && this.isAliased)
-      await this.check(searcher, [], performance.now());
+      await this.check(requester, [], performance.now());
   }
 
-  /** Goes alongside each further search, since a role can gain a mask at any time. */
+  /** Throws if a field that earlier results rely on is masked now, since a role can gain a mask at any time. */
   async requireUnmasked(context: ReadContext): Promise<void> {
     const [path] = await this.findMasks(context, [...this.searchedBy.values()], performance.now());
     if (path !== undefined) throw new TableChanged(this.table, `${path} was masked while it was being read`);
   }
 
-  /** Postgres trusts the primary key, so it must get no documents that could share one. */
+  /** Throws for documents that could share a primary key, which Postgres trusts to be unique. */
   requireKey(hits: readonly Hit[]): void {
     const { keyParts } = this.table;
     if (!keyParts.has('_routing') && hits.some(({ _routing }) => _routing !== undefined)) {
@@ -175,89 +142,36 @@ export class StatementView {
 
   /** Throws the error, as a `TableChanged` if the next discovery will mend its cause. */
   readonly blame = (error: unknown): never => {
-    if (!(error instanceof Refusal)) throw error;
-    const hasSettings = this.table.limits.knn.size > 0;
-    const isChange = error.code === SqlState.undefinedTable || (hasSettings && /^Result window/.test(error.reason));
-    throw isChange ? new TableChanged(this.table, error.reason) : error;
+    throw error instanceof Refusal && this.showsChange(error) ? new TableChanged(this.table, error.reason) : error;
   };
 
-  private async confirm(
-    context: ReadContext,
-    layout: Layout,
-    assumptions: Assumptions,
-    fresh: Promise<void> | undefined,
-  ): Promise<void> {
-    const searcher = new Searcher(this.table, context);
-    const reliances = assumptions.reliances(layout);
-    const { audits } = this.table.watch;
-    const { revision } = audits;
-    const checked = this.isReloaded ? undefined : this.check(searcher, assumptions.roots(layout), this.startedAt);
-    const work = [
-      checked,
-      (async () => {
-        if (fresh) await fresh;
-        await this.audit(context, layout, reliances, checked);
-      })(),
-      this.findMasks(
-        context,
-        reliances.map(({ field }) => field),
-        this.startedAt,
-      ),
-    ];
-    await Promise.allSettled(work);
-    await Promise.all(work);
-    if (audits.revision !== revision && layout === this.layout) await this.audit(context, layout, reliances);
-    if (assumptions.versioned && !this.scope.pipeline.filter) {
-      const message = `Cannot tell whether a search pipeline alters the documents of ${this.table.target}`;
-      throw new SqlError(SqlState.insufficientPrivilege, message, { hint: 'Allow indices:admin/get on the index.' });
-    }
+  /** Whether a refusal says that an index is gone, or has a smaller result window than discovery read from its settings. */
+  showsChange({ code, reason }: Refusal): boolean {
+    const hasSettings = this.table.limits.knn.size > 0;
+    return code === SqlState.undefinedTable || (hasSettings && /^Result window/.test(reason));
   }
 
-  /** `checked` brings the versions of the mappings, for which the result is recorded. */
-  private async audit(
-    context: ReadContext,
-    layout: Layout,
-    reliances: readonly Reliance[],
-    checked?: Promise<void>,
-  ): Promise<void> {
-    const { watch } = this.table;
-    const suspects = watch.suspects(reliances, layout);
-    if (suspects.length === 0) return;
-    const audit = async (withScripts: boolean): Promise<Suspect[]> => {
-      const { search, guilty } = auditOf(suspects, withScripts);
-      return guilty((await new TableSearcher(this.table, context).search(search, 'Audit')).aggregations);
-    };
-    const [{ scope }, sentAt] = [this, performance.now()];
-    const guilty = await audit(true).catch((error: unknown) => {
-      if (isRejection(error)) return audit(false);
-      throw error;
-    });
-    await checked;
-    if (scope !== this.scope) return;
-    watch.record(layout, suspects, guilty, sentAt);
-    this.layout = this.layout.withGaps(guilty.map(({ field }) => field.name));
-  }
-
-  private async findMasks(context: ReadContext, fields: readonly IndexedField[], since: number): Promise<string[]> {
+  /** Marks those of the fields that the security plugin masks in the layout, and gives their paths. */
+  async findMasks(context: ReadContext, fields: readonly IndexedField[], since = this.startedAt): Promise<string[]> {
     const { cluster, masks, watch } = this.table;
-    if (fields.length === 0 || !(await hasSecurityPlugin(cluster, context.signal))) return [];
-    const paths = await masks.find(new Searcher(this.table, context), fields, this.indexes, since);
-    if (paths.length > 0) [watch.layout, this.layout] = [watch.layout.withMasked(paths), this.layout.withMasked(paths)];
+    if (fields.length === 0 || !(await cluster.hasSecurityPlugin(context.signal))) return [];
+    const paths = await masks.find(this.table.requester(context), fields, this.indexes, since);
+    [watch.layout, this.layout] = [watch.layout.with('masked', paths), this.layout.with('masked', paths)];
     return paths;
   }
 
-  private async check(searcher: Searcher, needed: readonly string[] | undefined, since: number): Promise<void> {
+  private async check(requester: Requester, needed: readonly string[] | undefined, since: number): Promise<void> {
     const roots = this.layout.size > mostFieldsChecked ? needed : undefined;
-    const found = await this.table.watch.check(searcher, roots, since);
+    const found = await this.table.watch.check(requester, roots, since);
     this.showsAliases = found.showsAliases;
-    if (!this.agreesWith(found, roots)) await this.reload(searcher, noUuids);
+    if (!this.agreesWith(found, roots)) await this.reload(requester, noUuids);
   }
 
-  private agreesWith(found: Description, roots: readonly string[] | undefined): boolean {
+  private agreesWith(found: TableState, roots: readonly string[] | undefined): boolean {
     const { layout, scope } = this;
     const isAsAssumed = (index: string): boolean => {
       const [member, assumed = { uuid: undefined }] = [found.members.get(index), scope.members.get(index)];
-      return member !== undefined && isSame({ ...member, uuid: member.uuid ?? assumed.uuid }, assumed);
+      return member !== undefined && isSameMember({ ...member, uuid: member.uuid ?? assumed.uuid }, assumed);
     };
     const { ignoresMalformed = layout.evidence.ignoresMalformed } = found;
     const isMappedAlike = (index: string): boolean =>
@@ -269,9 +183,9 @@ export class StatementView {
     );
   }
 
-  private async reload(searcher: Searcher, witnessed: Uuids): Promise<void> {
+  private async reload(requester: Requester, witnessed: Uuids): Promise<void> {
     const { watch } = this.table;
-    this.showsAliases = (await watch.reload(searcher, witnessed)).showsAliases;
+    this.showsAliases = (await watch.reload(requester, witnessed)).showsAliases;
     this.isReloaded = true;
     const { layout, scope } = watch;
     // The answer came from an index that has left again.
@@ -281,7 +195,9 @@ export class StatementView {
       this.scope = isStray ? { ...scope } : scope;
       return;
     }
-    const changed = this.indexes.find((index) => !isSame(scope.members.get(index), this.scope.members.get(index)));
+    const changed = this.indexes.find(
+      (index) => !isSameMember(scope.members.get(index), this.scope.members.get(index)),
+    );
     if (changed !== undefined || isStray) {
       const how = `${changed ?? 'an index'} left it, was made again or got another filter while it was being read`;
       throw new TableChanged(this.table, how);
@@ -291,15 +207,5 @@ export class StatementView {
     if (isSame([...mappings], [...this.layout.mappings]) && ignoresMalformed === this.layout.evidence.ignoresMalformed)
       return;
     this.layout = new Layout(layout.target, mappings, { ...this.layout.evidence, ignoresMalformed }).after(this.layout);
-  }
-
-  /** A kind of query that the cluster refuses is left to Postgres from now on. */
-  private learnFrom(error: unknown): void {
-    const [restriction] =
-      restrictions.find(([, reason]) => error instanceof Refusal && reason.test(error.reason)) ?? [];
-    if (!restriction) return;
-    const { watch } = this.table;
-    watch.layout = watch.layout.withRestriction(restriction);
-    this.layout = this.layout.withRestriction(restriction);
   }
 }

@@ -2,17 +2,17 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ReadContext } from '../../../catalog/read.js';
 import type { Candidates, CandidatesRequest, DocumentKey, Match, TextQuery } from '../../../catalog/search.js';
 import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { allOf, everything, filtered, ids, type Query } from '../query.js';
-import { pageSizeOf } from '../read/delivery.js';
-import { Pager } from '../read/pager.js';
+import { allOf, everything, filtered, ids, type Query } from '../dsl/query.js';
+import type { Layout } from '../mapping/layout.js';
+import { fetchPages } from '../read/audited-search.js';
+import { type PagedSearch, pageSizeOf } from '../read/pager.js';
+import { Searcher } from '../read/searcher.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { clauseOf, mapMembers } from './clauses.js';
 import { isWholeIndex } from './confinement.js';
-import { queryFor, withFieldsOf } from './queries.js';
+import { textQueryFor, withFieldsOf } from './queries.js';
 import { RankedReader } from './ranked-reader.js';
-import { matchOf, preferenceFor, tieBreaker } from './ranking.js';
-import { TextSearcher } from './text-searcher.js';
+import { matchOf, preferenceFor, rankTieBreaker } from './ranking.js';
 
 const mostNeighbours = 10_000;
 
@@ -46,15 +46,15 @@ async function atOnce(
   depth: number,
   context: ReadContext,
 ): Promise<Candidates[]> {
-  const common = { sort: ['_score', tieBreaker], size: depth, track_total_hits: depth + 1, _source: false };
-  const answers = await new TextSearcher(table, context).searchAll(
-    searches.map(({ query, preference }) => ({ preference, body: { query, ...common } })),
+  const common = { sort: ['_score', rankTieBreaker], size: depth, track_total_hits: depth + 1, _source: false };
+  const answers = await new Searcher(table, context, { isForText: true }).searchAll(
+    searches.map(({ query, preference }) => ({ header: { preference }, body: { query, ...common } })),
     'Multi-search',
   );
   return answers.map(({ hits }) => ({ matches: hits.hits.map(matchOf), cutShort: (hits.total?.value ?? 0) > depth }));
 }
 
-/** The same list, for a budget too tight to let one request bring all. */
+/** One query's candidates, for a budget too tight to let one request bring all. */
 async function inPages(
   table: IndexTable,
   { query, preference }: Placed,
@@ -71,12 +71,16 @@ async function inPages(
   };
 }
 
-export function candidates(table: IndexTable, request: CandidatesRequest, context: ReadContext): Promise<Candidates[]> {
+export function fetchCandidates(
+  table: IndexTable,
+  request: CandidatesRequest,
+  context: ReadContext,
+): Promise<Candidates[]> {
   const { queries, filter, depth } = request;
 
   async function listsOf(some: readonly TextQuery[], k: number, layout: Layout): Promise<Candidates[]> {
     const searches = some.map((query) => ({
-      query: subQuery(queryFor(query, layout), filter, k),
+      query: subQuery(textQueryFor(query, layout), filter, k),
       preference: preferenceFor(query),
     }));
     const fits = searches.length > 0 && searches.length * depth <= (context.pageSize ?? Infinity);
@@ -93,40 +97,28 @@ export function candidates(table: IndexTable, request: CandidatesRequest, contex
     // An alias's filter applies outside, so a list of neighbours that it left short is sought again among more.
     const growsWithK = (query: Query): boolean =>
       !isDeepStrictEqual(subQuery(query, filter, k), subQuery(query, filter, mostNeighbours));
-    const short = queries.filter((query, at) => !lists[at]?.cutShort && growsWithK(queryFor(query, layout)));
+    const short = queries.filter((query, at) => !lists[at]?.cutShort && growsWithK(textQueryFor(query, layout)));
     const longer = await listsOf(short, mostNeighbours, layout);
     return lists.map((list, at) => longer[short.indexOf(queries[at] as TextQuery)] ?? list);
   });
 }
 
-export async function documents(
+export async function findDocuments(
   table: IndexTable,
   wanted: readonly string[],
   filter: StoredObject | undefined,
   context: ReadContext,
 ): Promise<DocumentKey[]> {
-  const searcher = new TextSearcher(table, context);
-  const pageSize = pageSizeOf(table, context.pageSize);
-  try {
-    const { pager, first } = await withFieldsOf(
-      [],
-      table,
-      context,
-    )(async () => {
-      const pager = new Pager(searcher, {
-        // An empty id fails the search.
-        query: allOf([ids(wanted.filter(Boolean)), filter ?? everything]),
-        sort: [],
-        tieBreaker: '_doc',
-        resultWindow: table.limits.resultWindow,
-        decoder: () => ({ projection: { _source: false }, decode: () => [] }),
-      });
-      return { pager, first: await pager.next(pageSize) };
-    });
-    const pages = [first];
-    while (!pager.done) pages.push(await pager.next(pageSize));
-    return pages.flatMap(({ documents }) => documents.map(({ hit }) => matchOf(hit)));
-  } finally {
-    await searcher.close();
-  }
+  const search: PagedSearch = {
+    // An empty id fails the search.
+    query: allOf([ids(wanted.filter(Boolean)), filter ?? everything]),
+    decoder: () => ({ projection: { _source: false }, decode: () => [] }),
+  };
+  const found: DocumentKey[] = [];
+  const searcher = new Searcher(table, context, { isForText: true });
+  await fetchPages(searcher, withFieldsOf([], table, context), () => search, {
+    pageSize: pageSizeOf(table, context.pageSize),
+    take: (page) => found.push(...page.map(({ hit }) => matchOf(hit))),
+  });
+  return found;
 }

@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { badArgument } from '../../../catalog/search.js';
 import { isList, isObject, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
-import type { Query } from '../query.js';
+import type { Query } from '../dsl/query.js';
 
 /** The shape of the query DSL: which kinds of query there are, and where each holds others. */
 
@@ -15,9 +15,9 @@ const mostLevels = 50;
 
 /** In a path, this stands for every member. */
 const any = '*';
-type Path = readonly string[];
+type ClausePath = readonly string[];
 
-function kinds(names: string, ...paths: Path[]): [string, Path[]][] {
+function kinds(names: string, ...paths: ClausePath[]): [string, ClausePath[]][] {
   return names.split(' ').map((name) => [name, paths]);
 }
 
@@ -62,7 +62,7 @@ export function mapClauses(query: Query, change: (clause: Clause, level: number)
 }
 
 /** Changes the objects that a path leads to. A list on the way stands for each of its elements. */
-export function mapAt(value: Stored, path: Path, change: (object: StoredObject) => Stored): Stored {
+export function mapAt(value: Stored, path: ClausePath, change: (object: StoredObject) => Stored): Stored {
   if (isList(value)) return value.map((element) => mapAt(element, path, change));
   if (!isObject(value)) return value;
   const [step, ...rest] = path;

@@ -1,8 +1,8 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { badArgument } from '../../../catalog/search.js';
 import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import type { Query } from '../query.js';
+import type { Query } from '../dsl/query.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { type Clause, mapClauses } from './clauses.js';
 
 /**
@@ -15,7 +15,7 @@ interface Escape {
   readonly remedy: string;
 }
 
-/** An alias may have a filter, which pgspan cannot see. */
+/** Whether the table is an index itself. An alias may have a filter that pgspan cannot see. */
 export function isWholeIndex({ watch, target }: IndexTable): boolean {
   return watch.layout.mappings.has(target);
 }

@@ -2,11 +2,11 @@ import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
 import { badArgument, byRank, type Candidates, defaultDepth, type SearchRequest } from '../../../catalog/search.js';
 import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import { everything } from '../query.js';
+import { everything } from '../dsl/query.js';
+import { Searcher } from '../read/searcher.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { withFieldsOf } from './queries.js';
 import { matchOf, preferenceFor, projectionFor } from './ranking.js';
-import { TextSearcher } from './text-searcher.js';
 
 export function depthOf(hybrid: StoredObject): number {
   const depth = Number(spellingOf(hybrid.pagination_depth ?? defaultDepth));
@@ -25,7 +25,7 @@ export async function nativeHybrid(
   context: ReadContext,
 ): Promise<Candidates> {
   const { resultWindow } = table.limits;
-  const searcher = new TextSearcher(table, context, preferenceFor(request.query));
+  const searcher = new Searcher(table, context, { isForText: true, preference: preferenceFor(request.query) });
   const withLayout = withFieldsOf([], table, context, request.highlight !== undefined);
   const { hits } = await withLayout((layout) => {
     const { filter = everything } = searcher.view.scope.pipeline;

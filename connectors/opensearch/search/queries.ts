@@ -2,11 +2,11 @@ import { matchesPattern } from '../../../catalog/naming.js';
 import type { ReadContext } from '../../../catalog/read.js';
 import { badArgument, type TextQuery, vectorIn } from '../../../catalog/search.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { fieldsOf, type Property } from '../mapping.js';
-import type { Query } from '../query.js';
-import type { WithLayout } from '../read/statement-view.js';
+import type { Query } from '../dsl/query.js';
+import type { Layout } from '../mapping/layout.js';
+import { mappedFields, type Property } from '../mapping/mapping.js';
+import { pinLayout, type WithLayout } from '../read/pinned-layout.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { mapAt, mapClauses } from './clauses.js';
 
 /** Other types give words a meaning: to a date field `now-1d` is yesterday, and to an ip field `10.0.0.0/8` a network. */
@@ -18,12 +18,12 @@ function holdsText({ type = '', index }: Property): boolean {
   return textTypes.has(type) && index !== false;
 }
 
-/** With their sub-fields. */
+/** The names of the fields and sub-fields that hold text. */
 function textFields(layout: Layout): readonly string[] {
   const names = known.get(layout) ?? [
     ...new Set(
       [...layout.mappings.values()].flatMap((mapping) =>
-        [...fieldsOf({ ...mapping, _source: {} })].flatMap(([name, { property, reachable }]) => {
+        [...mappedFields({ ...mapping, _source: {} })].flatMap(([name, { property, reachable }]) => {
           const forms = Object.entries(property.fields ?? {}).map(([sub, form]) => [`${name}.${sub}`, form] as const);
           return [[name, property] as const, ...forms].flatMap(([each, form]) =>
             reachable && holdsText(form) ? each : [],
@@ -56,7 +56,7 @@ function withVectorsAsLists(query: Query): Query {
   return mapClauses(query, ({ kind, body }) => (kind === 'knn' ? (mapAt(body, ['*'], asList) as StoredObject) : body));
 }
 
-export function queryFor(query: TextQuery, layout: Layout): Query {
+export function textQueryFor(query: TextQuery, layout: Layout): Query {
   if (query.kind === 'native') return withVectorsAsLists(query.query);
   const fields = (query.fields ?? ['*']).flatMap((field) => {
     const [, pattern = field, boost = ''] = /^(.*)(\^\d+(?:\.\d+)?)$/s.exec(field) ?? [];
@@ -75,5 +75,5 @@ export function withFieldsOf(
   highlights = false,
 ): WithLayout {
   const needsAll = highlights || queries.some(({ kind }) => kind === 'words');
-  return table.viewFor(context).pin(context, { roots: () => (needsAll ? undefined : []), reliances: () => [] });
+  return pinLayout(table, context, { roots: () => (needsAll ? undefined : []), reliances: () => [] });
 }

@@ -1,30 +1,29 @@
 import type { ReadContext } from '../../../catalog/read.js';
 import type { Match, MatchReader, SearchRequest } from '../../../catalog/search.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { everything, type Query } from '../query.js';
-import { pageSizeOf } from '../read/delivery.js';
-import { Pager, Passed } from '../read/pager.js';
-import { type Hit, identityOf } from '../response.js';
-import { queryFor, withFieldsOf } from './queries.js';
-import { matchOf, preferenceFor, projectionFor, tieBreaker } from './ranking.js';
+import { everything, type Query } from '../dsl/query.js';
+import { type Hit, identityOf } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
+import { Exclusion, Pager, pageSizeOf } from '../read/pager.js';
+import { Searcher } from '../read/searcher.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { textQueryFor, withFieldsOf } from './queries.js';
+import { matchOf, preferenceFor, projectionFor, rankTieBreaker } from './ranking.js';
 import { steadied } from './steady.js';
-import { TextSearcher } from './text-searcher.js';
 
-/** Up to here a LIMIT that wants more just searches again without what it has, which spares the point in time. */
+/** Up to this many matches, a LIMIT that wants more just searches again without what it has, which spares the point in time. */
 const mostWithoutPointInTime = 1000;
 
 /** Reads the matches of a query by falling score. */
 export class RankedReader implements MatchReader {
-  private readonly searcher: TextSearcher;
+  private readonly searcher: Searcher;
   private query: Query = everything;
   private readonly pageSize: number;
   private layout: Layout;
-  /** Fetched by searches from the top, each of its own moment. */
-  private early = new Passed([]);
-  /** The lowest score among them. */
+  /** The matches that were fetched without a point in time, each page by a new search from the top. */
+  private early = new Exclusion([]);
+  /** The lowest score among the early matches. */
   private floor = Infinity;
-  /** Goes through the rest, under a point in time. */
+  /** Pages through the remaining matches, under a point in time. */
   private frozen: Pager | undefined;
   private done = false;
   private closed = false;
@@ -36,7 +35,7 @@ export class RankedReader implements MatchReader {
     private readonly sink: (matches: readonly Match[]) => void,
     preference = preferenceFor(request.query),
   ) {
-    this.searcher = new TextSearcher(table, context, preference);
+    this.searcher = new Searcher(table, context, { isForText: true, preference });
     this.pageSize = pageSizeOf(table, context.pageSize);
     this.layout = table.watch.layout;
   }
@@ -66,7 +65,7 @@ export class RankedReader implements MatchReader {
     const withLayout = withFieldsOf([query], this.table, this.context, highlight !== undefined);
     const hits = await withLayout((layout) => {
       this.layout = layout;
-      this.query = queryFor(query, layout);
+      this.query = textQueryFor(query, layout);
       return this.page(this.newPager(), rows);
     });
     const matches = this.keepEarly(hits);
@@ -104,7 +103,7 @@ export class RankedReader implements MatchReader {
 
   private keepEarly(hits: readonly Hit[]): Match[] {
     const matches = hits.map(matchOf);
-    if (!this.done) this.early = new Passed([...this.early.hits, ...hits]);
+    if (!this.done) this.early = new Exclusion([...this.early.hits, ...hits]);
     this.floor = Math.min(this.floor, matches.at(-1)?.score ?? Infinity);
     return matches;
   }
@@ -114,10 +113,8 @@ export class RankedReader implements MatchReader {
     return new Pager(this.searcher, {
       query: this.early.exclusion,
       scoring: this.query,
-      fieldBytes: this.table.statistics.fieldBytes,
       sort: [{ _score: 'desc' }],
-      tieBreaker,
-      resultWindow: this.table.limits.resultWindow,
+      tieBreaker: rankTieBreaker,
       decoder: () => decoder,
     });
   }

@@ -4,11 +4,9 @@ import type { Match, SearchRequest, TextQuery } from '../../../catalog/search.js
 import { jsonText } from '../../../catalog/values/json.js';
 import { Misfit } from '../../../catalog/values/misfit.js';
 import { type Stored, type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
-import type { Layout } from '../layout.js';
-import type { Hit } from '../response.js';
+import type { Hit } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
 import { fieldsMatching } from './queries.js';
-
-/** What all scored searches share. */
 
 export interface ScoredHit extends Hit {
   readonly _score?: Stored;
@@ -19,7 +17,7 @@ export interface ScoredHit extends Hit {
  * Lucene's own tie-breaker differs between replicas, and `_id` would load every id into the cluster's heap. Where two
  * shards have the same sequence number, the first shard wins.
  */
-export const tieBreaker = '_seq_no';
+export const rankTieBreaker = '_seq_no';
 
 /**
  * Replicas score differently, as each counts its deleted documents until it merges them away. So a query always goes to

@@ -2,8 +2,8 @@ import { randomInt } from 'node:crypto';
 import { badArgument } from '../../../catalog/search.js';
 import { isObject, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
 import { Unfit } from '../../../catalog/write-errors.js';
-import type { Layout } from '../layout.js';
-import type { Query } from '../query.js';
+import type { Query } from '../dsl/query.js';
+import type { Layout } from '../mapping/layout.js';
 import { dateWriter } from '../write/date-formats.js';
 import { mapAt, mapClauses, mapMembers } from './clauses.js';
 

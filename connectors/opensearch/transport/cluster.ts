@@ -2,11 +2,11 @@ import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import { turnToDecode } from '../../large-answers.js';
 import { Hang, patienceSeconds, withRetries } from '../../retry.js';
-import { nothing } from '../query.js';
+import { nothing } from '../dsl/query.js';
+import { serializer } from './client.js';
 import { causeIn, isPassing, Refusal, unreachable } from './failure.js';
 import { type Identity, type Login, loginFor } from './login.js';
-import { Nodes, type Request } from './nodes.js';
-import { serializer } from './serializer.js';
+import { type HttpRequest, Nodes } from './nodes.js';
 import { loadTls, type TlsFiles } from './tls.js';
 
 export interface Connection extends Identity, TlsFiles {
@@ -27,7 +27,7 @@ export interface Call {
   /** The body of a bulk request. */
   readonly encodedLines?: string;
   /** A longer answer, once decompressed, is an `AnswerTooLarge`. */
-  readonly maxBytes?: number;
+  readonly maxBytes?: number | undefined;
   /** Throws for a fault that came with status 200, so that it is retried like any other. */
   inspect?(body: unknown): void;
 }
@@ -44,13 +44,15 @@ const maxAnswerBytes = 256 * 2 ** 20;
 
 /** Sends requests to one cluster, repeats them through passing faults, and names the cluster in its errors. */
 export class Cluster {
-  /** For messages: it holds no credentials. */
+  /** The cluster's name in messages, without credentials. */
   readonly name: string;
   readonly isServerless: boolean;
   readonly retrySeconds: number | undefined;
   private readonly nodes: Nodes;
   private readonly login: Login;
   private readonly lifetime = new AbortController();
+  /** Asked once, since installing a plugin takes a restart of the whole cluster. */
+  private isSecured: boolean | undefined;
 
   constructor(connection: Connection) {
     const addresses = [connection.url].flat().map(parseAddress);
@@ -67,7 +69,7 @@ export class Cluster {
     });
   }
 
-  /** Without a signal, only closing the cluster ends it early. */
+  /** Sends a request, and repeats it through passing faults. Without a signal, only `close` aborts it. */
   async send<Body>(call: Call, signal = this.lifetime.signal): Promise<Answer<Body>> {
     const patience = patienceSeconds(this.retrySeconds);
     const trivial = trivialForm(call);
@@ -90,7 +92,7 @@ export class Cluster {
     }
   }
 
-  /** For a caller that must know the fate of each attempt: at most one node gets it. `silence` is in seconds. */
+  /** Makes one attempt, which at most one node receives, for a write that must know its fate. `silence` is in seconds. */
   async sendOnce<Body>(call: Call, silence: number, signal: AbortSignal): Promise<Answer<Body>> {
     const { sign, secret } = await this.login.credentials();
     const { status, body } = await this.nodes.exchange({ ...requestFor(call), sign }, silence, signal);
@@ -103,6 +105,19 @@ export class Cluster {
     const refusal = new Refusal(status, this.name, causeIn(body.toString(), secret));
     if (refusal.isExpiry) await this.login.renew?.();
     throw refusal;
+  }
+
+  /** Whether roles may hide or mask fields. Only OpenSearch's own word rules that out, not a proxy's or IAM's. */
+  async hasSecurityPlugin(signal: AbortSignal): Promise<boolean> {
+    if (this.isServerless) return false;
+    this.isSecured ??= await this.send({ method: 'GET', path: '/_plugins/_security/authinfo' }, signal).then(
+      () => true,
+      (error: unknown) => {
+        if (!(error instanceof Refusal) || error.mayPass || error.code === SqlState.invalidAuthorization) throw error;
+        return !error.reason.startsWith('no handler found');
+      },
+    );
+    return this.isSecured;
   }
 
   async close(): Promise<void> {
@@ -119,7 +134,7 @@ function parseAddress(url: string): URL {
   });
 }
 
-function requestFor({ method, path, parameters, body, lines, encodedLines, maxBytes }: Call): Request {
+function requestFor({ method, path, parameters, body, lines, encodedLines, maxBytes }: Call): HttpRequest {
   const ndjson = encodedLines ?? (lines && serializer.ndserialize([...lines]));
   return {
     method,

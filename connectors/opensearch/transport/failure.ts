@@ -1,23 +1,5 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import { permissionHint } from '../security/permissions.js';
-
-export interface Cause {
-  readonly type?: string;
-  readonly reason?: string;
-  readonly root_cause?: readonly Cause[];
-  readonly caused_by?: Cause;
-}
-
-/** What every search says about its own completeness. */
-export interface Completeness {
-  readonly timed_out?: boolean;
-  readonly _shards?: {
-    readonly total: number;
-    readonly successful: number;
-    readonly failed: number;
-    readonly failures?: readonly { readonly reason?: Cause }[];
-  };
-}
+import type { Cause, Completeness, SearchReply } from '../dsl/response.js';
 
 type Meaning = Readonly<{ code: string; hint: string }>;
 
@@ -40,7 +22,7 @@ const meanings = {
   other: { code: SqlState.systemError, hint: "Check the cluster's health and its log." },
 } satisfies Record<string, Meaning>;
 
-/** The cluster answered, and its answer was no. */
+/** An error that the cluster itself has answered with. */
 export class Refusal extends SqlError {
   readonly reason: string;
   readonly isExpiry: boolean;
@@ -141,7 +123,7 @@ function remedyFor({ code = '' }: NodeJS.ErrnoException): string {
     : 'Check the URL, and that the cluster is running. A cluster that is merely slow needs a higher retry_seconds.';
 }
 
-/** Gives the name alone, since a provider's message can quote what a credential process printed. */
+/** The error for a request that could not be signed. It omits the cause's message, since that can quote secrets. */
 export function unsigned(error: NodeJS.ErrnoException): SqlError {
   if (error.message === 'Region is missing') {
     return new SqlError(SqlState.configFileError, 'No AWS region is set for signing OpenSearch requests', {
@@ -157,6 +139,27 @@ export function unsigned(error: NodeJS.ErrnoException): SqlError {
 /** The cluster will not run a search as it is written: scripts may be off, or a limit lower than usual. */
 export function isRejection(error: unknown): boolean {
   return error instanceof Refusal && error.code === SqlState.systemError && !error.mayPass;
+}
+
+/** The user lacks the permission, or the cluster lacks the API. */
+export function isWithheld(error: unknown): error is Refusal {
+  return isRejection(error) || (error instanceof Refusal && error.code === SqlState.insufficientPrivilege);
+}
+
+/** A node has as many points in time open as it allows. */
+export function lacksContexts(error: unknown): error is Refusal {
+  return error instanceof Refusal && /too many Point In Time contexts/i.test(error.reason);
+}
+
+/** The security plugin's answer to a write from a user with field, document or masking rules. */
+export function isRefusedForRules({ reason }: Refusal): boolean {
+  return reason.includes('not supported when FLS or DLS or Fieldmasking is activated');
+}
+
+/** Throws for a part of a multi-search that failed or is partial. */
+export function requireAnswer(store: string, reply: SearchReply): void {
+  if (reply.error) throw new Refusal(reply.status, store, reply.error);
+  requireComplete(store, reply);
 }
 
 function describe(cause: Cause | string | undefined): string {
@@ -176,4 +179,22 @@ export function requireComplete(store: string, { timed_out, _shards: shards }: C
     const cause = describe(shards.failures?.[0]?.reason);
     throw incomplete(`${shards.successful} of ${shards.total} shards answered (${cause})`);
   }
+}
+
+/** The security plugin looks for these among a role's cluster permissions, whatever their names suggest. */
+const clusterPermission = /^(?:cluster:.*|indices:data\/(?:read\/(?:msearch|mget)|write\/bulk))$/;
+
+/** What to add to a role, if this is the security plugin's reason for a denial. */
+export function permissionHint(reason: string): string | undefined {
+  const actions = /no permissions for \[(.+?)\] and User/.exec(reason)?.[1]?.split(', ');
+  if (!actions) return undefined;
+  if (actions.every((action) => clusterPermission.test(action))) {
+    return `Add ${actions.join(', ')} to the cluster_permissions of pgspan's role.`;
+  }
+  // A request also needs its parts, such as refresh[s] for a shard.
+  const patterns = new Set(actions.map((action) => action.replace(/\[.*|(?<=refresh)$/, '*')));
+  return (
+    `Add ${[...patterns].join(', ')} to the allowed_actions of pgspan's role for the index. ` +
+    'If pgspan may see only some indexes, list them under "include".'
+  );
 }

@@ -1,19 +1,10 @@
 import { unescape as percentDecode } from 'node:querystring';
-import type { AwsIdentity } from '../../aws-credentials.js';
-import type { Sign } from './node-connection.js';
+import type { Credentials, SigningIdentity } from './signer.js';
 
 export interface Identity {
   readonly username?: string | undefined;
   readonly password?: string | undefined;
-  /** `es` for a domain, `aoss` for Serverless. */
-  readonly aws?: (AwsIdentity & { readonly service: 'es' | 'aoss' }) | undefined;
-}
-
-/** What says who sends one request. */
-export interface Credentials {
-  readonly sign?: Sign;
-  /** Sent with the request, and so to be kept out of an error that quotes it. */
-  readonly secret?: string | undefined;
+  readonly aws?: SigningIdentity | undefined;
 }
 
 export interface Login {

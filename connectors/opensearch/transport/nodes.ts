@@ -1,12 +1,11 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
 import { isLoopback, type TlsOptions } from '../../agent.js';
 import { Hang } from '../../retry.js';
-import { readBody } from './answer.js';
-import { Transport } from './client.js';
-import { isUnsent } from './failure.js';
-import type { NodeConnection, Sign } from './node-connection.js';
-import { NodePool } from './pool.js';
-import { serializer } from './serializer.js';
+import { serializer, Transport } from './client.js';
+import { AnswerTooLarge, isUnsent } from './failure.js';
+import { type NodeConnection, NodePool, type Sign } from './pool.js';
 
 export interface NodeOptions {
   readonly headers: Readonly<Record<string, string>>;
@@ -15,7 +14,7 @@ export interface NodeOptions {
   readonly patienceSeconds: number;
 }
 
-export interface Request {
+export interface HttpRequest {
   readonly method: string;
   readonly path: string;
   readonly querystring: Readonly<Record<string, string>> | undefined;
@@ -25,7 +24,7 @@ export interface Request {
   readonly sign?: Sign | undefined;
 }
 
-export interface Response {
+export interface HttpResponse {
   readonly status: number;
   readonly body: Buffer;
 }
@@ -62,7 +61,7 @@ export class Nodes {
   }
 
   /** Rejects if the answer is cut short, or if nothing at all arrives for `silence` seconds. */
-  async exchange(request: Request, silence: number, signal: AbortSignal): Promise<Response> {
+  async exchange(request: HttpRequest, silence: number, signal: AbortSignal): Promise<HttpResponse> {
     for (let untried = this.pool.size - 1; ; untried--) {
       signal.throwIfAborted();
       try {
@@ -77,11 +76,11 @@ export class Nodes {
     this.pool.close();
   }
 
-  private exchangeWithNextNode(request: Request, silence: number, signal: AbortSignal): Promise<Response> {
+  private exchangeWithNextNode(request: HttpRequest, silence: number, signal: AbortSignal): Promise<HttpResponse> {
     const { method, path, querystring, contentType, body, maxBytes, sign } = request;
     let watch: NodeJS.Timeout | undefined;
     let abort: () => void;
-    return new Promise<Response>((resolve, reject) => {
+    return new Promise<HttpResponse>((resolve, reject) => {
       const giveUp = (reason: Error): void => {
         reject(reason);
         sending.abort();
@@ -125,4 +124,30 @@ export class Nodes {
     };
     return setInterval(check, patienceSeconds * suspicionShare * 1000);
   }
+}
+
+const decompress = promisify(gunzip);
+
+/** The body, decompressed. The client would build its string at once, however long it is. */
+export async function readBody(response: IncomingMessage, store: string, maxBytes: number): Promise<Buffer> {
+  const body = await new Promise<Buffer>((resolve, reject) => {
+    const announced = Number(response.headers['content-length'] ?? 0);
+    const chunks: Buffer[] = [];
+    let received = 0;
+    response.on('error', reject).on('end', () => resolve(Buffer.concat(chunks)));
+    response.on('data', (chunk: Buffer) => {
+      chunks.push(chunk);
+      received += chunk.length;
+      const bytes = Math.max(announced, received);
+      if (bytes > maxBytes) response.destroy(new AnswerTooLarge(store, bytes, maxBytes));
+    });
+  });
+  if (response.headers['content-encoding'] !== 'gzip') return body;
+  return decompress(body, { maxOutputLength: maxBytes, chunkSize: 256 * 1024 }).catch(
+    (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'ERR_BUFFER_TOO_LARGE') throw new SyntaxError(error.message);
+      // A gzip stream ends with the size of its content.
+      throw new AnswerTooLarge(store, Math.max(maxBytes + 1, body.readUInt32LE(body.length - 4)), maxBytes);
+    },
+  );
 }

@@ -1,8 +1,20 @@
 import { AwsSigv4Signer, type AwsSigv4SignerResponse } from '@opensearch-project/opensearch/aws-v3';
 import { loadConfig, NODE_REGION_CONFIG_FILE_OPTIONS, NODE_REGION_CONFIG_OPTIONS } from '@smithy/core/config';
-import { AwsCredentials } from '../../aws-credentials.js';
+import { AwsCredentials, type AwsIdentity } from '../../aws-credentials.js';
 import { unsigned } from './failure.js';
-import type { Credentials, Identity } from './login.js';
+import type { Sign } from './pool.js';
+
+export interface SigningIdentity extends AwsIdentity {
+  /** `es` for a domain, `aoss` for Serverless. */
+  readonly service: 'es' | 'aoss';
+}
+
+/** What authenticates one request. */
+export interface Credentials {
+  readonly sign?: Sign;
+  /** Sent with the request, and so to be kept out of an error that quotes it. */
+  readonly secret?: string | undefined;
+}
 
 /** The client's own SigV4, with credentials that can be renewed when the cluster calls them expired. */
 export class Signer {
@@ -11,7 +23,7 @@ export class Signer {
   private readonly region: () => Promise<string>;
   private signer: AwsSigv4SignerResponse | undefined;
 
-  constructor(aws: NonNullable<Identity['aws']>) {
+  constructor(aws: SigningIdentity) {
     const { region, profile } = aws;
     this.provider = new AwsCredentials(aws);
     this.service = aws.service;

@@ -1,7 +1,7 @@
 import { SqlState } from '../../../catalog/errors.js';
 import { isList, isObject, type Stored } from '../../../catalog/values/stored.js';
 import { Unfit } from '../../../catalog/write-errors.js';
-import { fieldsOf, isInSource, type Mapping, type Property, typeOf } from '../mapping.js';
+import { isInSource, type Mapping, mappedFields, type Property, typeOf } from '../mapping/mapping.js';
 
 /** Throws `Unfit` if the mapping would reject a field of that dotted name, or keep a part of it out of `_source`. */
 export type Admission = (name: string, value: Stored) => void;
@@ -11,7 +11,7 @@ export function filtersSource({ _source: { includes = [], excludes = [] } = {} }
 }
 
 export function admissionFor(mapping: Mapping): Admission {
-  const fields = fieldsOf(mapping);
+  const fields = mappedFields(mapping);
   const isFiltered = filtersSource(mapping);
 
   function isForbidden(name: string): boolean {

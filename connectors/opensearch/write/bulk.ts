@@ -1,8 +1,8 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { patienceSeconds, withRetries } from '../../retry.js';
-import { isRefusedForRules } from '../security/plugin.js';
+import type { Cause } from '../dsl/response.js';
 import { type Call, type Cluster, pathOf } from '../transport/cluster.js';
-import { type Cause, isPassing, isUnsent, Refusal } from '../transport/failure.js';
+import { isPassing, isRefusedForRules, isUnsent, Refusal } from '../transport/failure.js';
 import type { Operation } from './destination.js';
 
 interface Item {
@@ -19,7 +19,7 @@ export interface Failure {
   inDoubt: boolean;
 }
 
-/** In UTF-16 units, so up to three times as many bytes: below the 10 MiB that Amazon's smallest nodes take. */
+/** The size of a request in UTF-16 units, so up to three times as many bytes: below the 10 MiB that Amazon's smallest nodes take. */
 const maxRequestLength = 3_000_000;
 /** Giving up on a write leaves it in doubt, so it gets more time than a read. */
 const patienceFactor = 6;
@@ -51,7 +51,7 @@ export function inRequests<Part>(parts: readonly Part[], textOf: (part: Part) =>
   return groups;
 }
 
-/** Each operation is conditional, so sending it again is safe. */
+/** Sends the operations, and gives those that failed. Each is conditional, so sending it again is safe. */
 export async function sendBulk(
   cluster: Cluster,
   index: string,
@@ -79,30 +79,18 @@ export async function tryAction(
 ): Promise<boolean> {
   const body = { index: '{}\n', update: '{"doc":{}}\n', delete: '' }[action];
   const call = bulkCall(index, `${JSON.stringify({ [action]: nowhere })}\n${body}${guardAgainstCreating}`, false);
+  const inspect = ({ items }: { items: [Record<typeof action, Item>] }): void => {
+    const { status, error } = items[0][action];
+    // With these statuses the action has come as far as its document.
+    if (![400, 404, 409].includes(status)) throw new Refusal(status, cluster.name, error);
+  };
   try {
-    return await sendItems(cluster, call, signal, ({ items }: { items: [Record<typeof action, Item>] }) => {
-      const { status, error } = items[0][action];
-      // The action came as far as its document.
-      if ([400, 404, 409].includes(status)) return true;
-      throw new Refusal(status, cluster.name, error);
-    });
+    await cluster.send({ ...call, inspect }, signal);
+    return true;
   } catch (error) {
     if (error instanceof Refusal && isRefusedForRules(error)) return false;
     throw error;
   }
-}
-
-/** Sends a request that changes nothing, and whose items fail under status 200. `read` throws their refusals. */
-export function sendItems<Body, Result>(
-  cluster: Cluster,
-  call: Call,
-  signal: AbortSignal,
-  read: (body: Body) => Result,
-): Promise<Result> {
-  const { retrySeconds } = cluster;
-  const attemptSeconds = patienceSeconds(retrySeconds) * patienceFactor;
-  const policy = { signal, retrySeconds, attemptSeconds, isPassing };
-  return withRetries(async (attemptSignal) => read((await cluster.send<Body>(call, attemptSignal)).body), policy);
 }
 
 /**

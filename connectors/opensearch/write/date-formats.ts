@@ -4,10 +4,10 @@ import { type Stored, spellingOf } from '../../../catalog/values/stored.js';
 import { type EpochFormat, epochOf } from '../../../catalog/values/time.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import { defaultFormat, plainDateReader } from '../decode/dates.js';
-import type { Property } from '../mapping.js';
+import type { Property } from '../mapping/mapping.js';
 
 interface Format {
-  /** Of a canonical timestamp. Undefined if a part of it would be lost. */
+  /** Writes a canonical timestamp. Undefined if a part of it would be lost. */
   render(timestamp: Value): string | number | undefined;
   /** Whether it may read text that was meant for a format after it. */
   mayRead(text: string): boolean;
@@ -40,12 +40,12 @@ const origin = '1970-01-01T00:00:00.000000Z';
 
 const unknown: Format = { render: () => undefined, mayRead: () => true };
 
-/** Without the zeros that most programs leave out. */
+/** A timestamp in ISO 8601, without the zero microseconds that most programs leave out. */
 export function isoText(timestamp: Value): string {
   return timestamp.endsWith('000Z') ? `${timestamp.slice(0, 23)}Z` : timestamp;
 }
 
-/** A fraction goes as text, since OpenSearch would pass a number through a double. */
+/** A timestamp as an epoch number. A fraction goes as text, since OpenSearch would pass a number through a double. */
 export function epochValue(timestamp: Value, unit: EpochFormat): string | number | undefined {
   const number = epochOf(timestamp, unit);
   return number === undefined || number.includes('.') ? number : Number(number);

@@ -1,13 +1,13 @@
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import type { Table } from '../../../catalog/table.js';
 import type { Change } from '../../../catalog/writing.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
-import { isPossibleId, maxIdBytes } from '../query.js';
+import { isPossibleId, maxIdBytes } from '../dsl/query.js';
+import { parseVersion } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { filtersSource } from './admission.js';
 import { DocumentBuilder } from './document.js';
-import type { IndexFacts } from './inspection.js';
-import { parseVersion } from './version.js';
+import type { IndexFacts } from './index-facts.js';
 
 /** A change as the `_bulk` of its index takes it. */
 export interface Operation {
@@ -16,11 +16,11 @@ export interface Operation {
   readonly id: string;
   readonly routing: string | undefined;
   readonly lines: string;
-  /** How many `lines` holds, if more than one. The last is the change. */
+  /** How many actions `lines` holds, if more than one. The last is the change. */
   readonly actions?: number;
 }
 
-/** Joining makes one flat string. A concatenation would keep its many parts alive until the store has answered. */
+/** The lines of one bulk action. Joining makes a flat string. A concatenation would keep its many parts alive until the store has answered. */
 function linesOf(action: string, document: string): string {
   return [action, document, ''].join('\n');
 }

@@ -5,18 +5,18 @@ import { Misfit } from '../../../catalog/values/misfit.js';
 import { isObject, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Change, Contents } from '../../../catalog/writing.js';
-import { columnReader, fieldPath, isMeta, placementOf } from '../decode/column-reader.js';
+import { columnReader, isMeta, placementOf } from '../decode/column-reader.js';
 import { ignoredMember } from '../decode/malformed.js';
 import { leavesOf, valueAt } from '../decode/source-path.js';
-import type { IndexTable } from '../index-table.js';
-import type { Layout } from '../layout.js';
+import type { Layout } from '../mapping/layout.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { type Admission, admissionFor } from './admission.js';
 import { type Draft, draftOf, setAt } from './edit.js';
 import { type Encoder, encoderFor } from './values.js';
 
 interface Slot {
   readonly column: PlacedColumn;
-  /** In `_source`, following an alias. */
+  /** The column's place in `_source`, following an alias. */
   readonly path: Path;
   /** The dotted name in the mapping. */
   readonly field: string;
@@ -41,7 +41,7 @@ export class DocumentBuilder {
     this.admit = admissionFor(layout.mappings.get(index) ?? {});
     this.isPlaced = placementOf(table.columns);
     for (const column of table.columns) {
-      const name = fieldPath(layout, column.path);
+      const name = layout.fieldPath(column.path);
       const isAlias = name !== column.path.join('.');
       const path = (isAlias ? [name] : column.path).flatMap(splitAtDots);
       const field = path.filter((step) => typeof step === 'string').join('.');

@@ -2,17 +2,23 @@ import type { LimitFunction } from 'p-limit';
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import { keyText } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
-import { Layout } from '../layout.js';
+import { Layout } from '../mapping/layout.js';
 import type { Cluster } from '../transport/cluster.js';
+import { requireWritable } from '../transport/refresh.js';
 import { sendBulk } from './bulk.js';
 import type { Destination, Operation } from './destination.js';
-import { aliasFor, type IndexFacts, inspect, isSameIndex } from './inspection.js';
-import { obstacleTo } from './obstacles.js';
+import {
+  aliasFor,
+  type IndexFacts,
+  inexactFraction,
+  inspectIndexes,
+  isSameIndex,
+  obstacleTo,
+  roundsFractions,
+} from './index-facts.js';
 import { errorFor, unknownOutcome } from './outcome.js';
 import { type Prechecked, precheck } from './prechecks.js';
 import { withPrecondition } from './precondition.js';
-import { requireWritable } from './refresh.js';
-import { inexactFraction, roundsFractions } from './rounding.js';
 
 /**
  * One batch of changes on its way to one index. OpenSearch makes a write conditional only on a sequence number, which an
@@ -64,7 +70,7 @@ export class IndexWrite {
   private async locate(): Promise<IndexFacts> {
     requireWritable(this.cluster);
     const { table } = this.destination;
-    const [facts, other] = await inspect(this.cluster, this.name, this.signal);
+    const [facts, other] = await inspectIndexes(this.cluster, this.name, this.signal);
     if (other) throw new TableChanged(table, 'it has come to span several indexes');
     if (!facts || !aliasFor(this.target, facts)) throw new TableChanged(table, `it no longer shows ${this.name}`);
     this.destination.inspected.set(this.name, facts);
@@ -104,10 +110,10 @@ export class IndexWrite {
     });
   }
 
-  /** An index that has changed since `before` may have done so ahead of the write. */
+  /** Puts the applied changes in doubt if the index has changed since `before`, as that may have preceded the write. */
   private async confirm(applied: readonly Operation[], before: IndexFacts): Promise<void> {
     // If the index is gone or out of reach, nothing speaks against the cluster's acknowledgement.
-    const [after] = await inspect(this.cluster, before.name, this.signal).catch(() => []);
+    const [after] = await inspectIndexes(this.cluster, before.name, this.signal).catch(() => []);
     const indexes = applied.some(({ change }) => change.kind !== 'delete');
     const doubt = after && this.difference(before, after, indexes ? 'update' : 'delete');
     if (!doubt) return;
@@ -123,7 +129,7 @@ export class IndexWrite {
     return obstacleTo(kind, this.target, after)?.reason;
   }
 
-  /** A table outlives the indexes behind it. */
+  /** The error for the client. An index that is gone from behind an alias or pattern is a change of the table. */
   private explain(error: unknown, index: string): SqlError {
     if (error instanceof SqlError) {
       const isMemberGone = error.code === SqlState.undefinedTable && index !== this.target;

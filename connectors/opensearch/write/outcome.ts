@@ -1,11 +1,10 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { concurrentUpdate, duplicateKey, keyText } from '../../../catalog/write-errors.js';
-import { permissionHint } from '../security/permissions.js';
 import type { Cluster } from '../transport/cluster.js';
-import { Refusal, unreachable } from '../transport/failure.js';
+import { permissionHint, Refusal, unreachable } from '../transport/failure.js';
 import type { Failure } from './bulk.js';
 import type { Operation } from './destination.js';
-import { fetchDocuments } from './reread.js';
+import { fetchDocuments } from './prechecks.js';
 
 /** What to tell the client of an operation that was not acknowledged. */
 export async function errorFor(

@@ -1,13 +1,13 @@
 import { SqlState, TableChanged } from '../../../catalog/errors.js';
 import { concurrentUpdate } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
-import { exists } from '../query.js';
-import { hasSecurityPlugin } from '../security/plugin.js';
-import { type Call, pathOf } from '../transport/cluster.js';
-import { tryAction } from './bulk.js';
-import type { Destination } from './destination.js';
-import type { IndexFacts } from './inspection.js';
-import { staleAmong } from './reread.js';
+import { exists } from '../dsl/query.js';
+import { type Cause, type GetReply, parseVersion, versionText } from '../dsl/response.js';
+import { type Call, type Cluster, pathOf } from '../transport/cluster.js';
+import { Refusal } from '../transport/failure.js';
+import { inRequests, tryAction } from './bulk.js';
+import type { Destination, Operation } from './destination.js';
+import type { IndexFacts } from './index-facts.js';
 
 export interface Prechecked {
   /** Why each change that must not be sent has failed. */
@@ -34,7 +34,7 @@ export async function precheck(
   };
 
   const mayUpdate = async (): Promise<boolean> =>
-    !(await hasSecurityPlugin(cluster, signal)) || tryAction(cluster, facts.name, 'update', signal);
+    !(await cluster.hasSecurityPlugin(signal)) || tryAction(cluster, facts.name, 'update', signal);
   const updatable = changes.some(({ kind }) => kind !== 'insert') ? mayUpdate() : Promise.resolve(false);
   const takesUpdates = updatable.catch(() => false);
 
@@ -68,4 +68,51 @@ async function requireTrueKey(
   const call: Call = { method: 'POST', path: pathOf(name, '_count'), parameters, body: { query: exists('_routing') } };
   const { body } = await cluster.send<{ count: number }>(call, signal);
   if (body.count > 0) throw new TableChanged(table, 'it now has documents with custom routing');
+}
+
+/**
+ * The changes whose stored document is not the one that was read. A search may have shown it in part or altered, or
+ * come from an earlier index of the same name.
+ */
+export async function staleAmong(
+  cluster: Cluster,
+  index: string,
+  changes: readonly Change[],
+  signal: AbortSignal,
+): Promise<Change[]> {
+  const stale: Change[] = [];
+  for (const group of inRequests(changes, ({ version = '' }) => version)) {
+    const addresses = group
+      .map(({ version = '' }) => parseVersion(version))
+      .map(({ _id, _routing }) => ({ id: _id, routing: _routing }));
+    const documents = await fetchDocuments(cluster, index, addresses, signal);
+    stale.push(
+      ...group.filter(({ version }, at) => {
+        const document = documents[at];
+        return !document?.found || versionText(document) !== version;
+      }),
+    );
+  }
+  return stale;
+}
+
+export async function fetchDocuments(
+  cluster: Cluster,
+  index: string,
+  addresses: readonly Pick<Operation, 'id' | 'routing'>[],
+  signal: AbortSignal,
+): Promise<readonly GetReply[]> {
+  const docs = addresses.map(({ id, routing }) => ({ _id: id, ...(routing !== undefined && { routing }) }));
+  const inspect = ({ docs }: { docs: readonly GetReply[] }): void => {
+    const cause = docs.find(({ error }) => error)?.error;
+    if (cause) throw new Refusal(statusOf(cause), cluster.name, cause);
+  };
+  const call: Call = { method: 'POST', path: pathOf(index, '_mget'), body: { docs }, inspect };
+  return (await cluster.send<{ docs: readonly GetReply[] }>(call, signal)).body.docs;
+}
+
+/** `_mget` gives a document's error without a status. */
+function statusOf({ type }: Cause): number {
+  if (type === 'security_exception') return 403;
+  return type === 'index_not_found_exception' ? 404 : 503;
 }

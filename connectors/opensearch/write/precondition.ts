@@ -1,5 +1,5 @@
+import { parseVersion } from '../dsl/response.js';
 import type { Operation } from './destination.js';
-import { parseVersion } from './version.js';
 
 /** Painless. A document that was sent in a binary format has floats, decimals and bytes, which JSON shows otherwise. */
 const source = JSON.stringify(

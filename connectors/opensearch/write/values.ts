@@ -7,20 +7,12 @@ import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
 import { timestampFromIso } from '../../../catalog/values/time.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import { isoLike } from '../../time-forms.js';
-import type { Property } from '../mapping.js';
+import { integerRanges, type Property } from '../mapping/mapping.js';
+import { type TimeUsage, timeUsageOf } from '../mapping/table-model.js';
 import { dateWriter, epochValue, isoText } from './date-formats.js';
-import { type TimeUsage, timeUsageOf } from './time-usage.js';
 
 /** The stored form of one value, which takes the place of `previous`. Throws `Unfit`. */
 export type Encoder = (value: Value, previous: Stored | undefined) => Stored;
-
-const integerRanges = new Map<string | undefined, readonly [bigint, bigint]>([
-  ['byte', [-128n, 127n]],
-  ['short', [-32_768n, 32_767n]],
-  ['integer', [-(2n ** 31n), 2n ** 31n - 1n]],
-  ['long', [-(2n ** 63n), 2n ** 63n - 1n]],
-  ['unsigned_long', [0n, 2n ** 64n - 1n]],
-]);
 
 /** The least magnitudes that round to infinity. */
 const floatLimits = new Map<string | undefined, number>([

@@ -1,13 +1,14 @@
-import pLimit, { type LimitFunction } from 'p-limit';
+import type { LimitFunction } from 'p-limit';
+import pLimit from 'p-limit';
 import type { SqlError } from '../../../catalog/errors.js';
 import type { Table } from '../../../catalog/table.js';
 import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
-import type { IndexTable } from '../index-table.js';
+import { parseVersion } from '../dsl/response.js';
 import type { Cluster } from '../transport/cluster.js';
+import { refreshIndexes, requireWritable } from '../transport/refresh.js';
+import type { IndexTable } from '../watch/index-table.js';
 import { Destination } from './destination.js';
 import { IndexWrite } from './index-write.js';
-import { refresh, requireWritable } from './refresh.js';
-import { parseVersion } from './version.js';
 
 const concurrentIndexes = 4;
 const concurrentBulks = 4;
@@ -17,7 +18,7 @@ export class ClusterWriter implements Writer {
   readonly batchSize = 2000;
   /** The spare batches are checked, before or after their bulk request, while the others are written. */
   readonly concurrency = concurrentBulks + 2;
-  /** By statement, so that a stalled one holds up no other. */
+  /** Each statement has its own limit on bulk requests, so that a stalled one holds up no other. */
   private readonly bulkLimits = new WeakMap<AbortSignal, LimitFunction>();
   private readonly destinations = new WeakMap<Table, Destination>();
 
@@ -51,7 +52,7 @@ export class ClusterWriter implements Writer {
 
   async publish(sources: readonly Change['source'][]): Promise<void> {
     const targets = new Set(sources.map((source) => this.destinationOf(source).index.target));
-    await Promise.all([...targets].map((target) => refresh(this.cluster, target)));
+    await Promise.all([...targets].map((target) => refreshIndexes(this.cluster, target)));
   }
 
   private async write(changes: readonly Change[], thenRefresh: boolean, signal: AbortSignal): Promise<SqlError[]> {

@@ -6,6 +6,7 @@ import { type Relay, type RelayOptions, startRelay } from '../../../sandbox/rela
 import { searchIn } from '../../../sandbox/traffic.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import {
+  aggregate,
   call,
   descending,
   field,
@@ -19,7 +20,6 @@ import {
   readAll,
   requestFor,
   startReading,
-  summarize,
   useCluster,
 } from './harness.js';
 
@@ -70,7 +70,7 @@ const reads: Record<string, (source: Source) => Promise<string[]>> = {
     return sorted(rows);
   },
   async aggregate(source) {
-    const { rows } = await summarize(source, { groups: [{ column: 'v' }], measures: [] }, { pageSize: 3 });
+    const { rows } = await aggregate(source, { groups: [{ column: 'v' }], measures: [] }, { pageSize: 3 });
     return rows ? sorted(rows) : sorted((await readAll(source, { columns: ['v'] })).rows);
   },
   async 'full-text search'(source) {
@@ -411,7 +411,7 @@ describe('a default search pipeline', () => {
     ] as const) {
       await define(definition);
       for (const read of Object.values(reads)) expect(await read(source)).toEqual(shown);
-      expect((await summarize(source, {})).rows).toEqual([[String(shown?.length)]]);
+      expect((await aggregate(source, {})).rows).toEqual([[String(shown?.length)]]);
     }
   });
 

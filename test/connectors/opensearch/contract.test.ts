@@ -5,7 +5,7 @@ import type { Predicate } from '../../../catalog/predicate.js';
 import type { GroupKey, Measure, SortKey } from '../../../catalog/read.js';
 import type { Source } from '../../../catalog/source.js';
 import type { Column } from '../../../catalog/table.js';
-import { field, lookUp, oneOf, readAll, requestFor, startReading, summarize, useCluster } from './harness.js';
+import { aggregate, field, lookUp, oneOf, readAll, requestFor, startReading, useCluster } from './harness.js';
 import { indexes, literalsOf, predicatesOn, sqlOf } from './messy-data.js';
 
 const seed = Number(process.env.PGSPAN_TEST_SEED ?? 1);
@@ -86,7 +86,7 @@ async function checkLookup(source: Source, filter: Predicate[], columns: Column[
   await expectFiltered(source, filter, ids, `(${wanted.join(' OR ')})`);
 }
 
-/** Whether the store gave the summary. */
+/** Whether the store gave the aggregate. */
 async function checkSummary(
   source: Source,
   filter: Predicate[],
@@ -94,7 +94,7 @@ async function checkSummary(
   measures: Measure[],
   pageSize: number | undefined,
 ) {
-  const { rows } = await summarize(source, { filter, groups, measures }, { pageSize });
+  const { rows } = await aggregate(source, { filter, groups, measures }, { pageSize });
   if (!rows) return false;
   const keys = groups.map(({ column, truncate }) =>
     truncate ? `date_trunc('${truncate.unit}', "${column}", '${truncate.timeZone}')` : `"${column}"`,
@@ -115,10 +115,10 @@ async function checkSummary(
   return true;
 }
 
-let summaries = 0;
+let aggregates = 0;
 
 test.each(fc.sample(indexes, { seed, numRuns: indexCount, unbiased: true }).map((index, at) => ({ ...index, at })))(
-  'reads, lookups and summaries of messy index $at agree with Postgres',
+  'reads, lookups and aggregates of messy index $at agree with Postgres',
   async ({ properties, shards, documents, at }) => {
     const source = await cluster.open(await cluster.create({ properties }, documents, { number_of_shards: shards }));
     expect(await copyToPostgres(source)).toBe(documents.length);
@@ -159,11 +159,11 @@ test.each(fc.sample(indexes, { seed, numRuns: indexCount, unbiased: true }).map(
       checkLookup,
     );
     await holds(30, fc.tuple(filter, some<GroupKey>(group, 0), some<Measure>(measure), pageSize), async (...inputs) => {
-      if (await checkSummary(...inputs)) summaries++;
+      if (await checkSummary(...inputs)) aggregates++;
     });
   },
 );
 
-test('a fair share of those summaries ran in the store', () => {
-  expect(summaries).toBeGreaterThan(indexCount * 4);
+test('a fair share of those aggregates ran in the store', () => {
+  expect(aggregates).toBeGreaterThan(indexCount * 4);
 });

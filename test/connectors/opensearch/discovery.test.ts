@@ -5,6 +5,7 @@ import { freePort } from '../../../sandbox/loopback.js';
 import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import {
+  aggregate,
   ascending,
   call,
   field,
@@ -15,7 +16,6 @@ import {
   oneOf,
   readAll,
   startReading,
-  summarize,
   typesOf,
   useCluster,
   valuesOf,
@@ -136,7 +136,7 @@ describe('columns', () => {
 
   test('do not count nested objects as rows', async () => {
     const source = await cluster.table({ lines: { type: 'nested' } }, [{ lines: [{ n: 1 }, { n: 2 }] }]);
-    expect([source.table.estimatedRows, (await summarize(source, {})).rows]).toEqual([1, [['1']]]);
+    expect([source.table.estimatedRows, (await aggregate(source, {})).rows]).toEqual([1, [['1']]]);
   });
 });
 
@@ -170,7 +170,7 @@ describe('several indexes', () => {
     const source = await cluster.open(await alias([index], { filter: { term: { k: 'a' } } }));
     expect((await readAll(source, {}, { pageSize: 1 })).rows.flat().sort()).toEqual(['1', '3']);
     expect((await lookUp(source, [field('_id')], [[['1'], ['2']]])).ids).toEqual(['1']);
-    expect((await summarize(source, {})).rows).toEqual([['2']]);
+    expect((await aggregate(source, {})).rows).toEqual([['2']]);
   });
 
   test("an alias's routing holds on every page", async () => {
@@ -256,7 +256,7 @@ describe('between refreshes', () => {
     await alias([later], {}, name);
     expect(await idsWhere(source, gold)).toEqual(['1', '2']);
     expect((await lookUp(source, [field('k')], [[['x']], [['Gold']]])).ids).toEqual(expect.arrayContaining(['1', '2']));
-    expect((await summarize(source, { filter: [gold] })).rows).toBeUndefined();
+    expect((await aggregate(source, { filter: [gold] })).rows).toBeUndefined();
   });
 
   test('an index is recreated with another mapping, and another loses its ignore_above', async () => {

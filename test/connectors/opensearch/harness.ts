@@ -151,8 +151,8 @@ export async function lookUp(
   return { ...meter, rows, ids: rows.map(([id]) => id).sort() };
 }
 
-/** `rows` is undefined if the summary declined. */
-export async function summarize(
+/** `rows` is undefined if the aggregate declined. */
+export async function aggregate(
   source: Source,
   partial: Partial<AggregateRequest>,
   overrides: Partial<ReadContext> = {},

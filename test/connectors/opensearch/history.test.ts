@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import {
+  aggregate,
   ascending,
   call,
   field,
@@ -13,7 +14,6 @@ import {
   oneOf,
   readAll,
   startReading,
-  summarize,
   useCluster,
 } from './harness.js';
 
@@ -62,7 +62,7 @@ describe.each(['at discovery', 'on first use'])('audited %s, older documents sti
     const name = await changed(before, after);
     expect(await idsWhere(await open(name), oneOf(v, 'plum'))).toEqual(['3', '4']);
     expect((await lookUp(await open(name), [v], [[['plum']]])).ids).toEqual(expect.arrayContaining(['3', '4']));
-    expect((await summarize(await open(name), { groups: [{ column: 'v' }] })).rows).toBeUndefined();
+    expect((await aggregate(await open(name), { groups: [{ column: 'v' }] })).rows).toBeUndefined();
     const { reader, rows } = startReading(await open(name), { order: [ascending('v')] });
     expect([await reader.advance(2), rows.length]).toEqual([false, 5]);
   });
@@ -111,16 +111,16 @@ test('a blank that reaches a number field later is not counted as NULL', async (
   const source = await cluster.table({ v: { type: 'long' } }, [{ v: 1 }]);
   await load(source.table.name, [{ v: '' }], 2);
   const filter = [isNull(field('v', 'bigint'))];
-  expect((await summarize(source, { filter })).rows).toBeUndefined();
-  expect((await summarize(source, { measures: [{ kind: 'count', column: 'v' }] })).rows).toBeUndefined();
+  expect((await aggregate(source, { filter })).rows).toBeUndefined();
+  expect((await aggregate(source, { measures: [{ kind: 'count', column: 'v' }] })).rows).toBeUndefined();
   await expect(readAll(source, { filter })).rejects.toThrow('holds ""');
 });
 
 test('a blank that reaches a boolean field later is not counted as false', async () => {
   const source = await cluster.table({ v: { type: 'boolean' } }, [{ v: false }]);
   await load(source.table.name, [{ v: '' }], 2);
-  expect((await summarize(source, { filter: [oneOf(field('v', 'boolean'), 'false')] })).rows).toBeUndefined();
-  expect((await summarize(source, { groups: [{ column: 'v' }] })).rows).toBeUndefined();
+  expect((await aggregate(source, { filter: [oneOf(field('v', 'boolean'), 'false')] })).rows).toBeUndefined();
+  expect((await aggregate(source, { groups: [{ column: 'v' }] })).rows).toBeUndefined();
 });
 
 describe('the check of the index', () => {

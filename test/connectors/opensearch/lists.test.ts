@@ -1,13 +1,13 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Source } from '../../../catalog/source.js';
 import type { ScalarType } from '../../../catalog/table.js';
-import type { IndexedField } from '../../../connectors/opensearch/layout.js';
-import { probesFor } from '../../../connectors/opensearch/pushdown/checks.js';
-import { everything } from '../../../connectors/opensearch/query.js';
-import { Clearance } from '../../../connectors/opensearch/summary/clearance.js';
+import { everything } from '../../../connectors/opensearch/dsl/query.js';
+import type { IndexedField } from '../../../connectors/opensearch/mapping/layout.js';
+import { AuditProgress } from '../../../connectors/opensearch/watch/audit-progress.js';
+import { PipelineReader } from '../../../connectors/opensearch/watch/search-pipeline.js';
 import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { call, field, isNull, load, oneOf, readAll, summarize, useCluster, valuesOf } from './harness.js';
+import { aggregate, call, field, isNull, load, oneOf, readAll, useCluster, valuesOf } from './harness.js';
 
 const cluster = useCluster();
 const keyword = { type: 'keyword' };
@@ -32,12 +32,12 @@ test.each<[string, object, unknown]>([
   ['a repeated number', { type: 'long' }, [1, 1]],
   ['a repeated boolean', { type: 'boolean' }, [true, true]],
   ['a repeated date', { type: 'date' }, ['2031-01-05', '2031-01-05']],
-])('a list of %s fails a read, and no summary answers for it', async (_, mapping, value) => {
+])('a list of %s fails a read, and no aggregate answers for it', async (_, mapping, value) => {
   const source = await late(mapping, value);
   const filter = [isNull(field('v', source.table.columns[1]?.type), true)];
   await expect(valuesOf(source, 'v')).rejects.toThrow('holds 2 values');
   await expect(readAll(source, { filter })).rejects.toThrow('holds 2 values');
-  for (const request of [byV, countV, { filter }]) expect((await summarize(source, request)).rows).toBeUndefined();
+  for (const request of [byV, countV, { filter }]) expect((await aggregate(source, request)).rows).toBeUndefined();
 });
 
 test.each([[{ o: [{ v: 'a' }, { v: 'a' }] }], [{ o: { v: 'a' }, 'o.v': 'a' }]])(
@@ -46,7 +46,7 @@ test.each([[{ o: [{ v: 'a' }, { v: 'a' }] }], [{ o: { v: 'a' }, 'o.v': 'a' }]])(
     const source = await cluster.table({ o: { properties: { v: keyword } } }, [], { flatten: true });
     await load(source.table.name, [document]);
     await expect(valuesOf(source, 'o_v')).rejects.toThrow('holds 2 values');
-    expect((await summarize(source, { filter: [oneOf(field('o_v'), 'a')] })).rows).toBeUndefined();
+    expect((await aggregate(source, { filter: [oneOf(field('o_v'), 'a')] })).rows).toBeUndefined();
   },
 );
 
@@ -62,12 +62,12 @@ test.each<[object, unknown, ScalarType, string | null]>([
   const filter = [expected === null ? isNull(field('v', type)) : oneOf(field('v', type), expected)];
   expect(await valuesOf(source, 'v')).toEqual([expected]);
   expect((await readAll(source, { filter })).rows).toEqual([['1']]);
-  expect((await summarize(source, countV)).rows).toEqual([[expected === null ? '0' : '1']]);
+  expect((await aggregate(source, countV)).rows).toEqual([[expected === null ? '0' : '1']]);
 });
 
-test('a mapping can vouch for a field, which spares its summaries the script', async () => {
+test('a mapping can vouch for a field, which spares its aggregates the script', async () => {
   const source = await late({ ...keyword, meta: { pgspan: 'single' } }, 'a');
-  const { rows, usage } = await summarize(source, byV);
+  const { rows, usage } = await aggregate(source, byV);
   expect([rows, JSON.stringify(usage).includes('script')]).toEqual([[['a', '1']], false]);
 });
 
@@ -81,9 +81,9 @@ describe('in a large table', () => {
     ['k1', '3000'],
   ];
 
-  /** How many documents the summary's own search had the cluster read. */
+  /** How many documents the aggregate's own search had the cluster read. */
   async function scripted(source: Source, request = {}) {
-    const { usage, rows, operations } = await summarize(source, { ...byV, ...request });
+    const { usage, rows, operations } = await aggregate(source, { ...byV, ...request });
     const sent = usage.find(({ operation }) => operation === 'Search')?.request as { body: object };
     const { aggregations } = await call('POST', `${source.table.storeName}/_search`, sent.body);
     const read = Object.values<{ doc_count: number }>(aggregations).filter((result) => '#strays' in result);
@@ -102,19 +102,19 @@ describe('in a large table', () => {
     // One of them lies on the shard whose sequence numbers are behind.
     for (const id of ['1', '2', '3', '4', '5']) {
       await call('PUT', `${source.table.name}/_doc/${id}?refresh`, { v: ['k0', 'k0'] });
-      expect((await summarize(source, byV)).rows).toBeUndefined();
+      expect((await aggregate(source, byV)).rows).toBeUndefined();
       await call('PUT', `${source.table.name}/_doc/${id}?refresh`, { v: 'k0' });
     }
-    expect((await summarize(source, byV)).rows).toHaveLength(2);
+    expect((await aggregate(source, byV)).rows).toHaveLength(2);
   });
 
   test('an index that is made again is read again', async () => {
     const name = await create();
     const source = await cluster.open(name);
-    await summarize(source, byV);
+    await aggregate(source, byV);
     await call('DELETE', name);
     await cluster.create(mappings, [{ v: ['a', 'a'] }], {}, name);
-    expect((await summarize(source, byV)).rows).toBeUndefined();
+    expect((await aggregate(source, byV)).rows).toBeUndefined();
   });
 
   test('so is one that a snapshot was restored over, which keeps its UUID and gets a new history', async () => {
@@ -122,32 +122,32 @@ describe('in a large table', () => {
     onTestFinished(() => relay.close());
     const name = await create();
     const source = await cluster.open(name, { url: relay.url });
-    await summarize(source, byV);
+    await aggregate(source, byV);
     const answer = await call('GET', name);
     answer[name].settings.index.history = { uuid: 'restored' };
     relay.intercept = ({ operation }) => (operation === 'get_index' ? { body: answer } : undefined);
-    const { usage } = await summarize(source, byV);
+    const { usage } = await aggregate(source, byV);
     const { request } = usage.findLast(({ operation }) => operation === 'Search');
     expect(JSON.stringify(request)).not.toContain('"lte"');
   });
 
   test('the report of a multi-search holds its queries', async () => {
-    const { usage } = await summarize(await cluster.open(await create()), byV);
+    const { usage } = await aggregate(await cluster.open(await create()), byV);
     expect(usage.find(({ operation }) => operation === 'Audit').request.body).toHaveLength(4);
   });
 
-  test("a list is not cleared with its neighbours, nor while an alias's filter hides it", async () => {
+  test("a list does not pass with its neighbours, nor while an alias's filter hides it", async () => {
     const [index, alias] = [await create(), cluster.newName()];
     await load(index, [{ v: ['a', 'a'] }, ...documents], size + 1);
     const point = (filter?: object) => call('POST', '_aliases', { actions: [{ add: { index, alias, filter } }] });
     await point({ exists: { field: 'n' } });
     const source = await cluster.open(alias);
-    expect((await summarize(source, byV)).rows).toHaveLength(2);
+    expect((await aggregate(source, byV)).rows).toHaveLength(2);
     await point();
-    expect((await summarize(source, byV)).rows).toBeUndefined();
+    expect((await aggregate(source, byV)).rows).toBeUndefined();
   });
 
-  test('a narrow summary reads only its own documents', async () => {
+  test('a narrow aggregate reads only its own documents', async () => {
     const source = await cluster.open(await create());
     const { operations, read } = await scripted(source, { filter: [oneOf(field('n', 'bigint'), '7')] });
     expect([operations.includes('Audit'), read]).toEqual([false, 1]);
@@ -162,14 +162,14 @@ describe('in a large table', () => {
   });
 });
 
-test('the marks of a thousand indexes fit in one search', async () => {
+test('the audit progress of a thousand indexes fits in one search', async () => {
   const name = await cluster.create({ properties: { v: keyword } }, [{ v: 'a' }, { v: 'b' }]);
   const names = [name, ...Array.from({ length: 1100 }, (_, n) => `${name}-${n}`)];
-  const check = { kind: 'source', among: everything, field: { path: 'v' } as IndexedField, holds: 'one' } as const;
-  const clearance = new Clearance();
-  clearance.see(new Map(names.map((index) => [index, { uuid: 'u', shards: 1 }])));
-  for (const index of names) clearance.raise(index, 'u', [check], 0);
-  const probes = probesFor([clearance.narrow(check)]);
-  const { aggregations } = await call('POST', `${name}/_search`, { size: 0, aggs: probes.aggregations });
-  expect(probes.documentsRead(aggregations)).toBe(1);
+  const audit = { kind: 'source', among: everything, field: { path: 'v' } as IndexedField, holds: 'one' } as const;
+  const progress = new AuditProgress(new PipelineReader(name));
+  const members = new Map(names.map((index) => [index, { uuid: index, shards: 1 }]));
+  for (const member of members.values()) progress.record(member, [audit], 0);
+  const compiled = progress.compile([audit], members);
+  const { aggregations } = await call('POST', `${name}/_search`, { size: 0, aggs: compiled.aggregations });
+  expect(compiled.documentsRead(aggregations)).toBe(1);
 });

@@ -13,7 +13,7 @@ import { listenOnLoopback } from '../../../sandbox/loopback.js';
 import { type Answer, type Relay, type StoreRequest, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import { proxyEnvironment, startProxy } from '../../support/proxy.js';
-import { field, lookUp, never, readAll, summarize, useCluster } from './harness.js';
+import { aggregate, field, lookUp, never, readAll, useCluster } from './harness.js';
 
 const cluster = useCluster();
 const folder = mkdtempSync(join(tmpdir(), 'pgspan-login-'));
@@ -40,7 +40,7 @@ async function expectAllToWork(connection: Partial<Connection>, url = relay.url)
   for (const source of sources) {
     expect((await readAll(source, {}, { pageSize: 1 })).rows).toHaveLength(3);
     expect((await lookUp(source, [field('k')], [[['é']]])).ids).toEqual(['3']);
-    expect((await summarize(source, {})).rows).toEqual([['3']]);
+    expect((await aggregate(source, {})).rows).toEqual([['3']]);
   }
   expect(relay.openPits.size).toBe(0);
 }

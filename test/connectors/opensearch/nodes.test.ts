@@ -3,7 +3,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { SqlState } from '../../../catalog/errors.js';
-import type { SearchResponse } from '../../../connectors/opensearch/response.js';
+import type { SearchResponse } from '../../../connectors/opensearch/dsl/response.js';
 import { type Call, Cluster, type Connection, pathOf } from '../../../connectors/opensearch/transport/cluster.js';
 import { AnswerTooLarge } from '../../../connectors/opensearch/transport/failure.js';
 import { freePort, listenOnLoopback } from '../../../sandbox/loopback.js';

@@ -6,6 +6,7 @@ import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { withSearchAltered } from '../../../sandbox/traffic.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import {
+  aggregate,
   ascending,
   call,
   compare,
@@ -21,7 +22,6 @@ import {
   readAll,
   requestFor,
   startReading,
-  summarize,
   useCluster,
 } from './harness.js';
 
@@ -191,7 +191,7 @@ describe('looking up', () => {
   });
 
   test('sends nothing for keys that cannot exist', async () => {
-    expect((await lookUp(source, [field('n', 'bigint')], [[['2.5'], ['1'.repeat(30)]]])).operations()).toEqual([]);
+    expect((await lookUp(source, [field('n', 'bigint')], [[['1'.repeat(30)]]])).operations()).toEqual([]);
   });
 
   test('fetches values above ignore_above once, with the first batch', async () => {
@@ -223,7 +223,7 @@ describe('trouble', () => {
     alter(operation, change);
     await expect(readAll(source, {}, { pageSize: 100 })).rejects.toThrow('partial result');
     await expect(lookUp(source, [field('group')], [[['g0']]], {}, { pageSize: 100 })).rejects.toThrow('partial result');
-    await expect(summarize(source, { groups: [{ column: 'group' }] }, { pageSize: 2 })).rejects.toThrow(
+    await expect(aggregate(source, { groups: [{ column: 'group' }] }, { pageSize: 2 })).rejects.toThrow(
       'partial result',
     );
   });
@@ -263,7 +263,7 @@ describe('trouble', () => {
     });
     relay.intercept = ({ body }) =>
       body.includes('"script"') ? { status: 400, body: { error: 'no scripts' } } : undefined;
-    expect((await summarize(odd, { groups: [{ column: 'v' }] })).rows).toBeUndefined();
+    expect((await aggregate(odd, { groups: [{ column: 'v' }] })).rows).toBeUndefined();
     const { reader, rows } = startReading(odd, { order: [ascending('v')] });
     expect([await reader.advance(1), rows.length]).toEqual([false, 2]);
   });

@@ -192,7 +192,8 @@ describe('a value that does not fit', () => {
     [{ type: 'long' }, 5.7, '5.7', 'v: { type: "numeric" }'],
     [{ type: 'keyword' }, 'a\0b', 'text with a NUL character', 'v: { type: "bytea" }'],
   ])('%j as %j names the record and the remedy', async (mapping, v, found, line) => {
-    const source = await cluster.table({ v: mapping }, []);
+    const type = ({ keyword: 'text', long: 'bigint', float: 'double precision' } as const)[mapping.type];
+    const source = await cluster.table({ v: mapping }, [], { columns: [declared('v', type)] });
     await load(source.table.name, [{ v }], 7);
     await expect(valuesOf(source, 'v')).rejects.toMatchObject({
       message: expect.stringContaining(

@@ -1,0 +1,87 @@
+import { parseExactly } from '../../../catalog/values/exact-json.js';
+import { jsonText } from '../../../catalog/values/json.js';
+import { type Stored, type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
+
+export interface Hit {
+  readonly _index: string;
+  readonly _id: string;
+  readonly _routing?: string;
+  /** The fields that hold a value which `ignore_malformed` kept out of the index. */
+  readonly _ignored?: readonly string[];
+  readonly _seq_no?: number;
+  readonly _primary_term?: number;
+  readonly _source?: StoredObject;
+  readonly fields?: Readonly<Record<string, readonly Stored[]>>;
+  readonly sort: readonly Stored[];
+}
+
+/** The parts that pgspan reads of any aggregation's result, which also has a member for each aggregation inside it. */
+export type AggregationResult = {
+  readonly doc_count?: number;
+  readonly value?: Stored;
+  readonly count?: number;
+  readonly min?: Stored;
+  readonly max?: Stored;
+  readonly sum?: Stored;
+  readonly key?: StoredObject;
+  readonly after_key?: StoredObject;
+  readonly buckets?: readonly AggregationResult[];
+} & { readonly [inner: `#${string}`]: AggregationResult | undefined };
+
+export interface Cause {
+  readonly type?: string;
+  readonly reason?: string;
+  readonly root_cause?: readonly Cause[];
+  readonly caused_by?: Cause;
+  readonly failed_shards?: readonly { readonly reason?: { readonly index?: string; readonly index_uuid?: string } }[];
+}
+
+/** What every search says about its own completeness. */
+export interface Completeness {
+  readonly timed_out?: boolean;
+  readonly _shards?: {
+    readonly total: number;
+    readonly successful: number;
+    readonly failed: number;
+    readonly failures?: readonly { readonly reason?: Cause }[];
+  };
+}
+
+export interface SearchResponse extends Completeness {
+  readonly hits: { readonly total?: { readonly value: number }; readonly hits: readonly Hit[] };
+  readonly aggregations?: AggregationResult;
+}
+
+/** One part of the answer to a multi-search. */
+export type SearchReply = SearchResponse & { readonly status: number; readonly error?: Cause };
+
+/** The answer of a realtime get, which has no sort values. */
+export type GetReply = Hit & { readonly found?: boolean; readonly error?: Cause };
+
+/** A metric's value. */
+export function numberIn(aggregate: AggregationResult | undefined): number {
+  return Number(spellingOf(aggregate?.value ?? null));
+}
+
+/** An `_id` may repeat in other indexes, and under another routing in the same one. No index has `/` or `#` in its name. */
+export function identityOf({ _index, _id, _routing }: Hit): string {
+  return _routing === undefined ? `${_index}/${_id}` : `${_index}#${JSON.stringify([_routing, _id])}`;
+}
+
+/**
+ * A document as a versioned read found it. An update indexes it again whole, because the update API merges objects and
+ * passes numbers through doubles.
+ */
+export type Version = Pick<Hit, '_index' | '_id' | '_routing' | '_seq_no' | '_primary_term' | '_source'>;
+
+/** JSON escapes NUL and half pairs, so any document fits a Postgres text. */
+export function versionText({ _index, _id, _routing, _seq_no = 0, _primary_term = 0, _source = {} }: Hit): string {
+  return jsonText(
+    { _index, _id, ...(_routing !== undefined && { _routing }), _seq_no, _primary_term, _source },
+    String,
+  );
+}
+
+export function parseVersion(text: string): Version {
+  return parseExactly(text) as Version;
+}

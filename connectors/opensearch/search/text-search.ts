@@ -1,0 +1,110 @@
+import { SqlError, SqlState } from '../../../catalog/errors.js';
+import {
+  badArgument,
+  type CandidatesRequest,
+  listReader,
+  type SearchPlan,
+  type SearchRequest,
+  type TextQuery,
+  type TextSearch,
+} from '../../../catalog/search.js';
+import { isList, type StoredObject } from '../../../catalog/values/stored.js';
+import { pageSizeOf } from '../read/pager.js';
+import type { IndexTable } from '../watch/index-table.js';
+import { fetchCandidates, findDocuments } from './candidates.js';
+import { clauseOf } from './clauses.js';
+import { requireConfined } from './confinement.js';
+import { depthOf, nativeHybrid } from './native-hybrid.js';
+import { textQueryFor } from './queries.js';
+import { RankedReader } from './ranked-reader.js';
+import { projectionFor } from './ranking.js';
+
+/** A guess: nothing is known of how many documents a query matches. */
+const matchingShare = 0.01;
+
+export function textSearchOf(table: IndexTable): TextSearch {
+  const size = table.statistics.documents;
+
+  function check(query: TextQuery, place: 'alone' | 'part'): void {
+    if (query.kind === 'native') requireConfined(query.query, table, place);
+    else textQueryFor(query, table.watch.layout);
+  }
+
+  function checkParts({ queries, filter }: Omit<CandidatesRequest, 'depth'>): void {
+    for (const query of queries) check(query, 'part');
+    if (filter) requireConfined(filter, table, 'part');
+  }
+
+  function hybridIn({ query }: SearchRequest): StoredObject | undefined {
+    const { kind, body } = clauseOf(textQueryFor(query, table.watch.layout));
+    return kind === 'hybrid' ? body : undefined;
+  }
+
+  function plan(path: string, records: number, requests: number): SearchPlan {
+    return {
+      path: `${path} of ${table.schema}.${table.name}`,
+      rows: Math.min(records, size),
+      records,
+      requests,
+      readUnits: 0,
+    };
+  }
+
+  return {
+    planSearch(request) {
+      const { query, pipeline } = request;
+      check(query, 'alone');
+      projectionFor(request, table.watch.layout);
+      const hybrid = hybridIn(request);
+      if (hybrid) {
+        const depth = depthOf(hybrid);
+        const parts = isList(hybrid.queries) ? hybrid.queries.length : 1;
+        return plan(`Native hybrid search to depth ${depth}`, Math.min(depth * parts, size), 1);
+      }
+      if (pipeline !== undefined) {
+        throw badArgument(
+          'a pipeline is only for a "hybrid" query',
+          "Leave it out: an index's default pipeline applies anyway.",
+        );
+      }
+      const scans = query.kind === 'native' && clauseOf(query.query).kind === 'match_all';
+      const records = scans ? size : Math.ceil(size * matchingShare);
+      const pages = Math.ceil(records / pageSizeOf(table, undefined));
+      return { ...plan('Full-text search', records, pages > 1 ? pages + 2 : 1), scans };
+    },
+
+    search(request, context, sink) {
+      check(request.query, 'alone');
+      const hybrid = hybridIn(request);
+      if (!hybrid) return new RankedReader(table, request, context, sink);
+      return listReader(() => nativeHybrid(table, hybrid, request, context), depthOf(hybrid), sink);
+    },
+
+    planCandidates(request) {
+      checkParts(request);
+      const { queries, depth } = request;
+      const { resultWindow } = table.limits;
+      if (depth > resultWindow) {
+        const message = `a pagination_depth of ${depth} is beyond the result window of ${table.schema}.${table.name}`;
+        throw new SqlError(SqlState.programLimitExceeded, message, {
+          hint: `Give at most ${resultWindow}, or raise the index's setting index.max_result_window.`,
+        });
+      }
+      return plan(
+        `Hybrid search to depth ${depth}`,
+        Math.min(depth, size) * queries.length,
+        Math.min(queries.length, 1),
+      );
+    },
+
+    async candidates(request, context) {
+      checkParts(request);
+      return fetchCandidates(table, request, context);
+    },
+
+    async documents(ids, filter, context) {
+      checkParts({ queries: [], filter });
+      return findDocuments(table, ids, filter, context);
+    },
+  };
+}

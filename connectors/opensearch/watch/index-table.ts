@@ -1,0 +1,85 @@
+import type { PlacedColumn } from '../../../catalog/columns.js';
+import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
+import type { ReadContext } from '../../../catalog/read.js';
+import type { Widenings } from '../../../catalog/retyping.js';
+import type { Layout } from '../mapping/layout.js';
+import { type Mappings, type Property, typeOf } from '../mapping/mapping.js';
+import type { IndexLimits, Statistics, TableModel } from '../mapping/table-model.js';
+import type { Cluster } from '../transport/cluster.js';
+import { Requester } from '../transport/requester.js';
+import { MaskDetector } from './masks.js';
+import type { TableWatch } from './table-watch.js';
+
+/** The part of a table's model that is plain data. */
+export type ModelData = Pick<TableModel, 'schema' | 'name' | 'columns' | 'limits' | 'statistics'>;
+
+/** A table of the cluster as one discovery described it, with the watch that follows its indexes from then on. */
+export class IndexTable implements TableModel {
+  readonly schema: string;
+  readonly name: string;
+  readonly target: string;
+  readonly columns: readonly PlacedColumn[];
+  readonly limits: IndexLimits;
+  readonly statistics: Statistics;
+  readonly widenings: Widenings;
+  /** The layout that the columns were made from. */
+  readonly discovered: Layout;
+  /** Which of `_index` and `_routing` belong to the primary key. */
+  readonly keyParts: ReadonlySet<string>;
+  readonly masks = new MaskDetector();
+  private readonly byName: ReadonlyMap<string, PlacedColumn>;
+  private readonly fitting = new WeakSet<Mappings>();
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly watch: TableWatch,
+    model: ModelData,
+  ) {
+    ({ schema: this.schema, name: this.name, columns: this.columns } = model);
+    ({ limits: this.limits, statistics: this.statistics } = model);
+    this.target = watch.layout.target;
+    this.widenings = watch.widenings;
+    this.discovered = watch.layout;
+    this.fitting.add(watch.layout.mappings);
+    const hasColumn = (part: string): boolean =>
+      this.columns.some(({ name, path }) => name === part || path.join() === part);
+    this.keyParts = new Set(['_index', '_routing'].filter(hasColumn));
+    this.byName = new Map(this.columns.map((column) => [column.name, column]));
+  }
+
+  column(name: string): PlacedColumn {
+    const column = this.byName.get(name);
+    if (!column) throw new SqlError(SqlState.undefinedColumn, `${this.schema}.${this.name} has no column "${name}"`);
+    return column;
+  }
+
+  requester(context: ReadContext): Requester {
+    return new Requester(this.cluster, this.target, context);
+  }
+
+  /** Throws unless the columns still suit the mappings. A field loses or changes its type only with a change of index. */
+  requireFit(layout: Layout): void {
+    if (this.fitting.has(layout.mappings)) return;
+    if (this.discovered.mappings.has(this.target) && !layout.mappings.has(this.target)) {
+      throw new TableChanged(this, 'it is no longer an index');
+    }
+    for (const [index, { _source }] of layout.mappings) {
+      if (_source?.enabled === false) throw new TableChanged(this, `${index} keeps no _source`);
+    }
+    for (const { name, path } of this.columns) {
+      const [before = [], now = []] = [this.discovered, layout].map((each) =>
+        each.properties(each.fieldPath(path)).map(valueTypeOf),
+      );
+      const isGone = now.length === 0 && layout.mappings.size > 0;
+      if (before.length > 0 && (isGone || now.some((type) => !before.includes(type)))) {
+        throw new TableChanged(this, `the column "${name}" is mapped in another way`);
+      }
+    }
+    this.fitting.add(layout.mappings);
+  }
+}
+
+/** A text that is the same for properties that give the same column. */
+function valueTypeOf(property: Property): string {
+  return typeOf(property).replace(/^keyword$/, 'text') + (property.dimension ?? '');
+}
