@@ -10,6 +10,7 @@ import type { Services } from '../catalog/services.js';
 import type { Login, Output } from '../protocol/session.js';
 import { Activity } from './activity.js';
 import type { Shared } from './connection/shared.js';
+import { MemoryAccount } from './engine/memory.js';
 import type { Site } from './engine/site.js';
 import { HourlyUse } from './fetch/hourly-use.js';
 import { MaterializedViews } from './materialized/views.js';
@@ -39,6 +40,8 @@ export interface FederationOptions {
 
 /** So that a store which comes up late shows in lists of tables, and in /health, before any statement names it. */
 const unlistedRetrySeconds = 5;
+/** As received, as text, encoded again, and in the worker. */
+const copiesOfMessage = 4;
 
 /** The stores as one Postgres database. Every interface runs its statements through a session of this. */
 export class Federation {
@@ -76,7 +79,7 @@ export class Federation {
     };
     const federation = new Federation(options, shared);
     try {
-      await loadModule();
+      await Promise.all([loadModule(), options.site.swept]);
       await catalog.refresh();
     } catch (error) {
       await federation.close();
@@ -99,6 +102,11 @@ export class Federation {
   /** Refreshes now the materialized views that have a schedule, rather than when each is first read. */
   scheduleViews(): void {
     this.shared.views.startSchedules();
+  }
+
+  /** Throws 53200 if there is no room for a client's message of this size, and the copies that serving it takes. */
+  admitMessage(bytes: number): void {
+    new MemoryAccount(this.shared.memory).charge(copiesOfMessage * bytes);
   }
 
   health(): Health {

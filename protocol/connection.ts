@@ -25,6 +25,8 @@ export interface Service {
   allowsPlaintext(address: string): boolean;
   readonly openSession: SessionFactory;
   readonly limits: Limits;
+  /** Throws if there is no memory for a message of this size. */
+  readonly admitMessage?: (bytes: number) => void;
   readonly log: Log;
 }
 
@@ -41,7 +43,7 @@ export class Connection {
     private readonly keys: CancelKeys,
     private readonly brake: LoginBrake,
   ) {
-    this.wire = new Wire(socket);
+    this.wire = new Wire(socket, service.admitMessage);
     this.address = socket.remoteAddress ?? '';
   }
 

@@ -10,6 +10,7 @@ export interface Frame {
 export type SizeLimit = (type: string) => number;
 
 const lengthBytes = 4;
+const largeFrameBytes = 1024 * 1024;
 const nothing = Buffer.alloc(0);
 
 /** Cuts a byte stream into frames. Bytes once handed out are never overwritten. */
@@ -17,6 +18,11 @@ export class FrameReader {
   private buffer: Buffer = nothing;
   private start = 0;
   private end = 0;
+  /** How much is still to come of a frame that was refused. */
+  private skipping = 0;
+
+  /** `admit` is asked as a large frame arrives. If it throws, the frame is dropped, and reading its body throws that. */
+  constructor(private readonly admit: (bytes: number) => void = () => {}) {}
 
   get buffered(): number {
     return this.end - this.start;
@@ -27,7 +33,9 @@ export class FrameReader {
     return this.buffered > 0 ? String.fromCharCode(this.buffer.readUInt8(this.start)) : undefined;
   }
 
-  push(chunk: Buffer): void {
+  push(received: Buffer): void {
+    const chunk = this.skipping > 0 ? received.subarray(this.skipping) : received;
+    this.skipping -= received.length - chunk.length;
     const kept = this.buffered;
     if (kept === 0) {
       this.hold(chunk, chunk.length);
@@ -58,12 +66,28 @@ export class FrameReader {
     if (length > maxBytes) {
       throw fatal(ProtocolState.programLimitExceeded, `message of ${length} bytes exceeds the limit of ${maxBytes}`);
     }
-    if (lengthAt + length > this.end) return undefined;
+    if (lengthAt + length > this.end) return length < largeFrameBytes ? undefined : this.dropIfRefused(type, length);
     this.start = lengthAt + length;
     const body = this.buffer.subarray(lengthAt + lengthBytes, this.start);
     // An idle connection should not keep its last large message alive.
     if (this.buffered === 0) this.hold(nothing, 0);
     return { type, body };
+  }
+
+  private dropIfRefused(type: string, length: number): Frame | undefined {
+    try {
+      this.admit(length);
+      return undefined;
+    } catch (refusal) {
+      this.skipping = type.length + length - this.buffered;
+      this.hold(nothing, 0);
+      return {
+        type,
+        get body(): never {
+          throw refusal;
+        },
+      };
+    }
   }
 
   private hold(buffer: Buffer, filled: number): void {

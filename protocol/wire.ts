@@ -19,7 +19,7 @@ export class Wire {
   /** That of the strings in the client's messages and in the answers, unless it is UTF-8. */
   encoding: Encoding | undefined;
   private open = true;
-  private readonly frames = new FrameReader();
+  private readonly frames: FrameReader;
   private held: Uint8Array[] = [];
   private heldBytes = 0;
   private congestion: Promise<void> | undefined;
@@ -28,7 +28,11 @@ export class Wire {
   private onClose: (() => void) | undefined;
   private insteadOfWaiting: (() => void) | undefined;
 
-  constructor(private socket: Socket) {
+  constructor(
+    private socket: Socket,
+    admit?: (bytes: number) => void,
+  ) {
+    this.frames = new FrameReader(admit);
     this.closed = new Promise((resolve) => {
       this.onClose = resolve;
     });

@@ -46,6 +46,7 @@ export async function startServer(config: Config, log: Logger = createLog(config
       if (!federation) throw fatal(ProtocolState.cannotConnectNow, 'the database system is starting up');
       return federation.openSession(login, output);
     },
+    admitMessage: (bytes) => federation?.admitMessage(bytes),
     limits: { ...defaultLimits, connections: server.maxConnections },
     log,
   }).catch((error) => {

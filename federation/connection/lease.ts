@@ -43,8 +43,6 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   readonly data?: Spool | undefined;
   /** Edits the plan of a statement that `isRevised`. */
   revisePlan?(plan: string): Promise<string>;
-  /** How many rolled-back rows it has left in the worker's tables. */
-  deadRows?(): number;
   /** It may be stopped and sent again, as long as the client has had none of its output. */
   readonly repeatable?: boolean;
 }
@@ -75,12 +73,11 @@ interface Dedicated {
   readonly hasBrokenCursor: boolean;
 }
 
+const waitEvents = { client: 'ClientWrite', store: 'PgspanStore', sleep: 'PgSleep', nothing: undefined } as const;
 const copyChunkBytes = 256 * 1024;
 /** Postgres gets through feeds of this size at once. */
 const shortFeedBytes = 64 * 1024;
 const shortFeedRows = 1000;
-/** Rolled-back rows stay in a worker's tables and slow every scan, so past this many the worker is replaced. */
-const mostDeadRows = 2000;
 
 function useByFeeds({ steps }: Visit): WorkerUse {
   const feeds = steps.flatMap(({ statement }) => (statement?.kind === 'feed' ? statement.feeds : []));
@@ -98,8 +95,8 @@ export class Lease {
   /** How many calls of pgspan's volatile functions it has made, whose effects no rollback undoes. */
   volatileCalls = 0;
   readonly reports: OwnReports;
-  /** The visit that a worker is running, and what it waits for. */
-  private running: { waitEvent: WaitEvent | undefined } | undefined;
+  /** The worker that is running a visit. */
+  private running: Engine | undefined;
   private tenure: Tenure = { kind: 'shared' };
   private retained = false;
   private newestSeen: Snapshot | undefined;
@@ -119,7 +116,7 @@ export class Lease {
 
   /** What a running statement waits for, unless Postgres is computing. Between its visits that is a store. */
   get waitEvent(): WaitEvent | undefined {
-    if (this.running) return this.running.waitEvent;
+    if (this.running) return waitEvents[this.running.progress.waitsFor ?? 'nothing'];
     return this.turn.activeCount > 0 ? 'PgspanWorker' : 'PgspanStore';
   }
 
@@ -245,7 +242,6 @@ export class Lease {
     const { role } = this.identity.user;
     const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, signal }));
     const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
-    engine.deadRows += visit.deadRows?.() ?? 0;
     try {
       this.keepOrGiveBack(engine, visit, result);
       if (run && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
@@ -271,8 +267,7 @@ export class Lease {
     // What a shared worker did is undone by its next user.
     const isUndone = !dedicated && (result.error || result.plan !== undefined || visit.rollsBack === 'always');
     if (isUndone || !(holdings.portals || holdings.data)) {
-      const isWorn = engine.deadRows > mostDeadRows;
-      this.giveBack(engine, holdings.isAltered || hasBrokenCursor || isWorn);
+      this.giveBack(engine, holdings.isAltered || hasBrokenCursor);
       return;
     }
     try {
@@ -307,8 +302,7 @@ export class Lease {
     const { state, random } = this.tenant;
     const { rollsBack, settings } = visit;
     const early: Uint8Array[] = [];
-    const running: Lease['running'] = { waitEvent: undefined };
-    this.running = running;
+    this.running = engine;
     const exchanged = engine.exchange(
       {
         client: {
@@ -327,14 +321,7 @@ export class Lease {
       {
         signal: visit.signal,
         output: async (bytes, step) => visit.steps[step]?.output?.(bytes) ?? void early.push(bytes),
-        feed: (request) => {
-          // pg_stat_activity is read within this call, and must not show its own reader as waiting.
-          const chunk = this.serve(request, visit);
-          running.waitEvent = 'PgspanStore';
-          return chunk.finally(() => {
-            running.waitEvent = undefined;
-          });
-        },
+        feed: (request) => this.serve(request, visit),
       },
     );
     const result = await exchanged.finally(() => {

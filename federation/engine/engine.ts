@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
@@ -10,9 +9,10 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
 import { withSharedMemory } from '../postgres/shared-memory.js';
 import { workerScript } from '../postgres/template.js';
-import { type MemoryLimit, megabyte } from './memory.js';
+import { type MemoryLimit, megabyte, outOfMemory } from './memory.js';
 import { type BootOptions, type Exchange, type Seal, Signal, type WorkerMessage } from './messages.js';
 import { type ExchangeHandlers, type Progress, type Result, RunningExchange } from './running-exchange.js';
+import { removeFolder } from './scratch-folder.js';
 import { parseRows, queries } from './wire.js';
 
 export interface EngineSite {
@@ -27,7 +27,7 @@ export interface EngineSite {
 }
 
 /** What a worker takes once it has started: its thread's heap, and Postgres's first memory. */
-export const workerBytes = 80 * megabyte;
+export const workerBytes = 64 * megabyte;
 /** WebAssembly never gives memory back, so a worker that has grown by this much is replaced at once. */
 const mostGrowthBytes = 256 * megabyte;
 /** Rolled-back work stays in a worker's files, so one whose folder has grown by this much is replaced too. */
@@ -45,11 +45,6 @@ function postgresModule(): WebAssembly.Module {
   return compiledModule;
 }
 
-/** Never rejects, as nobody may be waiting. What stays is removed with the scratch folder. */
-export function removeFolder(path: string): Promise<void> {
-  return rm(path, { recursive: true, force: true }).catch(() => {});
-}
-
 function crashError(cause: unknown): SqlError {
   const text = cause instanceof Error ? cause.message : String((cause as { message?: string })?.message ?? cause);
   return /call stack size/.test(text)
@@ -59,15 +54,14 @@ function crashError(cause: unknown): SqlError {
 
 /** The main thread's handle on one worker. It takes one command at a time. */
 export class Engine {
-  /** How many rows rehearsed writes have left in its tables. */
-  deadRows = 0;
   private cancelFlags: readonly Int32Array[] = [];
+  private wasShortOfMemory = false;
   private failure: Error | undefined;
   private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
   private running: RunningExchange | undefined;
   private stopped: Promise<void> | undefined;
   private readonly signals = new Int32Array(new SharedArrayBuffer(Object.keys(Signal).length * 4));
-  private readonly usage = newCounters({ memory: 0, disk: 0 });
+  private readonly growth = newCounters({ memory: 0, disk: 0 });
   private readonly feedReplies = new MessageChannel();
   private readonly directory: string;
   private readonly worker: Worker;
@@ -82,7 +76,16 @@ export class Engine {
     this.directory = join(scratch, `worker-${randomUUID()}`);
     const { directory, signals } = this;
     const feedReplies = this.feedReplies.port2;
-    const workerData: BootOptions = { directory, image, searchPath, module, signals, feedReplies };
+    const workerData: BootOptions = {
+      directory,
+      image,
+      searchPath,
+      module,
+      signals,
+      feedReplies,
+      memory,
+      growth: this.growth,
+    };
     this.worker = new Worker(workerScript, {
       workerData,
       transferList: [feedReplies],
@@ -91,10 +94,11 @@ export class Engine {
       resourceLimits: { stackSizeMb: 256 },
     });
     this.worker.on('message', (message: WorkerMessage) => {
+      if (message.kind === 'reclaim') return void this.reclaimMemory();
       if (message.kind === 'outcome') this.running = undefined;
       if (this.alive) this.listener?.message(message);
     });
-    this.worker.on('error', (cause) => void this.stop(crashError(cause)));
+    this.worker.on('error', (cause) => void this.stop(this.wasShortOfMemory ? outOfMemory(memory) : crashError(cause)));
     this.worker.on('exit', () => void this.stop(crashError('its thread ended')));
   }
 
@@ -110,20 +114,22 @@ export class Engine {
     return this.failure === undefined;
   }
 
-  /** Whether a new worker would take much less memory. */
+  /** Whether a new worker would take much less memory or disk. */
   get hasGrown(): boolean {
-    return readCounter(this.usage.memory) > workerBytes;
+    return readCounter(this.growth.memory) + readCounter(this.growth.disk) > workerBytes;
   }
 
   get isReusable(): boolean {
-    const { memory, disk } = this.usage;
+    const { memory, disk } = this.growth;
     const mostGrowth = Math.min(mostGrowthBytes, this.site.memory.bytes / 16);
-    return this.alive && readCounter(memory) <= mostGrowth && readCounter(disk) <= mostDiskBytes;
+    return (
+      this.alive && !this.wasShortOfMemory && readCounter(memory) <= mostGrowth && readCounter(disk) <= mostDiskBytes
+    );
   }
 
   /** That of the running exchange. */
   get progress(): Progress {
-    return this.running?.progress ?? { stalledMs: 0, waitsForStore: false, isRepeatable: false };
+    return this.running?.progress ?? { stalledMs: 0, waitsFor: undefined, isRepeatable: false };
   }
 
   /** Ends the running exchange with this error. */
@@ -155,16 +161,16 @@ export class Engine {
   /** Rejects only if the worker is lost. */
   exchange(request: Omit<Exchange, 'kind'>, handlers: ExchangeHandlers): Promise<Result> {
     if (this.failure) return Promise.reject(this.failure);
-    const { signals } = this;
     const link = {
-      signals,
+      signals: this.signals,
+      memory: this.site.memory,
       interrupt: (): void => {
         for (const flag of this.cancelFlags) Atomics.store(flag, 0, 1);
       },
       feedReplies: this.feedReplies.port1,
       stop: (reason: Error) => void this.stop(reason),
     };
-    const exchange = new RunningExchange(link, handlers);
+    const exchange = new RunningExchange(link, handlers, request.client);
     this.listener = this.running = exchange;
     this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
     return exchange.result;
@@ -178,8 +184,15 @@ export class Engine {
     this.cancelFlags = [];
     this.listener = this.running = undefined;
     this.stopped = this.worker.terminate().then(() => removeFolder(this.directory));
-    this.site.onStop(this.stopped.then(() => workerBytes + readCounter(this.usage.memory)));
+    this.site.onStop(this.stopped.then(() => workerBytes + readCounter(this.growth.memory)));
     return this.stopped;
+  }
+
+  private async reclaimMemory(): Promise<void> {
+    this.wasShortOfMemory = true;
+    await this.site.reclaimMemory();
+    Atomics.store(this.signals, Signal.memoryReclaimed, 1);
+    Atomics.notify(this.signals, Signal.memoryReclaimed);
   }
 
   private ready(): Promise<void> {

@@ -1,6 +1,7 @@
-import { Engine, removeFolder } from './engine.js';
+import { Engine } from './engine.js';
 import type { Seal } from './messages.js';
 import { Pool } from './pool.js';
+import { removeFolder } from './scratch-folder.js';
 import type { Site } from './site.js';
 
 /** A data directory with one catalog in it, and the workers that are copies of it. Copies agree on all object ids. */

@@ -18,12 +18,12 @@ export interface MemoryLimit {
 }
 
 /** What the main thread takes before any statement has run. */
-const mainThreadBytes = 128 * megabyte;
+const mainThreadBytes = 192 * megabyte;
 /** Kept from every statement that has an account to speak of, for the many small ones and for answers in flight. */
 const reserveBytes = 32 * megabyte;
 /** An account is checked each time that it has grown by this much, so a lookup's never is. */
 const stepBytes = megabyte;
-const collectEveryMs = 500;
+const collectEveryMs = 1000;
 
 export function newMemoryLimit(bytes: number): MemoryLimit {
   return { bytes, ...newCounters({ committed: mainThreadBytes }) };
@@ -35,10 +35,12 @@ export function usedBytes({ committed }: MemoryLimit): number {
 
 /**
  * Whether a statement that holds `held` bytes may take `more`. It must leave a quarter of its own size free, so that a
- * large statement meets the limit while smaller ones still have room.
+ * large statement meets the limit while smaller ones still have room. `committed` is the part of `more` that it has
+ * added to the limit's counter already.
  */
-export function hasRoom(limit: MemoryLimit, held: number, more: number): boolean {
-  return usedBytes(limit) + more + (held + more) / 4 + reserveBytes <= limit.bytes;
+export function hasRoom(limit: MemoryLimit, held: number, more: number, committed = 0): boolean {
+  const used = Math.max(process.memoryUsage.rss(), readCounter(limit.committed) - committed);
+  return used + more + (held + more) / 4 + reserveBytes <= limit.bytes;
 }
 
 export function outOfMemory({ bytes }: MemoryLimit): SqlError {
@@ -59,6 +61,11 @@ export function collectGarbage(): void {
   collectedAt = Date.now();
 }
 
+/** Garbage is resident too, so a collection comes before a refusal. A server that stays full must still get work done. */
+export function collectUnlessRecent(): void {
+  if (Date.now() - collectedAt > collectEveryMs) collectGarbage();
+}
+
 /** Roughly what one statement or transaction holds in JavaScript's memory. It needs no closing. */
 export class MemoryAccount {
   private held = 0;
@@ -71,7 +78,7 @@ export class MemoryAccount {
     const held = this.held + bytes;
     if (held - this.checked >= stepBytes) {
       const fits = (): boolean => hasRoom(this.limit, this.held, bytes);
-      if (!fits() && Date.now() - collectedAt > collectEveryMs) collectGarbage();
+      if (!fits()) collectUnlessRecent();
       if (!fits()) throw outOfMemory(this.limit);
       this.checked = held;
     }

@@ -1,8 +1,10 @@
 import type { MessagePort } from 'node:worker_threads';
+import type { Counter } from '../../catalog/counters.js';
 import type { SuspectColumns } from '../plan/misfit-checks.js';
 import type { RandomState } from '../postgres/backend.js';
 import type { StartOptions } from '../postgres/postgres.js';
 import type { StagedTable } from '../postgres/staging/staged-plans.js';
+import type { MemoryLimit } from './memory.js';
 import type { Effects, Holdings } from './session-state.js';
 
 /** What passes between the main thread and a worker. */
@@ -11,10 +13,15 @@ export interface BootOptions extends StartOptions {
   readonly signals: Int32Array;
   /** Carries `FeedReply`, which a worker takes without returning to its event loop. */
   readonly feedReplies: MessagePort;
+  readonly memory: MemoryLimit;
+  /** The bytes by which Postgres's memory and its folder have grown since the start. */
+  readonly growth: Readonly<Record<'memory' | 'disk', Counter>>;
 }
 
 /** Places in `BootOptions.signals`. */
-export const Signal = { feedReplied: 0, chunksInTransit: 1 } as const;
+export const Signal = { feedReplied: 0, chunksInTransit: 1, memoryReclaimed: 2, nap: 3 } as const;
+/** Postgres pauses while its client has yet to take this many chunks of output. */
+export const mostChunksInTransit = 8;
 
 export interface FedTable {
   readonly device: number;
@@ -100,6 +107,8 @@ export const callDevice = -2;
 export const planDevice = -3;
 /** Where the statement's own plan is sent, if it is to be revised. */
 export const revisionDevice = -4;
+/** What pg_sleep waits for. */
+export const napDevice = -5;
 
 export interface FeedOffer {
   readonly device: number;
@@ -138,7 +147,8 @@ export interface Outcome {
   readonly output: Uint8Array;
   /** The first ErrorResponse. */
   readonly error: Uint8Array | undefined;
-  readonly memoryBytes: number;
+  /** The limit that Postgres has met, which it knows only as a lack of memory or a full disk. */
+  readonly exceeded: 'memory' | 'disk' | undefined;
   /** Both are absent without a `client`, and the first also if none of the client's steps ran. */
   readonly effects: Effects | undefined;
   readonly holdings: Holdings | undefined;
@@ -157,5 +167,9 @@ export interface Outcome {
 export type WorkerMessage =
   | { readonly kind: 'ready'; readonly cancelFlags: readonly Int32Array[] }
   | { readonly kind: 'output'; readonly step: number; readonly bytes: Uint8Array }
+  /** The worker waits for `Signal.memoryReclaimed`. */
+  | { readonly kind: 'reclaim' }
+  /** Repeated for as long as Postgres is in pg_sleep. */
+  | { readonly kind: 'asleep' }
   | FeedRequest
   | Outcome;

@@ -244,7 +244,7 @@ export class Pool {
       holder.use = 'long';
     const shutOut = waiters.filter((waiter) => !this.admits(waiter));
     const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === `short ${role.name}`);
-    const { stalledMs, waitsForStore } = engine.progress;
+    const { stalledMs, waitsFor } = engine.progress;
     const isParked = stalledMs >= shortMs;
     if (!blocksShort && !(isParked && shutOut.length > 0)) return;
 
@@ -253,7 +253,7 @@ export class Pool {
     else if (!refusal) {
       this.takePermit(role);
       holder.use = 'dedicated';
-    } else if (blocksShort ? isParked || age >= graceMs : stalledMs >= graceMs && !waitsForStore)
+    } else if (blocksShort ? isParked || age >= graceMs : stalledMs >= graceMs && waitsFor !== 'store')
       engine.cancel(refusal);
   }
 

@@ -1,10 +1,13 @@
 import type { MessagePort } from 'node:worker_threads';
-import { SqlState } from '../../catalog/errors.js';
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import { type MemoryLimit, outOfMemory } from './memory.js';
 import {
+  type Client,
   callDevice,
   type FeedChunk,
   type FeedReply,
   type FeedRequest,
+  mostChunksInTransit,
   type Outcome,
   Signal,
   type WorkerMessage,
@@ -22,15 +25,17 @@ export interface ExchangeHandlers {
 export type Result = Omit<Outcome, 'error'> & { readonly error: Error | undefined };
 
 export interface Progress {
-  /** How long Postgres has been asleep, or waiting for its client or a store. */
+  /** Undefined while Postgres computes. */
+  readonly waitsFor: 'client' | 'store' | 'sleep' | undefined;
+  /** How long it has waited without a break. */
   readonly stalledMs: number;
-  readonly waitsForStore: boolean;
   /** Nothing of it has reached the client or one of pgspan's functions, so it could be sent again. */
   readonly isRepeatable: boolean;
 }
 
 export interface WorkerLink {
   readonly signals: Int32Array;
+  readonly memory: MemoryLimit;
   readonly feedReplies: MessagePort;
   /** Sets Postgres's flag for a cancellation. */
   interrupt(): void;
@@ -41,7 +46,15 @@ export interface WorkerLink {
 const cancelEveryMs = 5;
 /** A few of Postgres's loops never look for a cancellation. Ending the thread is the only way out of those. */
 const cancelGraceMs = 1000;
-const mostChunksInTransit = 8;
+/** A worker that has not said so again for this long has woken. */
+const asleepForMs = 500;
+
+function outOfDisk({ diskMegabytes }: Client): SqlError {
+  return new SqlError(SqlState.budgetExceeded, `the statement needs more than ${diskMegabytes} MB of temporary disk`, {
+    detail: "The connection's temporary tables count too.",
+    hint: "Drop or truncate those, or raise the limit with SET pgspan.max_disk_mb, up to the role's ceiling in the configuration.",
+  });
+}
 
 /** The main thread's part in one exchange: it serves feeds, paces output and passes on a cancellation. */
 export class RunningExchange {
@@ -57,10 +70,13 @@ export class RunningExchange {
   private hadEffect = false;
   /** When the worker last asked for something, or was last let go on. */
   private heardAt = Date.now();
+  private asleepSince = 0;
+  private asleepUntil = 0;
 
   constructor(
     private readonly link: WorkerLink,
     private readonly handlers: ExchangeHandlers,
+    private readonly client: Client | undefined,
   ) {
     this.result = new Promise((resolve, reject) => Object.assign(this, { resolve, reject }));
     if (handlers.signal.aborted) this.onAbort();
@@ -68,19 +84,28 @@ export class RunningExchange {
   }
 
   get progress(): Progress {
-    const waitsForStore = this.awaitedFeed !== undefined;
-    const isStalled = waitsForStore || this.chunksInTransit >= mostChunksInTransit;
-    return { stalledMs: isStalled ? Date.now() - this.heardAt : 0, waitsForStore, isRepeatable: !this.hadEffect };
+    const { waitsFor } = this;
+    const since = waitsFor === 'sleep' ? this.asleepSince : this.heardAt;
+    return { waitsFor, stalledMs: waitsFor ? Date.now() - since : 0, isRepeatable: !this.hadEffect };
+  }
+
+  private get waitsFor(): Progress['waitsFor'] {
+    if (this.awaitedFeed) return 'store';
+    if (this.chunksInTransit >= mostChunksInTransit) return 'client';
+    return Date.now() < this.asleepUntil ? 'sleep' : undefined;
   }
 
   message(message: WorkerMessage): void {
     this.heardAt = Date.now();
     if (message.kind === 'feed') this.serveFeed(message);
     else if (message.kind === 'output') this.passOutput(message.bytes, message.step);
-    else if (message.kind === 'outcome') {
+    else if (message.kind === 'asleep') {
+      if (this.heardAt >= this.asleepUntil) this.asleepSince = this.heardAt;
+      this.asleepUntil = this.heardAt + asleepForMs;
+    } else if (message.kind === 'outcome') {
       this.finish();
       const failed = this.droppedOutput || (message.error && message.plan === undefined);
-      this.resolve({ ...message, error: failed ? this.causeOf(message.error) : undefined });
+      this.resolve({ ...message, error: failed ? this.causeOf(message) : undefined });
     }
   }
 
@@ -89,17 +114,20 @@ export class RunningExchange {
     this.reject(error);
   }
 
-  private causeOf(errorResponse: Uint8Array | undefined): Error {
+  private causeOf({ error: errorResponse, exceeded }: Outcome): Error {
     if (this.cancelReason) return this.cancelReason;
     const error = parseError(errorResponse as Uint8Array);
+    if (exceeded === 'memory' && error.code === SqlState.outOfMemory) return outOfMemory(this.link.memory);
+    if (exceeded === 'disk' && error.code === SqlState.diskFull && this.client) return outOfDisk(this.client);
     // Postgres knows only that a file could not be read.
     return error.code === SqlState.ioError ? (this.feedError ?? error) : (misfitBehind(error) ?? error);
   }
 
   private serveFeed(request: FeedRequest): void {
-    this.awaitedFeed = request;
     this.hadEffect ||= request.device === callDevice;
     const chunk = this.cancelling ? Promise.reject(this.cancelReason) : this.handlers.feed(request);
+    // Only now, so that a statement that reads pg_stat_activity does not find itself waiting.
+    this.awaitedFeed = request;
     chunk.then(
       (reply) => this.reply(request, reply),
       (error: Error) => {

@@ -84,7 +84,6 @@ export class SessionHost {
     this.effects = undefined;
     if (this.parsed?.text !== client.state) this.parsed = { text: client.state, state: JSON.parse(client.state) };
     const { state } = this.parsed;
-    const kilobytes = Math.ceil(client.diskMegabytes * 1024);
     try {
       if (client.resumes !== 'transaction') {
         this.restoreSession(client, state);
@@ -92,7 +91,6 @@ export class SessionHost {
       }
       this.must(() => {
         backend.settings.override(processIdSetting, String(client.processId));
-        backend.settings.override('temp_file_limit', String(kilobytes < 2 ** 31 ? kilobytes : -1));
         if (!backend.isAborted) backend.settings.write(state.settings);
       });
     } catch (thrown) {

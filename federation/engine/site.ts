@@ -1,13 +1,19 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { addToCounter } from '../../catalog/counters.js';
 import { printedName } from '../../catalog/quoting.js';
 import type { WorkerHealth } from '../observer.js';
 import { DedicatedWorkers } from './dedicated-workers.js';
 import { Engine, type EngineSite, workerBytes } from './engine.js';
-import { collectGarbage, hasRoom, type MemoryLimit, megabyte, newMemoryLimit, usedBytes } from './memory.js';
+import {
+  collectGarbage,
+  collectUnlessRecent,
+  hasRoom,
+  type MemoryLimit,
+  megabyte,
+  newMemoryLimit,
+  usedBytes,
+} from './memory.js';
 import type { Pool, PoolHost } from './pool.js';
+import { removeAbandonedFolders, ScratchFolder } from './scratch-folder.js';
 
 export interface SiteLimits {
   readonly workers: number;
@@ -22,7 +28,10 @@ const stuckMs = 5000;
 
 /** What all workers share: a scratch folder, the limits on their number, and the process's memory. */
 export class Site implements EngineSite, PoolHost {
-  readonly scratch = mkdtempSync(join(tmpdir(), 'pgspan-'));
+  private readonly folder = new ScratchFolder();
+  readonly scratch = this.folder.path;
+  /** Resolves when what killed servers left has been removed. */
+  readonly swept = removeAbandonedFolders();
   readonly searchPath: string;
   readonly workers: number;
   readonly dedicated: DedicatedWorkers;
@@ -35,7 +44,6 @@ export class Site implements EngineSite, PoolHost {
   private uncollectedBytes = 0;
 
   constructor(schemas: readonly string[], limits: SiteLimits) {
-    process.once('exit', this.removeScratch);
     this.searchPath = ['public', ...schemas.map(printedName)].join(', ');
     this.workers = limits.workers;
     this.dedicated = new DedicatedWorkers(limits.dedicatedWorkers);
@@ -70,7 +78,7 @@ export class Site implements EngineSite, PoolHost {
 
   hasRoomForWorker(isUrgent: boolean): boolean {
     // The workers that are not urgent leave room for one that is, and for statements to run in.
-    const fits = (): boolean => hasRoom(this.memory, 0, isUrgent ? workerBytes / 2 : 2 * workerBytes);
+    const fits = (): boolean => hasRoom(this.memory, 0, isUrgent ? workerBytes / 2 : 1.5 * workerBytes);
     if (!fits()) this.collect();
     return fits() || (isUrgent && this.health.workers === 0 && this.stopping.size === 0);
   }
@@ -94,18 +102,13 @@ export class Site implements EngineSite, PoolHost {
     await Promise.all(Array.from(this.pools, (pool) => pool.close()));
     await (await this.firstEngine.catch(() => undefined))?.stop();
     await Promise.all(this.stopping);
-    this.removeScratch();
+    this.folder.remove();
   }
 
   private collect(): void {
-    if (this.uncollectedBytes === 0) return;
-    collectGarbage();
+    if (this.uncollectedBytes > 0) collectGarbage();
+    else collectUnlessRecent();
     addToCounter(this.memory.committed, -this.uncollectedBytes);
     this.uncollectedBytes = 0;
   }
-
-  private readonly removeScratch = (): void => {
-    process.off('exit', this.removeScratch);
-    rmSync(this.scratch, { recursive: true, force: true, maxRetries: 3 });
-  };
 }

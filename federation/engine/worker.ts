@@ -4,9 +4,9 @@ import { serialize } from 'pg-protocol';
 import { encodingNamed } from '../encodings/encoding.js';
 import { utf8Id } from '../encodings/libraries.js';
 import { decodeError } from '../encodings/messages.js';
-import { Postgres } from '../postgres/postgres.js';
+import { type DeviceHandle, Postgres } from '../postgres/postgres.js';
 import { reportNames } from '../postgres/reports.js';
-import { callPath, callSetting, devicePath } from '../postgres/template.js';
+import { callPath, callSetting, devicePath, napPath } from '../postgres/template.js';
 import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,
@@ -17,6 +17,8 @@ import {
   type ExchangeStep,
   type FeedReply,
   type FeedRequest,
+  mostChunksInTransit,
+  napDevice,
   type Outcome,
   type Seal,
   Signal,
@@ -25,11 +27,13 @@ import {
 import { OutputFilter } from './output-filter.js';
 import { SessionHost } from './session-host.js';
 import { StatementHooks } from './statement-hooks.js';
+import { WorkerLimits } from './worker-limits.js';
 
 /** A worker thread: one Postgres, which blocks whenever it waits for a feed or for a slow client. */
 
 const chunkBytes = 64 * 1024;
-const mostChunksInTransit = 8;
+const napMs = 5;
+const reportSleepEveryMs = 100;
 const attempt = '"pgspan attempt"';
 
 const options = workerData as BootOptions;
@@ -37,18 +41,35 @@ const { signals } = options;
 const port = parentPort as MessagePort;
 
 if (options.image !== undefined) cpSync(options.image, options.directory, { recursive: true });
-const postgres = await Postgres.start(options);
-const output = new OutputFilter();
+const limits = new WorkerLimits(options, send);
+const postgres = await Postgres.start(options, limits.growMemory);
+const output = new OutputFilter((bytes) => limits.mayBuffer(bytes) || cancel());
 const feeds = new FeedDevices(fetchFeed, () => postgres.subtransaction);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let hasSentOutput = false;
 let currentStep = 0;
+let reportedSleepAt = 0;
 /** Undefined until the worker is sealed. */
 let host: SessionHost | undefined;
 
 function send(message: WorkerMessage, transfer: ArrayBuffer[] = []): void {
   port.postMessage(message, transfer);
+}
+
+function cancel(): false {
+  for (const flag of postgres.cancelFlags) Atomics.store(flag, 0, 1);
+  return false;
+}
+
+/** Postgres's own sleep keeps a core busy here, and the main thread could not tell it from work. */
+function nap(): DeviceHandle {
+  if (Date.now() - reportedSleepAt >= reportSleepEveryMs) {
+    reportedSleepAt = Date.now();
+    send({ kind: 'asleep' });
+  }
+  Atomics.wait(signals, Signal.nap, 0, napMs);
+  return { read: () => 0, close: () => {} };
 }
 
 function flushOutput(): void {
@@ -121,6 +142,7 @@ function runForClient(request: Exchange, client: Client, session: SessionHost): 
 
 function exchange(request: Exchange): Outcome {
   output.reset();
+  limits.begin(request.client);
   hasSentOutput = false;
   currentStep = 0;
   hooks.expect(undefined);
@@ -135,7 +157,7 @@ function exchange(request: Exchange): Outcome {
     error: output.error,
     effects: session?.effects,
     holdings: session?.holdings(),
-    memoryBytes: postgres.memoryBytes,
+    exceeded: limits.exceeded,
     suspended: output.suspended,
     copyResponse: output.copyResponse,
     copyTarget: hooks.copyTarget,
@@ -152,6 +174,8 @@ function seal(sealed: Seal): void {
     postgres.run(serialize.query('CHECKPOINT'), () => {});
     cpSync(options.directory, saveImageAs, { recursive: true });
   }
+  postgres.watchFiles(limits.resizeFile);
+  postgres.addDevice(napPath, napDevice, { size: () => 0, open: nap });
   postgres.addDevice(
     callPath,
     callDevice,

@@ -8,10 +8,11 @@ import { utf8Id } from '../encodings/libraries.js';
 import { conversionRoutines } from '../encodings/routines.js';
 import { insertPermission, wholeRowMember, writePermissions } from '../plan/permissions.js';
 import { Backend, backendSetUpSql } from './backend.js';
+import { type FileKind, watchFileGrowth } from './file-growth.js';
 import { type Internals, Linker, type Pointer } from './internals.js';
 import { installPlannerHook, type PlannerHooks } from './planner-hook.js';
 import { hookSettings } from './setting-hooks.js';
-import { shareMemoryInThisThread } from './shared-memory.js';
+import { initialMemoryBytes, shareMemoryInThisThread } from './shared-memory.js';
 import { databaseName, serverSettings, superuserOid, templateArchive } from './template.js';
 
 /** One Postgres, driven through PGlite's internals. */
@@ -93,8 +94,8 @@ export class Postgres {
     wasm._pgl_set_rw_cbs(wasm.addFunction(read, 'ipi'), wasm.addFunction(write, 'ipi'));
   }
 
-  static async start(options: StartOptions): Promise<Postgres> {
-    shareMemoryInThisThread();
+  static async start(options: StartOptions, mayGrow: (bytes: number) => boolean): Promise<Postgres> {
+    shareMemoryInThisThread(mayGrow);
     const settings = Object.entries({ ...serverSettings, search_path: options.searchPath });
     const linker = new Linker();
     const symbols = {
@@ -115,6 +116,7 @@ export class Postgres {
     const pglite = await PGlite.create({
       dataDir: options.directory,
       database: databaseName,
+      initialMemory: initialMemoryBytes,
       pgliteWasmModule: options.module,
       extensions: { linker: linker.providing(symbols), file_fdw, vector },
       startParams: [...PGlite.defaultStartParams, ...settings.flatMap(([name, value]) => ['-c', `${name}=${value}`])],
@@ -232,8 +234,8 @@ export class Postgres {
     return this.wasm._GetCurrentSubTransactionId();
   }
 
-  get memoryBytes(): number {
-    return this.wasm.HEAPU8.length;
+  watchFiles(resize: (bytes: number, kind: FileKind) => boolean): void {
+    watchFileGrowth(this.wasm, resize);
   }
 
   static disableTimers(): void {

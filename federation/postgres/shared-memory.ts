@@ -10,6 +10,9 @@ const hasMaximum = 1;
 const sharedWithMaximum = 3;
 /** 2 GiB, which is what PGlite asks for. */
 const maximumPages = 32768;
+const pageBytes = 65_536;
+/** PGlite's own 128 MB would let every worker use that much without asking. */
+export const initialMemoryBytes = 48 * 1024 * 1024;
 
 function readUnsigned(bytes: Uint8Array, start: number): { value: number; end: number } {
   let [value, end] = [0, start];
@@ -31,9 +34,10 @@ export function withSharedMemory(module: ArrayBufferView): Uint8Array {
     const found = bytes[section] === importSection ? bytes.subarray(start, start + size).indexOf(memoryImport) : -1;
     if (found >= 0) {
       const flags = start + found + memoryImport.length;
-      const minimumEnd = readUnsigned(bytes, flags + 1).end;
+      const { value: minimum, end: minimumEnd } = readUnsigned(bytes, flags + 1);
       const end = (bytes[flags] as number) & hasMaximum ? readUnsigned(bytes, minimumEnd).end : minimumEnd;
-      const limits = [sharedWithMaximum, ...bytes.subarray(flags + 1, minimumEnd), ...unsigned(maximumPages)];
+      const initialPages = Math.min(minimum, initialMemoryBytes / pageBytes);
+      const limits = [sharedWithMaximum, ...unsigned(initialPages), ...unsigned(maximumPages)];
       const newSize = Buffer.from(unsigned(size + limits.length - (end - flags)));
       return Buffer.concat([
         bytes.subarray(0, section + 1),
@@ -48,9 +52,17 @@ export function withSharedMemory(module: ArrayBufferView): Uint8Array {
   return bytes;
 }
 
-/** Makes this thread's PGlite create a shared memory, and load its extensions to match. */
-export function shareMemoryInThisThread(): void {
+/**
+ * Makes this thread's PGlite create a shared memory, and load its extensions to match. Growth that `mayGrow` refuses is
+ * a failed malloc to Postgres.
+ */
+export function shareMemoryInThisThread(mayGrow: (bytes: number) => boolean): void {
   const { Memory, Module, instantiate } = WebAssembly;
+  const { grow } = Memory.prototype;
+  Memory.prototype.grow = function (pages: number): number {
+    if (!mayGrow(pages * pageBytes)) throw new RangeError('out of memory');
+    return grow.call(this, pages);
+  };
   const marked = (source: unknown): unknown => (ArrayBuffer.isView(source) ? withSharedMemory(source) : source);
   Object.assign(WebAssembly, {
     Memory: new Proxy(Memory, { construct: (_, [limits]) => new Memory({ ...limits, shared: true }) }),

@@ -3,7 +3,7 @@ import { firstUserObjectId } from '../plan/types.js';
 import { activitySql } from './activity-sql.js';
 import { type ReportName, reportNames, reports } from './reports.js';
 import { stagingRoutinesSql } from './staging/routines.js';
-import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema } from './template.js';
+import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema, napPath } from './template.js';
 
 /** What the build adds to a new database to make the template. */
 
@@ -120,13 +120,18 @@ export const templateSql = `
     END LOOP;
   END $$;
 
-  -- The built-in sleep cannot be cancelled here.
+  -- The built-in sleep cannot be cancelled here, and keeps a core busy.
   UPDATE pg_proc SET proname = 'pg_nap' WHERE proname = 'pg_sleep';
-  CREATE FUNCTION pg_catalog.pg_sleep(seconds double precision) RETURNS void LANGUAGE plpgsql STRICT AS $$
+  CREATE FUNCTION pg_catalog.pg_sleep(seconds double precision) RETURNS void LANGUAGE plpgsql STRICT
+  SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
   DECLARE until timestamptz := clock_timestamp() + make_interval(secs => seconds);
   BEGIN
-    WHILE clock_timestamp() < until LOOP PERFORM pg_nap(0.005); END LOOP;
+    WHILE clock_timestamp() < until LOOP PERFORM pg_read_file('${napPath}'); END LOOP;
   END $$;
+  CREATE OR REPLACE FUNCTION pg_catalog.pg_sleep_for(interval) RETURNS void STRICT
+    RETURN pg_sleep(extract(epoch FROM clock_timestamp() + $1 - clock_timestamp()));
+  CREATE OR REPLACE FUNCTION pg_catalog.pg_sleep_until(timestamptz) RETURNS void STRICT
+    RETURN pg_sleep(extract(epoch FROM $1 - clock_timestamp()));
 
   -- TABLESAMPLE would return every fed row. Without its methods it fails, in dynamic SQL too.
   UPDATE pg_proc SET proname = 'tablesample_' || proname WHERE prorettype = 'tsm_handler'::regtype AND pronargs = 1

@@ -37,6 +37,8 @@ export function feedDdl(device: number, columns: readonly string[]): string {
 /** A function puts its question in the setting, and reads the answer from the device. */
 export const callSetting = 'pgspan_connection.call';
 export const callPath = '/dev/call';
+/** Opening it takes a few milliseconds, in which the thread sleeps. */
+export const napPath = '/dev/nap';
 
 export const serverSettings: Readonly<Record<string, string>> = {
   ...defaultSettings,

@@ -76,7 +76,7 @@ test.each([
   [
     'max_disk_mb = 1',
     'SELECT count(*) FROM (SELECT n FROM generate_series(1, 2000000) n ORDER BY -n) sorted',
-    /temp_file_limit/,
+    /more than 1 MB of temporary disk/,
   ],
 ])('pgspan.%s is a limit too', async (setting, sql, message) => {
   const client = await rig.connect();

@@ -352,10 +352,7 @@ test('readers try a failed first refresh again, ever more rarely, also without a
 
 test('a statement that has ended takes hold of no rows', () => {
   const retain = vi.fn();
-  const pinned = new PinnedViews(
-    { of: () => ({ versionFor: () => ({ retain }) }) },
-    { snapshot: { materialized: [{ device: 1 }] } },
-  );
+  const pinned = new PinnedViews({ of: () => ({ versionFor: () => ({ retain }) }) }, { materialized: [{ device: 1 }] });
   pinned.close();
   expect(() => pinned.serve(1, 0)).toThrow('had ended');
   expect(retain).not.toHaveBeenCalled();
