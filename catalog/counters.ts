@@ -57,7 +57,7 @@ export function addToCounter(counter: Counter, amount: number): number {
 
 /**
  * A counting semaphore: does the work once `amount` fits beside what others hold of the counter. `capacity` is asked
- * again after each release, and may throw to end the wait. Amounts are whole numbers, so that a release is exact.
+ * again whenever the wait is woken, and may throw to end the wait. Amounts are whole numbers, so that a release is exact.
  */
 export async function holding<T>(
   counter: Counter,
@@ -66,17 +66,25 @@ export async function holding<T>(
   signal: AbortSignal,
   work: () => Promise<T>,
 ): Promise<T> {
-  for (;;) {
-    const before = Atomics.load(counter, 0);
-    const held = fromBits(before) + amount;
-    if (held > capacity()) await unlessAborted(Promise.resolve(Atomics.waitAsync(counter, 0, before).value), signal);
-    else if (Atomics.compareExchange(counter, 0, before, toBits(held)) === before) break;
+  let woken: Promise<unknown> | undefined;
+  try {
+    for (;;) {
+      const before = Atomics.load(counter, 0);
+      const held = fromBits(before) + amount;
+      if (held > capacity()) {
+        woken = Promise.resolve(Atomics.waitAsync(counter, 0, before).value);
+        await unlessAborted(woken, signal);
+      } else if (Atomics.compareExchange(counter, 0, before, toBits(held)) === before) break;
+    }
+  } finally {
+    // A release wakes one waiter. However that one stops waiting, it wakes the next, for whom there may be room too.
+    void woken?.then(() => Atomics.notify(counter, 0, 1));
   }
   try {
     return await work();
   } finally {
     addToCounter(counter, -amount);
-    Atomics.notify(counter, 0);
+    Atomics.notify(counter, 0, 1);
   }
 }
 

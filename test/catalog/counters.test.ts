@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { expect, test } from 'vitest';
 import { addToCounter, holding, newCounter, readCounter } from '../../catalog/counters.js';
@@ -68,4 +69,21 @@ test('neither an aborted wait nor failed work keeps its amount', async () => {
   );
   await expect(failing).rejects.toThrow('aborted');
   expect(readCounter(held)).toBe(0);
+});
+
+test('every waiter gets its turn, past those that have left, and never more than fit', async () => {
+  const held = newCounter();
+  const stop = new AbortController();
+  let most = 0;
+  const work = async () => {
+    most = Math.max(most, readCounter(held));
+    await setImmediate();
+  };
+  const turns = Array.from({ length: 12 }, (_, n) =>
+    holding(held, 1 + (n % 3), () => 4, n % 4 === 3 ? stop.signal : never, work),
+  );
+  stop.abort();
+  const outcomes = await Promise.allSettled(turns);
+  expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(10);
+  expect(most).toBe(4);
 });
