@@ -65,7 +65,8 @@ export class Widenings {
     // `first` is the user's word that lists do not make an array of the column.
     const array = found.array && column.onError !== 'first';
     const wider = column.declared ? undefined : wideningOf(column, { ...found, array });
-    if (wider) this.byColumn.set(column.name, commonType(this.byColumn.get(column.name) ?? wider, wider));
+    if (!wider || (column.onError === 'null' && !wider.isHarmless)) return undefined;
+    this.byColumn.set(column.name, commonType(this.byColumn.get(column.name) ?? wider, wider));
     return wider;
   }
 

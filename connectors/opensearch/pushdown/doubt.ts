@@ -35,7 +35,9 @@ export function filterDoubt(filter: readonly Predicate[], table: TableModel, lay
     if (predicate.kind === 'opaque') return predicate;
     if ('operands' in predicate) return { ...predicate, operands: predicate.operands.map(widen) };
     const field = widened(predicate.field, table);
-    if (field === predicate.field) return predicate;
+    const isWhole =
+      predicate.kind === 'in' && !predicate.negated && !predicate.values.some((value) => value.includes('.'));
+    if (field === predicate.field || isWhole) return predicate;
     const [narrow, wide] = [predicate, { ...predicate, field }];
     const [before, after] = [narrow, wide].map((leaf) => JSON.stringify(filterFor([leaf], table, layout).superset));
     if (before === after) return narrow;

@@ -10,9 +10,8 @@ import { Searcher } from '../read/searcher.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { clauseOf, mapMembers } from './clauses.js';
 import { isWholeIndex } from './confinement.js';
-import { textQueryFor, withFieldsOf } from './queries.js';
+import { matchOf, preferenceFor, rankTieBreaker, textQueryFor, withFieldsOf } from './queries.js';
 import { RankedReader } from './ranked-reader.js';
-import { matchOf, preferenceFor, rankTieBreaker } from './ranking.js';
 
 const mostNeighbours = 10_000;
 

@@ -5,8 +5,7 @@ import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js
 import { everything } from '../dsl/query.js';
 import { Searcher } from '../read/searcher.js';
 import type { IndexTable } from '../watch/index-table.js';
-import { withFieldsOf } from './queries.js';
-import { matchOf, preferenceFor, projectionFor } from './ranking.js';
+import { matchOf, preferenceFor, projectionFor, withFieldsOf } from './queries.js';
 
 export function depthOf(hybrid: StoredObject): number {
   const depth = Number(spellingOf(hybrid.pagination_depth ?? defaultDepth));

@@ -6,8 +6,7 @@ import type { Layout } from '../mapping/layout.js';
 import { Exclusion, Pager, pageSizeOf } from '../read/pager.js';
 import { Searcher } from '../read/searcher.js';
 import type { IndexTable } from '../watch/index-table.js';
-import { textQueryFor, withFieldsOf } from './queries.js';
-import { matchOf, preferenceFor, projectionFor, rankTieBreaker } from './ranking.js';
+import { matchOf, preferenceFor, projectionFor, rankTieBreaker, textQueryFor, withFieldsOf } from './queries.js';
 import { steadied } from './steady.js';
 
 /** Up to this many matches, a LIMIT that wants more just searches again without what it has, which spares the point in time. */

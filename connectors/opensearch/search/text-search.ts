@@ -15,9 +15,8 @@ import { fetchCandidates, findDocuments } from './candidates.js';
 import { clauseOf } from './clauses.js';
 import { requireConfined } from './confinement.js';
 import { depthOf, nativeHybrid } from './native-hybrid.js';
-import { textQueryFor } from './queries.js';
+import { projectionFor, textQueryFor } from './queries.js';
 import { RankedReader } from './ranked-reader.js';
-import { projectionFor } from './ranking.js';
 
 /** A guess: nothing is known of how many documents a query matches. */
 const matchingShare = 0.01;

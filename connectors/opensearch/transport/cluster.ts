@@ -5,9 +5,8 @@ import { Hang, patienceSeconds, withRetries } from '../../retry.js';
 import { nothing } from '../dsl/query.js';
 import { serializer } from './client.js';
 import { causeIn, isPassing, Refusal, unreachable } from './failure.js';
-import { type Identity, type Login, loginFor } from './login.js';
+import { type Identity, type Login, loadTls, loginFor, type TlsFiles } from './login.js';
 import { type HttpRequest, Nodes } from './nodes.js';
-import { loadTls, type TlsFiles } from './tls.js';
 
 export interface Connection extends Identity, TlsFiles {
   /** One for each node. */

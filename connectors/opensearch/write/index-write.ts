@@ -4,9 +4,9 @@ import { keyText } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
 import { Layout } from '../mapping/layout.js';
 import type { Cluster } from '../transport/cluster.js';
-import { requireWritable } from '../transport/refresh.js';
+import { requireWritable } from '../transport/requester.js';
 import { sendBulk } from './bulk.js';
-import type { Destination, Operation } from './destination.js';
+import { type Destination, type Operation, withPrecondition } from './destination.js';
 import {
   aliasFor,
   type IndexFacts,
@@ -18,7 +18,6 @@ import {
 } from './index-facts.js';
 import { errorFor, unknownOutcome } from './outcome.js';
 import { type Prechecked, precheck } from './prechecks.js';
-import { withPrecondition } from './precondition.js';
 
 /**
  * One batch of changes on its way to one index. OpenSearch makes a write conditional only on a sequence number, which an

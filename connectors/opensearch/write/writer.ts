@@ -5,7 +5,7 @@ import type { Table } from '../../../catalog/table.js';
 import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
 import { parseVersion } from '../dsl/response.js';
 import type { Cluster } from '../transport/cluster.js';
-import { refreshIndexes, requireWritable } from '../transport/refresh.js';
+import { refreshIndexes, requireWritable } from '../transport/requester.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { Destination } from './destination.js';
 import { IndexWrite } from './index-write.js';
