@@ -14,7 +14,7 @@ import { Preempted, type WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import type { Spool } from '../fetch/spool.js';
 import { isVolatile } from '../functions/calls.js';
 import type { RandomState } from '../postgres/backend.js';
@@ -38,7 +38,7 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   /** What the statement's text suggests. Without it, the size of the feeds decides. */
   readonly use?: WorkerUse | undefined;
   /** The statement that the visit is part of. It serves the feeds, and the visit's effects are the statement's. */
-  readonly run?: Run;
+  readonly scope?: FetchScope;
   /** The data of a COPY FROM STDIN. */
   readonly data?: Spool | undefined;
   /** Edits the plan of a statement that `isRevised`. */
@@ -102,7 +102,7 @@ export class Lease {
   private newestSeen: Snapshot | undefined;
   private readonly turn = pLimit(1);
   /** The runs of statements that have ended but for a cursor. */
-  private readonly cursors = new Map<number, Run>();
+  private readonly cursors = new Map<number, FetchScope>();
   private openScopes: readonly number[] = [];
 
   constructor(
@@ -176,10 +176,10 @@ export class Lease {
     return this.turn(() => {});
   }
 
-  /** Closes the run, now or when its last cursor is gone. */
-  async finish(run: Run): Promise<void> {
-    if (this.openScopes.includes(run.id)) this.cursors.set(run.id, run);
-    else await run.close();
+  /** Closes the scope, now or when its last cursor is gone. */
+  async finish(scope: FetchScope): Promise<void> {
+    if (this.openScopes.includes(scope.id)) this.cursors.set(scope.id, scope);
+    else await scope.close();
   }
 
   requireIntactCursors(): void {
@@ -235,16 +235,16 @@ export class Lease {
   }
 
   private async send(visit: Visit, use: WorkerUse): Promise<Result> {
-    const { signal, run } = visit;
+    const { signal, scope } = visit;
     if (this.loss) throw this.loss;
     signal.throwIfAborted();
-    run?.signal.throwIfAborted();
+    scope?.signal.throwIfAborted();
     const { role } = this.identity.user;
     const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, signal }));
     const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
     try {
       this.keepOrGiveBack(engine, visit, result);
-      if (run && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
+      if (scope && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
       return result;
     } catch (error) {
       return { ...result, output: new Uint8Array(), error: result.error ?? (error as Error) };
@@ -307,14 +307,14 @@ export class Lease {
       {
         client: {
           processId,
-          diskMegabytes: (visit.run?.host.settings.limits ?? user.role.limits).diskMegabytes,
+          diskMegabytes: (visit.scope?.settings.limits ?? user.role.limits).diskMegabytes,
           state: serialized(state.session),
           random,
           transactionStart: state.phase === 'idle' ? Date.now() : state.startedAt,
           resumes: this.inTransaction ? 'transaction' : this.isDedicated ? 'session' : 'nothing',
         },
         steps: visit.steps.map(({ output: _, ...step }) => step),
-        scope: visit.run?.id ?? 0,
+        scope: visit.scope?.id ?? 0,
         rollsBack,
         settings,
       },
@@ -331,25 +331,25 @@ export class Lease {
   }
 
   private async serve(request: FeedRequest, visit: Visit): Promise<FeedChunk> {
-    const { run: current, data, repeatable, revisePlan } = visit;
+    const { scope: current, data, repeatable, revisePlan } = visit;
     if (request.device === revisionDevice && revisePlan)
       return { bytes: Buffer.from(await revisePlan(request.question as string)), next: 'end' };
     if (request.device === copyDevice && data)
       return { bytes: data.read(request.position, copyChunkBytes), next: 'ready' };
     const own = this.reports.answer(request, visit);
     if (own) return own;
-    const run = request.scope === current?.id ? current : this.cursors.get(request.scope);
-    if (!run) throw new Error('a feed was read after its statement had ended');
+    const scope = request.scope === current?.id ? current : this.cursors.get(request.scope);
+    if (!scope) throw new Error('a feed was read after its statement had ended');
     if (request.question && isVolatile(request.question)) this.volatileCalls++;
-    return run.serve(request, repeatable === true && !request.afterOutput);
+    return scope.serve(request, repeatable === true && !request.afterOutput);
   }
 
   private closeCursors(stillOpen: readonly number[]): void {
     this.openScopes = stillOpen;
-    for (const [id, run] of this.cursors) {
+    for (const [id, scope] of this.cursors) {
       if (stillOpen.includes(id)) continue;
       this.cursors.delete(id);
-      void run.close();
+      void scope.close();
     }
   }
 }

@@ -3,7 +3,7 @@ import type { Page } from '../../catalog/read.js';
 import type { ReadChoice } from '../plan/choices.js';
 import type { Feed } from './feed.js';
 import { preflight } from './preflight.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import type { ReadReport } from './table-read.js';
 import { Tally } from './tally.js';
 
@@ -19,31 +19,34 @@ export interface AggregateReport extends ReadReport {
   readonly isExact: boolean;
 }
 
-export async function readAggregates(choices: readonly AggregateChoice[], run: Run): Promise<AggregateReport[]> {
-  await Promise.all(choices.map((choice) => preflight(choice, false, run)));
+export async function readAggregates(
+  choices: readonly AggregateChoice[],
+  scope: FetchScope,
+): Promise<AggregateReport[]> {
+  await Promise.all(choices.map((choice) => preflight(choice, false, scope)));
   const byTable = new Map<number, [AggregateChoice, ...AggregateChoice[]]>();
   for (const choice of choices) {
     const { device } = choice.reference.table;
     byTable.set(device, [choice, ...(byTable.get(device) ?? [])]);
   }
-  return (await Promise.all(Array.from(byTable.values(), (group) => readOfTable(group, run)))).flat();
+  return (await Promise.all(Array.from(byTable.values(), (group) => readOfTable(group, scope)))).flat();
 }
 
 /** The aggregates of one table share its feed, so all of them are used or none. */
 async function readOfTable(
   choices: readonly [AggregateChoice, ...AggregateChoice[]],
-  run: Run,
+  scope: FetchScope,
 ): Promise<AggregateReport[]> {
   const columns = [...new Set(choices.flatMap(({ access }) => access.request.groups.map(({ column }) => column)))];
-  const feed = run.newFeed(choices[0].reference.table, columns);
-  const reports = await Promise.all(choices.map((choice, at) => readGroups(choice, String(at), columns, feed, run)));
+  const feed = scope.newFeed(choices[0].reference.table, columns);
+  const reports = await Promise.all(choices.map((choice, at) => readGroups(choice, String(at), columns, feed, scope)));
   if (reports.some(({ isExact }) => !isExact))
     return reports.map((report) => ({
       ...report,
       isExact: false,
       remark: 'not exact for this data, so rows were read',
     }));
-  run.usePlanned(feed);
+  scope.usePlanned(feed);
   return reports;
 }
 
@@ -53,7 +56,7 @@ async function readGroups(
   tag: string,
   columns: readonly string[],
   feed: Feed,
-  run: Run,
+  scope: FetchScope,
 ): Promise<AggregateReport> {
   const { reference, access } = choice;
   const { groups, measures } = access.request;
@@ -72,7 +75,7 @@ async function readGroups(
     });
   };
   const isExact = await reference.table.source.aggregates
-    ?.read(access, run.context(access, tally), run.sink(take))
+    ?.read(access, scope.context(access, tally), scope.sink(take))
     .catch((error: unknown) => (isDenial(error) ? false : Promise.reject(error)));
   return { choice, keysFrom: [], tally, rows, tag, isExact: isExact === true };
 }

@@ -9,7 +9,7 @@ import { findNodes, type Node } from '../plan/nodes.js';
 import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
 import { typeIds } from '../plan/types.js';
 import { evaluate } from './extra-members.js';
-import type { RunHost } from './run.js';
+import type { FetchHost } from './scope.js';
 
 /** A column that shows `{"a.b": 1}` as `{"a": {"b": 1}}` has the key `a.b` in no row, so asking for it is an error. */
 
@@ -33,7 +33,7 @@ function keysIn(operand: unknown, naming: Naming): string[] {
 export async function refuseDottedKeys(
   tree: PlanTree,
   tableByOid: (oid: number) => StoreTable | undefined,
-  select: RunHost['select'] | undefined,
+  select: FetchHost['select'] | undefined,
 ): Promise<void> {
   const trace = tracer(tree, tableByOid, isNesting);
   const lookupsAt = (node: Node): Pick<JsonAccess, 'subject' | 'operand' | 'naming'>[] => {

@@ -10,7 +10,7 @@ import { contains, type Node, replaceNodes, withFields, writeNode } from '../pla
 import { projection, selectOf } from '../plan/plan-nodes.js';
 import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
 import { defaultCollation, typeIds } from '../plan/types.js';
-import type { RunHost } from './run.js';
+import type { FetchHost } from './scope.js';
 
 /**
  * Which attributes have columns depends on a sample, so it can change under a statement that stays the same. One that
@@ -52,7 +52,7 @@ function isOpenPath(path: unknown): boolean {
   return /\$(?![."])|\$\.(?!")/.test(String(path));
 }
 
-type Select = RunHost['select'];
+type Select = FetchHost['select'];
 
 /** The operand as JSON. Undefined if it can differ from row to row, or fails. */
 export async function evaluate(operand: Node, tree: PlanTree, select: Select | undefined): Promise<unknown> {

@@ -6,7 +6,7 @@ import { FullRead } from './full-read.js';
 import { LimitRead } from './limit-read.js';
 import { LookupRead } from './lookup-read.js';
 import { preflight } from './preflight.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import type { ReadReport, TableRead, TableReads } from './table-read.js';
 import { Tally } from './tally.js';
 
@@ -29,36 +29,45 @@ export function previewReads(chosen: ChosenReads): ReadReport[] {
 }
 
 /** `fetchSize` is how many rows the client takes at a time, if not all. */
-export async function fetchReads(chosen: ChosenReads, run: Run, fetchSize: number | undefined): Promise<Fetched> {
+export async function fetchReads(
+  chosen: ChosenReads,
+  scope: FetchScope,
+  fetchSize: number | undefined,
+): Promise<Fetched> {
   // Whether a pushed aggregate is exact shows only in the store's answer, so the rest is planned once that is known.
   const tried = await readAggregates(
     chosen.choices.filter((choice) => choice.kind === 'aggregate'),
-    run,
+    scope,
   );
   const final = tried.length === 0 ? chosen : await chosen.replan(tried.filter(({ isExact }) => isExact));
   const { tree, choices } = final;
   const plan = fetchPlan(final);
   // A streamed read that a cursor, a LIMIT or an EXISTS may cut short is stopped when it has spent its budget.
   const mayStop = fetchSize !== undefined || plan.mayStopEarly;
-  await Promise.all(plan.reads.map(({ choice, streamed }) => preflight(choice, streamed && mayStop, run)));
-  for (const { reference } of choices) run.plannedFeed(reference.table, reference.columns);
+  await Promise.all(plan.reads.map(({ choice, streamed }) => preflight(choice, streamed && mayStop, scope)));
+  for (const { reference } of choices) scope.plannedFeed(reference.table, reference.columns);
   // A table that the plan scans but no row can match gets an empty feed.
-  for (const { table } of tree.scans) run.plannedFeed(table, []);
+  for (const { table } of tree.scans) scope.plannedFeed(table, []);
 
   const reads = new Map<ReadChoice, TableRead>();
-  for (const scheduled of plan.reads) reads.set(scheduled.choice, readFor(scheduled, run, reads, fetchSize));
+  for (const scheduled of plan.reads) reads.set(scheduled.choice, readFor(scheduled, scope, reads, fetchSize));
   await Promise.all(Array.from(reads.values(), (read) => read.complete([])));
   return { plan: plan.plan, reports: [...tried, ...reads.values()] };
 }
 
-function readFor(scheduled: ScheduledRead, run: Run, reads: TableReads, fetchSize: number | undefined): TableRead {
+function readFor(
+  scheduled: ScheduledRead,
+  scope: FetchScope,
+  reads: TableReads,
+  fetchSize: number | undefined,
+): TableRead {
   switch (scheduled.choice.kind) {
     case 'all':
-      return new FullRead(scheduled, run, fetchSize);
+      return new FullRead(scheduled, scope, fetchSize);
     case 'limit':
-      return new LimitRead(scheduled, run, reads);
+      return new LimitRead(scheduled, scope, reads);
     case 'lookup':
-      return new LookupRead(scheduled, run, reads);
+      return new LookupRead(scheduled, scope, reads);
     case 'aggregate':
       throw new Error('an aggregate was planned after the aggregates were read');
   }

@@ -1,5 +1,5 @@
 import type { ScheduledRead } from '../plan/fetch-plan.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import { streamInto } from './stream.js';
 import { TableRead } from './table-read.js';
 
@@ -10,10 +10,10 @@ export class FullRead extends TableRead<'all'> {
   /** `fetchSize` is how many rows the client takes at a time, if not all. */
   constructor(
     scheduled: ScheduledRead,
-    run: Run,
+    scope: FetchScope,
     private readonly fetchSize: number | undefined,
   ) {
-    super(scheduled, run);
+    super(scheduled, scope);
   }
 
   complete(): Promise<void> {

@@ -7,7 +7,7 @@ import { printedValues } from '../plan/constants.js';
 import type { Supplier } from '../plan/fetch-plan.js';
 import type { ValueType } from '../plan/types.js';
 import type { Feed } from './feed.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import type { TableRead, TableReads } from './table-read.js';
 
 /** The outer side of a bind join: carries keys to the lookup from wherever the plan says they are. */
@@ -33,11 +33,11 @@ export function connectKeys(
   types: readonly ValueType[],
   consumer: KeyConsumer,
   reads: TableReads,
-  run: Run,
+  scope: FetchScope,
 ): (paused: readonly TableRead[]) => Promise<void> {
   const outer = supplier.reads.map((choice) => reads.get(choice) as TableRead);
   const select = (plan: string, feeds?: readonly FeedOffer[]): Promise<void> =>
-    selectKeys(() => run.host.select(plan, mostKeys + 1, feeds ?? run.offers(true)), types, consumer);
+    selectKeys(() => scope.host.select(plan, mostKeys + 1, feeds ?? scope.offers(true)), types, consumer);
   let drain = async (): Promise<void> => {};
   switch (supplier.kind) {
     case 'columns':
@@ -45,7 +45,7 @@ export function connectKeys(
         listeners.push((rows) => consumer.addKeys(keysInColumns(rows, supplier.columns, types)));
       break;
     case 'rows':
-      drain = inBatches(outer[0] as TableRead, consumer, run, (feed) => select(supplier.plan, [feed]));
+      drain = inBatches(outer[0] as TableRead, consumer, scope, (feed) => select(supplier.plan, [feed]));
       break;
     case 'feeds':
       drain = whenGrown(
@@ -104,7 +104,7 @@ async function selectKeys(
 function inBatches(
   { feed, listeners }: TableRead,
   consumer: KeyConsumer,
-  run: Run,
+  scope: FetchScope,
   select: (batch: FeedOffer) => Promise<void>,
 ): () => Promise<void> {
   const backlog: Row[] = [];
@@ -113,17 +113,17 @@ function inBatches(
     while (backlog.length > 0) {
       const rows = backlog.splice(-rowsPerSelect);
       await select(feed.offerOf(rows));
-      run.budget.memory.charge(-bytesOf(rows));
+      scope.budget.memory.charge(-bytesOf(rows));
     }
     working = undefined;
   };
   listeners.push((rows) => {
     if (rows.length === 0 || consumer.isScanning) return;
-    run.budget.memory.charge(bytesOf(rows));
+    scope.budget.memory.charge(bytesOf(rows));
     for (const row of rows) backlog.push(row);
     if (working) return;
     working = work();
-    working.catch(run.fail);
+    working.catch(scope.fail);
   });
   return async () => working;
 }

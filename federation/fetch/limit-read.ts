@@ -1,6 +1,6 @@
 import type { Reader } from '../../catalog/read.js';
 import type { ScheduledRead } from '../plan/fetch-plan.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import { TableRead, type TableReads } from './table-read.js';
 
 /**
@@ -14,10 +14,10 @@ export class LimitRead extends TableRead<'limit'> {
 
   constructor(
     scheduled: ScheduledRead,
-    run: Run,
+    scope: FetchScope,
     private readonly reads: TableReads,
   ) {
-    super(scheduled, run);
+    super(scheduled, scope);
     if (!this.choice.limit.withTies) return;
     const { columns, order } = this.choice.access.request;
     const places = order.map(({ column }) => columns.indexOf(column));
@@ -63,6 +63,6 @@ export class LimitRead extends TableRead<'limit'> {
     const { trial } = this.scheduled;
     if (!trial) return this.choice.limit.count;
     await Promise.all(trial.reads.map((other) => this.reads.get(other)?.complete([...paused, this])));
-    return (await this.run.host.select(trial.plan, 0, this.run.offers(true))).length;
+    return (await this.scope.host.select(trial.plan, 0, this.scope.offers(true))).length;
   }
 }

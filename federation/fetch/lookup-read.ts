@@ -7,7 +7,7 @@ import type { ScheduledRead } from '../plan/fetch-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import { bytesInSet, isFirstSight } from './first-sight.js';
 import { connectKeys, type KeyConsumer, mostKeys } from './join-keys.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import { markingMisfits, TableRead, type TableReads } from './table-read.js';
 
 const firstBatchSize = 100;
@@ -34,14 +34,14 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
   private scan: Promise<unknown> | undefined;
 
   /** The reads that give the keys must be among `reads` by now. */
-  constructor(scheduled: ScheduledRead, run: Run, reads: TableReads) {
-    super(scheduled, run);
+  constructor(scheduled: ScheduledRead, scope: FetchScope, reads: TableReads) {
+    super(scheduled, scope);
     const { access, instead, reference, join } = this.choice;
     const lookups = this.source.lookups as KeyLookups;
-    this.lookup = run.own(lookups.open(markingMisfits(access), run.context(access, this.tally), this.deliver));
-    this.scanObjection = run.budget.objection(this.source.table, instead.access);
+    this.lookup = scope.own(lookups.open(markingMisfits(access), scope.context(access, this.tally), this.deliver));
+    this.scanObjection = scope.budget.objection(this.source.table, instead.access);
     this.mayScan = !this.scanObjection && !isFunctionTable(reference.table);
-    this.outerSides = scheduled.suppliers.map((supplier) => connectKeys(supplier, join.types, this, reads, run));
+    this.outerSides = scheduled.suppliers.map((supplier) => connectKeys(supplier, join.types, this, reads, scope));
   }
 
   get isScanning(): boolean {
@@ -62,7 +62,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
     for (const key of keys) {
       const identity = key.length === 1 ? (key[0] as Value) : key.join('\0');
       if (!isFirstSight(this.seen, identity)) continue;
-      this.run.budget.memory.charge(bytesInSet(identity));
+      this.scope.budget.memory.charge(bytesInSet(identity));
       this.waiting.push(key);
     }
     this.dispatch();
@@ -79,7 +79,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
       return this.openScan(this.choice.instead.access).advance(Infinity);
     });
     // The statement's other reads would otherwise run on until someone waits for this one.
-    this.scan.catch(this.run.fail);
+    this.scan.catch(this.scope.fail);
   }
 
   private dispatch(): void {
@@ -88,7 +88,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
     const { access, instead } = this.choice;
     // If the estimates say that a scan will be cheaper, nothing is spent on keys until all are known.
     if (this.draining === 0 && this.mayScan && costOf(access) > instead.cost * switchAtCost) return;
-    const largest = Math.min(access.batchSize, this.run.batchSize);
+    const largest = Math.min(access.batchSize, this.scope.batchSize);
     const smallest = (): number => (this.draining > 0 ? 1 : Math.min(this.nextSize, largest));
     while (this.inFlight.size < access.concurrency && this.waiting.length >= smallest()) {
       this.send(this.waiting.splice(-largest));
@@ -105,7 +105,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
   }
 
   private costOfKeys(count: number): number {
-    const plan = this.source.lookups?.plan(this.choice.access.request, count, this.run.host.settings.consistentRead);
+    const plan = this.source.lookups?.plan(this.choice.access.request, count, this.scope.settings.consistentRead);
     return plan ? costOf(plan) : 0;
   }
 
@@ -122,7 +122,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
         this.answeredKeys += batch.length;
         this.dispatch();
       });
-    fetch.catch(this.run.fail);
+    fetch.catch(this.scope.fail);
     this.inFlight.add(fetch);
   }
 }

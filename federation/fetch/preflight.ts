@@ -1,7 +1,7 @@
 import type { Predicate } from '../../catalog/predicate.js';
 import type { Source } from '../../catalog/source.js';
 import type { ReadChoice } from '../plan/choices.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 
 /** Refuses a read before its first request, if the role may not make it or it is known to exceed the budget. */
 
@@ -31,34 +31,34 @@ function hasNarrowEqualities(source: Source, filter: readonly Predicate[]): bool
 /** Only the data tells whether a pushed condition, such as `n >= 0`, leaves anything out. */
 async function scanObjectionTo(
   choice: ReadChoice & { readonly kind: 'all' | 'limit' },
-  run: Run,
+  scope: FetchScope,
 ): Promise<Error | undefined> {
   const { source } = choice.reference.table;
   const { filter, order } = choice.access.request;
-  const objection = run.budget.scanObjection(source.table, choice.access);
+  const objection = scope.budget.scanObjection(source.table, choice.access);
   if (!objection || choice.access.scans) return objection;
   if (!source.countRows || order[0]?.nearTo || hasNarrowEqualities(source, filter)) return undefined;
-  const matching = await source.countRows(filter, run.context());
-  const isScan = matching > fewRecords && matching > (await source.countRows([], run.context())) * scanShare;
+  const matching = await source.countRows(filter, scope.context());
+  const isScan = matching > fewRecords && matching > (await source.countRows([], scope.context())) * scanShare;
   return isScan ? objection : undefined;
 }
 
-async function objectionTo(choice: ReadChoice, mayStop: boolean, run: Run): Promise<Error | undefined> {
-  const { budget } = run;
+async function objectionTo(choice: ReadChoice, mayStop: boolean, scope: FetchScope): Promise<Error | undefined> {
+  const { budget } = scope;
   const { source } = choice.reference.table;
   const { access } = choice;
   if (choice.kind === 'lookup' || isPreview(choice)) return undefined;
-  const scan = run.host.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, run);
+  const scan = scope.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, scope);
   if (scan || choice.kind === 'limit' || mayStop) return scan;
   if (choice.kind === 'all' && source.countRows && budget.mayExceed(access)) {
-    const records = await source.countRows(choice.access.request.filter, run.context());
+    const records = await source.countRows(choice.access.request.filter, scope.context());
     return budget.objection(source.table, { ...access, records }, true);
   }
   return budget.objection(source.table, access);
 }
 
 /** `mayStop` says that the read may not be read to its end. */
-export async function preflight(choice: ReadChoice, mayStop: boolean, run: Run): Promise<void> {
-  const objection = await objectionTo(choice, mayStop, run);
+export async function preflight(choice: ReadChoice, mayStop: boolean, scope: FetchScope): Promise<void> {
+  const objection = await objectionTo(choice, mayStop, scope);
   if (objection) throw objection;
 }

@@ -7,7 +7,7 @@ import type { ScheduledRead } from '../plan/fetch-plan.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Feed } from './feed.js';
 import { bytesInSet } from './first-sight.js';
-import type { Run } from './run.js';
+import type { FetchScope } from './scope.js';
 import { Tally } from './tally.js';
 
 /** What EXPLAIN shows of a read. */
@@ -47,12 +47,12 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
 
   constructor(
     protected readonly scheduled: ScheduledRead,
-    protected readonly run: Run,
+    protected readonly scope: FetchScope,
   ) {
     this.choice = scheduled.choice as typeof this.choice;
     const { table, columns } = this.choice.reference;
     this.source = table.source;
-    this.feed = run.plannedFeed(table, columns);
+    this.feed = scope.plannedFeed(table, columns);
   }
 
   get keysFrom(): ReadChoice[] {
@@ -67,11 +67,11 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
 
   protected readonly deliver = (page: Page): void => {
     // A page that arrives after the statement's end must not open the feed's spool again.
-    if (this.run.signal.aborted) return;
+    if (this.scope.signal.aborted) return;
     this.rows += page.rows.length;
     const { mark } = this.scheduled;
     // The feed keeps each id, to tell records apart.
-    if (page.ids) this.run.budget.memory.charge(page.ids.reduce((bytes, id) => bytes + bytesInSet(id), 0));
+    if (page.ids) this.scope.budget.memory.charge(page.ids.reduce((bytes, id) => bytes + bytesInSet(id), 0));
     this.feed.add(mark ? withMark(page, mark) : page);
     for (const listener of this.listeners) listener(page.rows);
   };
@@ -84,12 +84,9 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
       const { columns, identify, filter, slice } = plan.request;
       const hasWhole = filter.length > 0 && !isFunctionTable(this.choice.reference.table);
       if (!isDenial(error) || !hasWhole || this.rows > rowsBefore) throw error;
-      const { source, run } = this;
-      const whole = source.planScan(
-        { columns, identify, slice, filter: [], order: [] },
-        run.host.settings.consistentRead,
-      );
-      if (run.budget.objection(source.table, whole)) throw error;
+      const { source, scope } = this;
+      const whole = source.planScan({ columns, identify, slice, filter: [], order: [] }, scope.settings.consistentRead);
+      if (scope.budget.objection(source.table, whole)) throw error;
       await this.open(whole)
         .advance(Infinity)
         .catch((cause: unknown) => Promise.reject(isDenial(cause) ? error : cause));
@@ -106,14 +103,14 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
 
   protected noticeDenial(cause: SqlError): void {
     const { schema, name } = this.source.table;
-    this.run.host.notice(`reading all of ${schema}.${name}, not by key`, cause);
+    this.scope.host.notice(`reading all of ${schema}.${name}, not by key`, cause);
   }
 
   private open(plan: ScanPlan): Reader {
     const remark: ReadContext['remark'] = (text) => {
       this.remark = text;
     };
-    const context = { remark, ...this.run.context(plan, this.tally) };
-    return this.run.own(this.source.read(markingMisfits(plan), context, this.deliver));
+    const context = { remark, ...this.scope.context(plan, this.tally) };
+    return this.scope.own(this.source.read(markingMisfits(plan), context, this.deliver));
   }
 }

@@ -59,7 +59,7 @@ export async function bind(statement: Query | Explain, execution: Execution): Pr
 }
 
 async function bindQuery(written: Query, execution: Execution, explain?: Explain): Promise<Bound> {
-  const { connection, call, run, tables, signal } = execution;
+  const { connection, call, scope, tables, signal } = execution;
   const cached = explain ? undefined : cachedPlan(written, call, connection);
   if (cached) return { kind: 'read', ...cached };
 
@@ -76,7 +76,7 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
     return { kind: 'write', query, explain, plan, target };
   }
   const read = { kind: 'read', query, explain, preparedSql } as const;
-  const { members = [], guarded } = (await checkJsonUse(plan, connection, run)) ?? {};
+  const { members = [], guarded } = (await checkJsonUse(plan, connection, scope)) ?? {};
   if (guarded) return { ...read, plan: guarded, fixedPlan: writeNode(guarded) };
   const namesAreFixed = members.every(({ operand }) => operand.tag === 'CONST');
   if (!explain && !tables.calls.wereMade && namesAreFixed) await considerCaching(query, call, connection, signal);
@@ -87,13 +87,13 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
 /** The data is taken whole before Postgres sees it, so that a slow client holds no worker. */
 async function bindCopy(written: Query, given: Execution): Promise<Bound> {
   const execution = { ...given, call: undefined };
-  const { connection, run, signal } = execution;
+  const { connection, scope, signal } = execution;
   const { query, result } = await attempt(written, execution, () => ({ kind: 'copy', hasData: false }));
   if (!result.copyResponse) return { kind: 'answered', reply: await conclude(query, result, connection) };
   const table = result.copyTarget === undefined ? undefined : connection.lease.snapshot.tableByOid(result.copyTarget);
   if (table) requireWritable(table, connection);
 
-  const data = run.newSpool();
+  const data = scope.newSpool();
   connection.sends++;
   for await (const bytes of connection.output.copyIn(result.copyResponse)) {
     signal.throwIfAborted();

@@ -19,7 +19,7 @@ export interface InsertedRows {
   readonly kind: 'inserted rows';
   readonly target: Target;
   readonly backlog: Backlog;
-  /** Resolves when Postgres is done. It never rejects: a failure is the run's. */
+  /** Resolves when Postgres is done. It never rejects: a failure is the fetch scope's. */
   readonly selecting: Promise<void>;
   /** Whether writing may start before the last row is there. */
   readonly overlaps: boolean;
@@ -54,19 +54,19 @@ async function selectionOf(
   fetched: Fetched,
   execution: Execution,
 ): Promise<Pick<Visit, 'revisePlan'> & { staging: Staging; step: Step }> {
-  const { call, run, tables } = execution;
-  const { settings } = run.host;
+  const { call, scope, tables } = execution;
+  const { settings } = scope.host;
   // Parameters in another encoding would have the rows printed in it.
   if (fetched.plan !== undefined || isGuarded || (settings.encoding && call?.parameters.length)) {
     const plan = fetched.plan ?? writeNode(rows);
     const staging = await stageFixedPlan(plan, { isCursor: false }, execution);
-    return { staging, step: partialPlanStep(plan, run.offers(), staging) };
+    return { staging, step: partialPlanStep(plan, scope.offers(), staging) };
   }
   const staging = await stage(reads.tree, { isFixed: false, isCursor: false }, execution);
-  if (!staging.tables) return { staging, step: partialPlanStep(writeNode(rows), run.offers(), staging) };
+  if (!staging.tables) return { staging, step: partialPlanStep(writeNode(rows), scope.offers(), staging) };
   const { sql } = query.text;
   const body = callMessages(sql, { ...(call ?? plainCall), resultFormats: [], portal: '', maxRows: 0 });
-  const planned = { sql, feeds: run.offers(), plan: undefined, staged: staging.tables, writes: target.table.oid };
+  const planned = { sql, feeds: scope.offers(), plan: undefined, staged: staging.tables, writes: target.table.oid };
   const revisePlan = async (plan: string): Promise<string> =>
     writeNode(insertedRows(tables.treeOf(readNode(plan)), target, settings) as Node);
   return { staging, step: { body, statement: { kind: 'feed', ...planned, isRevised: true } }, revisePlan };
@@ -74,34 +74,34 @@ async function selectionOf(
 
 export function startBulkInsert(planned: PlannedBulkInsert, fetched: Fetched, execution: Execution): InsertedRows {
   const { target, rows } = planned;
-  const { connection, run, tables } = execution;
-  const backlog = new Backlog(run);
+  const { connection, scope, tables } = execution;
+  const backlog = new Backlog(scope);
   const take = async (messages: Uint8Array): Promise<void> => {
-    run.signal.throwIfAborted();
+    scope.signal.throwIfAborted();
     backlog.add(messages);
-    requireBudget(backlog.rows, run.host, 'at least ');
+    requireBudget(backlog.rows, scope, 'at least ');
     await backlog.room();
   };
-  const overlaps = mayWriteEarly(tables.treeOf(rows), target, run);
+  const overlaps = mayWriteEarly(tables.treeOf(rows), target, scope);
   const select = async (): Promise<void> => {
     const { staging, step, ...revision } = await selectionOf(planned, fetched, execution);
-    const steps = [...staging.steps, { ...step, output: (messages: Uint8Array) => take(messages).catch(run.fail) }];
-    const visit = { ...revision, steps, run, signal: run.signal, rollsBack: 'on failure' } as const;
+    const steps = [...staging.steps, { ...step, output: (messages: Uint8Array) => take(messages).catch(scope.fail) }];
+    const visit = { ...revision, steps, scope, signal: scope.signal, rollsBack: 'on failure' } as const;
     const { output, error } = await connection.lease.visit(visit);
     if (error) throw error;
     await take(output);
     backlog.complete();
   };
-  return { kind: 'inserted rows', target, backlog, overlaps, selecting: select().catch(run.fail) };
+  return { kind: 'inserted rows', target, backlog, overlaps, selecting: select().catch(scope.fail) };
 }
 
 /** So few rows that they can be committed atomically still are. */
 export async function writeInsertedRows(
   { target, backlog, selecting, overlaps }: InsertedRows,
-  { connection, run, signal }: Execution,
+  { connection, scope, signal }: Execution,
 ): Promise<void> {
   const { committer } = connection.shared;
-  const { batchSize } = run.host.settings;
+  const { batchSize } = scope.settings;
   const { atomicChanges } = writerOf(target.table.source);
   try {
     const firstRows = Math.max(Math.min(rowsCheckedFirst, batchSize ?? Infinity), atomicChanges + 1);
@@ -112,10 +112,10 @@ export async function writeInsertedRows(
       await committer.commit(all, false, signal, connection.role);
     } else {
       const total = (): number | undefined => (backlog.isComplete ? backlog.rows : undefined);
-      await committer.stream({ pieces: piecesOf(backlog, target), total, stop: run.fail }, signal, batchSize);
+      await committer.stream({ pieces: piecesOf(backlog, target), total, stop: scope.fail }, signal, batchSize);
     }
   } catch (error) {
-    if (!backlog.isComplete) run.fail(error);
+    if (!backlog.isComplete) scope.fail(error);
     throw error;
   } finally {
     await selecting;

@@ -32,7 +32,7 @@ function workerUse({ intent, text }: Query, call: Call | undefined): WorkerUse |
 export function statementVisit(
   query: Query,
   statement: PlannedStatement | undefined,
-  { connection, call, run, signal }: Execution,
+  { connection, call, scope, signal }: Execution,
   step: Partial<Step> = {},
 ): Visit {
   const { sql } = query.text;
@@ -43,7 +43,7 @@ export function statementVisit(
     steps: [
       ...(mayHavePlans ? [discardPlans] : []),
       {
-        ...inClientEncoding(messages, run.host.settings.encoding),
+        ...inClientEncoding(messages, scope.settings.encoding),
         statement,
         portal: call?.portal,
         output: connection.send,
@@ -51,7 +51,7 @@ export function statementVisit(
       },
     ],
     use: workerUse(query, call),
-    run,
+    scope,
     signal,
   };
 }
@@ -68,9 +68,9 @@ export async function conclude(query: Query, result: Result, { lease, send }: Co
 
 /** Passes on a message about a portal or cursor that lives in the connection's worker. */
 export function forward(message: Buffer, connection: Connection, signal: AbortSignal): Promise<Reply> {
-  return withExecution(connection, { call: undefined, isLast: () => false, signal }, async ({ run }) => {
-    const step = inClientEncoding(Buffer.concat([message, serialize.sync()]), run.host.settings.encoding);
-    const result = await connection.lease.visit({ steps: [{ ...step, output: connection.send }], signal, run });
+  return withExecution(connection, { call: undefined, isLast: () => false, signal }, async ({ scope }) => {
+    const step = inClientEncoding(Buffer.concat([message, serialize.sync()]), scope.settings.encoding);
+    const result = await connection.lease.visit({ steps: [{ ...step, output: connection.send }], signal, scope });
     await connection.send(result.output);
     if (result.error) throw result.error;
     return { kind: result.suspended ? 'suspended' : 'sent' };

@@ -8,16 +8,16 @@ import type { Execution } from './execution.js';
  */
 export async function visitWhileChecking(
   visit: (output: OutputSink) => Visit,
-  { connection: { lease, send }, run }: Execution,
+  { connection: { lease, send }, scope }: Execution,
 ): Promise<Result> {
-  const checks = run.deferredChecks;
+  const checks = scope.deferredChecks;
   if (!checks) return lease.visit(visit(send));
   const checkAll = (): Promise<unknown> => Promise.all(Array.from(checks, (check) => check()));
   const checked = checkAll();
-  const settled = checked.catch(run.fail);
+  const settled = checked.catch(scope.fail);
   const output = async (bytes: Uint8Array): Promise<void> => {
     await settled;
-    if (!run.signal.aborted) await send(bytes);
+    if (!scope.signal.aborted) await send(bytes);
   };
   const result = await lease.visit(visit(output));
   // After `settled`, so that the result follows the output that waited for it.

@@ -33,11 +33,11 @@ function stageRead(
   fixedPlan: string | undefined,
   execution: Execution,
 ): Promise<Staging> {
-  const { connection, call, run } = execution;
+  const { connection, call, scope } = execution;
   const isCursor = query.cursor !== undefined || Boolean(call?.maxRows);
   if (fixedPlan !== undefined) return stageFixedPlan(fixedPlan, { isCursor }, execution);
   const planWithSizes = async (): Promise<string | undefined> => {
-    const feeds = run.offers().map((offer) => ({ ...offer, bytes: undefined }));
+    const feeds = scope.offers().map((offer) => ({ ...offer, bytes: undefined }));
     const visit = statementVisit(query, { kind: 'capture', sql: query.text.sql, feeds }, execution, {
       output: discard,
     });
@@ -47,13 +47,13 @@ function stageRead(
 }
 
 async function executeRead(planned: PlannedRead, fetched: Fetched, execution: Execution): Promise<Reply> {
-  const { connection, call, run } = execution;
+  const { connection, call, scope } = execution;
   const { explain, preparedSql, fixedPlan } = planned;
   const query = explain ? explained(planned.query) : planned.query;
   const sql = preparedSql || query.text.sql;
   const plan = fetched.plan ?? fixedPlan;
   const staging = await stageRead({ ...planned, query }, plan, execution);
-  const statement = { kind: 'feed', sql, feeds: run.offers(), plan, staged: staging.tables } as const;
+  const statement = { kind: 'feed', sql, feeds: scope.offers(), plan, staged: staging.tables } as const;
   const visit = (output: OutputSink): Visit => {
     const own = statementVisit(
       query,

@@ -7,7 +7,7 @@ import { partSql } from '../engine/statement-hooks.js';
 import { parseRows } from '../engine/wire.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import { Substitutions } from '../fetch/on-error.js';
-import { Run } from '../fetch/run.js';
+import { FetchScope } from '../fetch/scope.js';
 import { PinnedViews } from '../materialized/pinned.js';
 import { readNode, writeNode } from '../plan/nodes.js';
 import { reportsWrites } from '../write/committer.js';
@@ -19,7 +19,7 @@ import { StatementTables } from './statement-tables.js';
 /** One attempt at a statement: what its stages share. */
 export interface Execution extends Omit<Request, 'classify'> {
   readonly connection: Connection;
-  readonly run: Run;
+  readonly scope: FetchScope;
   readonly tables: StatementTables;
   readonly views: PinnedViews;
 }
@@ -54,17 +54,17 @@ export async function withExecution<T>(
   };
   const tables = new StatementTables(lease.snapshot, transaction.writes, shared, substitutions, {
     role,
-    admit: ({ table }, access) => run.budget.admit(table, access),
+    admit: ({ table }, access) => scope.budget.admit(table, access),
     notice: (message, hint) => notice(message, { hint }),
   });
   const views = new PinnedViews(shared.views, lease.snapshot, role);
   const answer = async (device: number, question: string, mayPostpone: boolean): Promise<FeedChunk> => {
     const text = await (device === planDevice
       ? vetPlan(question, connection)
-      : tables.calls.answer(question, run.context(), mayPostpone));
+      : tables.calls.answer(question, scope.context(), mayPostpone));
     return { bytes: Buffer.from(text), next: 'end' };
   };
-  const run: Run = new Run({
+  const scope: FetchScope = new FetchScope({
     settings: transaction.settings,
     role,
     hour: shared.hours.get(role.name) as HourlyUse,
@@ -78,32 +78,32 @@ export async function withExecution<T>(
     onUsage: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {
-      const staging = stagePartialPlan(plan, feeds, { connection, run, tables, views });
+      const staging = stagePartialPlan(plan, feeds, { connection, scope, tables, views });
       const steps = [...staging.steps, partialPlanStep(plan, feeds, staging, maxRows)];
-      const { output, error } = await lease.visit({ steps, signal, run, rollsBack: 'on failure' });
+      const { output, error } = await lease.visit({ steps, signal, scope, rollsBack: 'on failure' });
       if (error) throw error;
       return parseRows(output);
     },
     notice: (message, { message: detail }) => notice(message, { detail }),
     onClose(): void {
       // A cursor reads on after its statement.
-      if (!run.signal.aborted) reportSubstitutions();
+      if (!scope.signal.aborted) reportSubstitutions();
       views.close();
     },
   });
-  const stop = (): void => run.fail(signal.reason);
+  const stop = (): void => scope.fail(signal.reason);
   signal.addEventListener('abort', stop);
   try {
-    const result = await work({ connection, call, isLast, signal, run, tables, views });
+    const result = await work({ connection, call, isLast, signal, scope, tables, views });
     transaction.settle(true);
     return result;
   } catch (error) {
     transaction.settle(false);
-    run.fail(error);
-    throw reportsWrites(error) ? error : run.signal.reason;
+    scope.fail(error);
+    throw reportsWrites(error) ? error : scope.signal.reason;
   } finally {
     signal.removeEventListener('abort', stop);
-    if (!run.signal.aborted) reportSubstitutions();
-    await lease.finish(run);
+    if (!scope.signal.aborted) reportSubstitutions();
+    await lease.finish(scope);
   }
 }

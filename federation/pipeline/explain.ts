@@ -19,9 +19,9 @@ export async function explain(
   fetched: Fetched | undefined,
   execution: Execution,
 ): Promise<Reply> {
-  const { connection, call, run, tables, signal } = execution;
-  const { settings } = run.host;
-  const totals = fetched && { tally: run.budget.spent, milliseconds: performance.now() - run.statement.startedAt };
+  const { connection, call, scope, tables, signal } = execution;
+  const { settings } = scope.host;
+  const totals = fetched && { tally: scope.budget.spent, milliseconds: performance.now() - scope.statement.startedAt };
   const reads = fetched?.reports ?? plannedReads(planned, execution);
   // Requests hold keys, which a grant of some columns may not include.
   const verbose =

@@ -10,18 +10,18 @@ import type { Planned } from './plan.js';
 const firstCursorRows = 100;
 
 export async function fetch(planned: Planned, execution: Execution): Promise<Fetched> {
-  const { call, run } = execution;
+  const { call, scope } = execution;
   if (!planned.reads) return { plan: undefined, reports: [] };
   if (planned.kind === 'rehearsal')
     targetFeed(planned.target, execution).hideMisfits = planned.misfits?.hide.bind(planned.misfits);
-  if (planned.kind !== 'read' || planned.explain) return fetchReads(planned.reads, run, undefined);
+  if (planned.kind !== 'read' || planned.explain) return fetchReads(planned.reads, scope, undefined);
   const fetchSize = planned.query.cursor ? firstCursorRows : call?.maxRows || undefined;
-  if (fetchSize === undefined && planned.query.intent === 'read') run.deferredChecks = new Set();
-  return fetchReads(planned.reads, run, fetchSize);
+  if (fetchSize === undefined && planned.query.intent === 'read') scope.deferredChecks = new Set();
+  return fetchReads(planned.reads, scope, fetchSize);
 }
 
 /** The rows that a write could touch, with all their columns. */
-export function targetFeed({ table }: Target, { run, tables }: Execution): Feed {
+export function targetFeed({ table }: Target, { scope, tables }: Execution): Feed {
   const columns = table.source.table.columns.map(({ name }) => name);
-  return run.plannedFeed(tables.byDevice(table.device), columns);
+  return scope.plannedFeed(tables.byDevice(table.device), columns);
 }

@@ -1,6 +1,6 @@
 import { readableColumns } from '../../catalog/grants.js';
 import type { Row } from '../../catalog/table.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import type { ReadChoice } from '../plan/choices.js';
 import { chooseReads, totalCost } from '../plan/choose-reads.js';
 import { printedValues, type Values } from '../plan/constants.js';
@@ -25,13 +25,13 @@ import type { StatementTables } from './statement-tables.js';
 const worthCounting = 500;
 
 /** With the values of `now() - interval '1 day'` and the like, which Postgres works out in one go. */
-async function evaluatedReferences(tree: PlanTree, run: Run): Promise<Reference[][]> {
+async function evaluatedReferences(tree: PlanTree, scope: FetchScope): Promise<Reference[][]> {
   const wanted = new Map<string, Node>();
   const references = referencesOf(tree, (expression) => void wanted.set(writeNode(expression), expression));
-  if (wanted.size === 0 || !run.host.settings.printsCanonically) return references;
+  if (wanted.size === 0 || !scope.settings.printsCanonically) return references;
   const plan = withFields(selectOf(projection([...wanted.values()], undefined), tree), { subplans: null });
   // An expression that fails is left to the statement, which may never reach it.
-  const [row] = await run.host.select(writeNode(plan), 1, []).catch((): Row[] => []);
+  const [row] = await scope.host.select(writeNode(plan), 1, []).catch((): Row[] => []);
   const texts = [...wanted.keys()];
   return referencesOf(tree, (expression): Values | undefined => {
     const type = valueType(typeIdOf(expression));
@@ -39,12 +39,12 @@ async function evaluatedReferences(tree: PlanTree, run: Run): Promise<Reference[
   });
 }
 
-async function countMatches(references: readonly Reference[], run: Run): Promise<Map<Scan, number>> {
+async function countMatches(references: readonly Reference[], scope: FetchScope): Promise<Map<Scan, number>> {
   const counted = references.map(async ({ table: { source }, scans: [scan], conditions }) => {
     const filter = filterOf(conditions).filter(({ kind }) => kind !== 'opaque');
     if (!scan || !source.countRows || filter.length === 0) return [];
     // Without the count the plan is only less well informed.
-    return source.countRows(filter, run.context()).then(
+    return source.countRows(filter, scope.context()).then(
       (count) => [[scan, count] as const],
       () => [],
     );
@@ -58,17 +58,22 @@ function staged(reference: Reference, target: StoreTable | undefined): Reference
   return { ...reference, columns: target.source.table.columns.map(({ name }) => name), shared: true };
 }
 
-async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, target?: StoreTable): Promise<ReadChoice[]> {
-  const { printsCanonically, timeZone, pushdown, consistentRead } = run.host.settings;
+async function chooseOptions(
+  tree: PlanTree,
+  scope: FetchScope,
+  summarize: boolean,
+  target?: StoreTable,
+): Promise<ReadChoice[]> {
+  const { printsCanonically, timeZone, pushdown, consistentRead } = scope.settings;
   // A table function has no whole to read.
   const isPushed = (table: StoreTable): boolean => pushdown || isFunctionTable(table);
   const references = [
-    ...(await evaluatedReferences(tree, run))
+    ...(await evaluatedReferences(tree, scope))
       .filter(([first]) => first && isPushed(first.table))
       .map((group) => group.map((reference) => staged(reference, target))),
     ...[...new Set(tree.scans.map(({ table }) => table))]
       .filter((table) => !isPushed(table))
-      .map((table) => [wholeTable(tree, table, readableColumns(run.host.role, table.source.table))]),
+      .map((table) => [wholeTable(tree, table, readableColumns(scope.role, table.source.table))]),
   ];
   // Postgres plans a write anew once its rows are staged, and may then break ties another way.
   const everyRoute = keyRoutes(tree).filter(
@@ -88,7 +93,7 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, targe
   };
   const choices = chooseReads(references, routes, facts);
   if (routes.length === 0 || totalCost(choices) < worthCounting) return choices;
-  const counts = await countMatches(references.flat(), run);
+  const counts = await countMatches(references.flat(), scope);
   return counts.size === 0 ? choices : chooseReads(references, routes, { ...facts, counts });
 }
 
@@ -96,14 +101,14 @@ async function chooseOptions(tree: PlanTree, run: Run, summarize: boolean, targe
 export async function planReads(
   statement: Node,
   tables: StatementTables,
-  run: Run,
+  scope: FetchScope,
   target?: StoreTable,
 ): Promise<ChosenReads> {
   const whole = tables.treeOf(statement);
   const sliced = takeSlices(whole);
   const choose = async (tree: PlanTree, summarize: boolean, isEdited: boolean): Promise<ChosenReads> => ({
     tree,
-    choices: await chooseOptions(tree, run, summarize, target),
+    choices: await chooseOptions(tree, scope, summarize, target),
     isEdited,
     replan: (answered) => {
       const replacements = new Map(

@@ -46,19 +46,19 @@ export interface PlannedBulkInsert extends BoundStatement {
 export type Planned = PlannedRead | PlannedRehearsal | PlannedBulkInsert;
 
 export async function plan(bound: BoundRead | BoundWrite | BoundCopy, execution: Execution): Promise<Planned> {
-  const { run, tables, signal } = execution;
+  const { scope, tables, signal } = execution;
   if (bound.kind === 'copy') {
     tables.toChange(bound.target.table.device, false);
     return { ...bound, kind: 'rehearsal', autocommit: await isAutocommit(bound, execution) };
   }
   if (bound.explain?.analyze !== false) await execution.views.prepare(bound.plan, signal);
   if (bound.kind === 'write') return planWrite(bound, execution);
-  return { ...bound, reads: await planReads(bound.plan, tables, run) };
+  return { ...bound, reads: await planReads(bound.plan, tables, scope) };
 }
 
 async function planWrite(bound: BoundWrite, execution: Execution): Promise<Planned> {
-  const { connection, run, tables } = execution;
-  const extra = await checkJsonUse(bound.plan, connection, run, bound.target.dependsOn.includes(extraColumn));
+  const { connection, scope, tables } = execution;
+  const extra = await checkJsonUse(bound.plan, connection, scope, bound.target.dependsOn.includes(extraColumn));
   const target = extra ? withExtraDependencies(bound.target, extra) : bound.target;
   const changed = tables.toChange(target.table.device, isScannedOnce(bound.plan, target));
   const statement = withoutRechecks(extra?.guarded ?? bound.plan);
@@ -66,13 +66,13 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
   const autocommit = await isAutocommit(bound, execution);
 
   // Temporary objects can bring rules, which make several plans of one statement.
-  const mayStream = autocommit && !run.host.settings.atomicWrites && !connection.lease.isDedicated;
-  const rows = mayStream && insertedRows(tables.treeOf(statement), target, run.host.settings);
+  const mayStream = autocommit && !scope.settings.atomicWrites && !connection.lease.isDedicated;
+  const rows = mayStream && insertedRows(tables.treeOf(statement), target, scope.settings);
   if (rows) {
     tables.dropVersions(target.table.device);
-    return { ...bound, kind: 'bulk insert', target, rows, isGuarded, reads: await planReads(rows, tables, run) };
+    return { ...bound, kind: 'bulk insert', target, rows, isGuarded, reads: await planReads(rows, tables, scope) };
   }
-  const reads = await planReads(statement, tables, run, changed);
+  const reads = await planReads(statement, tables, scope, changed);
   const misfits = new StagedMisfits(target.table, reads.tree);
   return { ...bound, kind: 'rehearsal', target, autocommit, reads, misfits, isGuarded };
 }

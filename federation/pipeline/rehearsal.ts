@@ -31,20 +31,20 @@ export interface Rehearsed {
 
 /** Which keys an INSERT takes shows only when it runs. It runs again while those turn out to be in the store. */
 export async function rehearse(write: PlannedRehearsal, execution: Execution): Promise<Rehearsed> {
-  const { connection, run } = execution;
+  const { connection, scope } = execution;
   const foundConflicts = ({ matched }: Rehearsed): Promise<boolean> =>
-    feedConflicts(matched.newKeys(), targetFeed(write.target, execution), run);
+    feedConflicts(matched.newKeys(), targetFeed(write.target, execution), scope);
   for (;;) {
     let rehearsed: Rehearsed;
     try {
       rehearsed = await rehearseOnce(write, execution);
     } catch (error) {
       // An upsert can fail only because a key is taken for new, so its error stands once all its keys are looked up.
-      if (write.target.command !== 'upsert' || !write.plan || run.signal.aborted) throw error;
+      if (write.target.command !== 'upsert' || !write.plan || scope.signal.aborted) throw error;
       if (await foundConflicts(await rehearseOnce(write, execution, ignoringConflicts(write.plan)))) continue;
       throw error;
     }
-    requireBudget(rehearsed.matched.writes + connection.transaction.writes.written, run.host);
+    requireBudget(rehearsed.matched.writes + connection.transaction.writes.written, scope);
     if (!looksUpConflicts(write) || !(await foundConflicts(rehearsed))) return rehearsed;
   }
 }
@@ -56,18 +56,18 @@ async function rehearseOnce(
   plan?: Node,
   isPacked = false,
 ): Promise<Rehearsed> {
-  const { connection, run } = execution;
+  const { connection, scope } = execution;
   const { query, target, data, isGuarded } = write;
   const feed = targetFeed(target, execution);
   const withRows = !plan && (feed.rows > 0 || target.command === 'update' || target.command === 'delete');
-  const answer = new MessageSpool(run.newSpool());
-  const matched = new MatchedRows(new MessageSpool(run.newSpool()), target, write.misfits, withRows);
+  const answer = new MessageSpool(scope.newSpool());
+  const matched = new MatchedRows(new MessageSpool(scope.newSpool()), target, write.misfits, withRows);
   const sinkOf =
     (spool: Pick<MessageSpool, 'append'>): OutputSink =>
     (messages) =>
       Promise.resolve()
         .then(() => spool.append(messages))
-        .catch(run.fail);
+        .catch(scope.fail);
   const privileged = (statements: readonly string[]): Step => ({
     body: queries(statements),
     statement: { kind: 'feed', sql: statements.at(-1) as string, feeds: [feed.offer()], plan: undefined },
@@ -88,7 +88,7 @@ async function rehearseOnce(
     : {
         kind: 'feed',
         sql: query.text.sql,
-        feeds: run.offers(),
+        feeds: scope.offers(),
         plan: plan && writeNode(plan),
         isRevised: !plan && (isGuarded || isPacked),
         writes: target.table.oid,
@@ -104,13 +104,13 @@ async function rehearseOnce(
   ];
   const result = await connection.lease.visit({
     steps,
-    run,
+    scope,
     signal: own.signal,
     data,
     revisePlan,
     rollsBack: 'always',
   });
-  run.signal.throwIfAborted();
+  scope.signal.throwIfAborted();
   if (isRowTooBig(result.error) && !isPacked) return rehearseOnce(write, execution, plan, true);
   if (result.error)
     throw steps[result.lastStep]?.privileged ? result.error : withSourcePosition(result.error, query.text);

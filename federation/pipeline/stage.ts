@@ -2,7 +2,7 @@ import type { Connection } from '../connection/connection.js';
 import type { Step } from '../connection/lease.js';
 import type { FeedOffer } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import type { PinnedViews } from '../materialized/pinned.js';
 import { nodesOf, numberOf, readNode } from '../plan/nodes.js';
 import type { PlanTree } from '../plan/plan-tree.js';
@@ -23,7 +23,7 @@ export interface Staging {
 
 export interface StagingHost {
   readonly connection: Connection;
-  readonly run: Run;
+  readonly scope: FetchScope;
   readonly tables: StatementTables;
   readonly views: PinnedViews;
 }
@@ -40,7 +40,7 @@ interface Circumstances {
 export const unstaged: Staging = { steps: [] };
 const repeatingNode = /\{(?:NESTLOOP|HASHJOIN|MERGEJOIN|SUBPLAN|RECURSIVEUNION) /;
 
-function relationsOf({ statement }: PlanTree, { run, views, connection }: StagingHost): RelationOf {
+function relationsOf({ statement }: PlanTree, { scope, views, connection }: StagingHost): RelationOf {
   const known = new Map<number, FedRelation | undefined>();
   return ({ node, table }) => {
     if (node.tag !== 'FOREIGNSCAN') return undefined;
@@ -50,7 +50,7 @@ function relationsOf({ statement }: PlanTree, { run, views, connection }: Stagin
     const child = nodesOf(statement, 'appendRelations').find((entry) => numberOf(entry, 'child_relid') === place);
     const parentOid = (child && numberOf(child, 'parent_reloid')) || undefined;
     const view = connection.lease.snapshot.materialized.find(({ oid }) => oid === parentOid);
-    const feed = table && run.plannedFeed(table, []);
+    const feed = table && scope.plannedFeed(table, []);
     const offer = view && views.offers().find(({ device }) => device === view.device);
     const relation = feed
       ? {
@@ -91,7 +91,7 @@ export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], hos
 /** For the statement itself. A chosen feed that is still being read is first read to its end. */
 export async function stage(given: PlanTree, circumstances: Circumstances, host: StagingHost): Promise<Staging> {
   if (!mayRepeatWork(given)) return unstaged;
-  const { run, tables } = host;
+  const { scope, tables } = host;
   const choice = choiceFor(given, circumstances, host);
   if (!choice.isWorthIt) {
     if (circumstances.isFixed || !choice.isInDoubt) return unstaged;
@@ -99,11 +99,11 @@ export async function stage(given: PlanTree, circumstances: Circumstances, host:
     if (plan && !choiceFor(tables.treeOf(readNode(plan)), circumstances, host).isWorthIt) return unstaged;
   }
   for (const { relation } of choice.feeds()) {
-    const feed = relation.isComplete ? undefined : run.plannedFeed(tables.byDevice(relation.device), []);
+    const feed = relation.isComplete ? undefined : scope.plannedFeed(tables.byDevice(relation.device), []);
     while (feed?.demand) await feed.demand();
   }
   // The rows that have come since may have misfits, which change what can be indexed.
-  return stepsFor(choiceFor(given, circumstances, host).feeds(), run.offers(), circumstances.written);
+  return stepsFor(choiceFor(given, circumstances, host).feeds(), scope.offers(), circumstances.written);
 }
 
 /** As `stage`, for a plan in its text form that must stay as it is. */

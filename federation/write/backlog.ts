@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { MessageSpool } from '../fetch/message-spool.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 
 /** How far Postgres may run ahead of the writer. Only a longer statement holds its worker while a slow store catches up. */
 const mostBytesAhead = 16 * 1024 * 1024;
@@ -13,7 +13,7 @@ export function countRows(messages: Uint8Array): number {
   return rows;
 }
 
-/** The rows of a bulk INSERT that Postgres has worked out, spooled until the writer takes them. Every wait ends when the run fails. */
+/** The rows of a bulk INSERT, spooled until the writer takes them. Every wait ends when the statement fails. */
 export class Backlog {
   rows = 0;
   isComplete = false;
@@ -23,9 +23,9 @@ export class Backlog {
   private isBeingTaken = false;
   private readonly events = new EventEmitter().setMaxListeners(0);
 
-  constructor(private readonly run: Run) {
-    this.messages = new MessageSpool(run.newSpool());
-    run.signal.addEventListener('abort', () => this.events.emit('change'));
+  constructor(private readonly scope: FetchScope) {
+    this.messages = new MessageSpool(scope.newSpool());
+    scope.signal.addEventListener('abort', () => this.events.emit('change'));
   }
 
   add(messages: Uint8Array): void {
@@ -65,7 +65,7 @@ export class Backlog {
   }
 
   private async until(holds: () => boolean): Promise<void> {
-    while (!this.run.signal.aborted && !holds()) await once(this.events, 'change');
-    this.run.signal.throwIfAborted();
+    while (!this.scope.signal.aborted && !holds()) await once(this.events, 'change');
+    this.scope.signal.throwIfAborted();
   }
 }

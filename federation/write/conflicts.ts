@@ -1,7 +1,7 @@
 import type { LookupRequest } from '../../catalog/read.js';
 import type { KeyTuple, Table } from '../../catalog/table.js';
 import type { Feed } from '../fetch/feed.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import type { ReadReport } from '../fetch/table-read.js';
 import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';
@@ -17,7 +17,7 @@ function conflictRequest(table: Table): LookupRequest {
 }
 
 /** Adds to the feed the records that have a key which is about to be inserted. Resolves to whether any was new to it. */
-export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, run: Run): Promise<boolean> {
+export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, scope: FetchScope): Promise<boolean> {
   let count = 0;
   for (const _ of keys) count++;
   if (count === 0) return false;
@@ -26,10 +26,10 @@ export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, run: R
   const request = { ...conflictRequest(source.table), marksMisfits: feed.hideMisfits !== undefined };
   const rowsBefore = feed.rows;
   const plan = planByKeys(source, request, count);
-  if ('splits' in plan) run.budget.admit(source.table, plan);
-  const sink = run.sink((page) => feed.add(page));
-  await readByKeys(source, plan, keys, run.context(plan), sink, run.batchSize);
-  run.signal.throwIfAborted();
+  if ('splits' in plan) scope.budget.admit(source.table, plan);
+  const sink = scope.sink((page) => feed.add(page));
+  await readByKeys(source, plan, keys, scope.context(plan), sink, scope.batchSize);
+  scope.signal.throwIfAborted();
   return feed.rows > rowsBefore;
 }
 

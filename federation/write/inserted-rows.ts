@@ -2,7 +2,7 @@ import { defaultLimits } from '../../catalog/access.js';
 import type { Source } from '../../catalog/source.js';
 import type { Column } from '../../catalog/table.js';
 import type { FeedOffer } from '../engine/messages.js';
-import type { Run } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import type { Builtins } from '../plan/builtins.js';
 import { call, functionName, isRepeatable, textConstant, typeIdOf } from '../plan/expressions.js';
 import { type Node, nodeOf, replaceNodes, withFields } from '../plan/nodes.js';
@@ -68,8 +68,8 @@ function mayShowWritesTo(target: Source, { writer, table }: Source): boolean {
  * Whether writing may start while the rows still come: the reads cannot see it, and the budget is not expected to end it
  * halfway. One that was lowered is meant as a guard, which no estimate may undo.
  */
-export function mayWriteEarly({ root, scans }: PlanTree, target: Target, run: Run): boolean {
-  const { writes } = run.host.settings.limits;
-  if (writes < defaultLimits.writes || mostRows(root, run.offers()) * estimateError > writes) return false;
+export function mayWriteEarly({ root, scans }: PlanTree, target: Target, scope: FetchScope): boolean {
+  const { writes } = scope.settings.limits;
+  if (writes < defaultLimits.writes || mostRows(root, scope.offers()) * estimateError > writes) return false;
   return !scans.some(({ table }) => mayShowWritesTo(target.table.source, table.source));
 }

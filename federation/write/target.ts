@@ -1,5 +1,5 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { RunHost } from '../fetch/run.js';
+import type { FetchScope } from '../fetch/scope.js';
 import {
   findTagged,
   type Node,
@@ -43,7 +43,7 @@ export function noMerge(): SqlError {
   return unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
 }
 
-export function requireBudget(rows: number, { settings, role }: RunHost, qualifier = ''): void {
+export function requireBudget(rows: number, { settings, role }: FetchScope, qualifier = ''): void {
   const { writes } = settings.limits;
   if (rows <= writes) return;
   const message = `${qualifier}${rows} rows would be changed, and the limit is ${writes}`;

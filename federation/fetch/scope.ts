@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import type { Role } from '../../catalog/access.js';
 import type { SqlError } from '../../catalog/errors.js';
 import { grantedColumns, readableColumns } from '../../catalog/grants.js';
 import type { Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
@@ -15,7 +16,7 @@ import { streamInto } from './stream.js';
 import type { Tally } from './tally.js';
 
 /** What the reads of a statement need from the connection that runs it. */
-export interface RunHost extends BudgetTerms {
+export interface FetchHost extends BudgetTerms {
   readonly settings: Settings;
   /** The folder for spools. */
   readonly scratch: string;
@@ -26,7 +27,7 @@ export interface RunHost extends BudgetTerms {
   notice(message: string, cause: SqlError): void;
   /** Told of every request that is answered. */
   onUsage(usage: Usage): void;
-  /** Told first when the run is closed. */
+  /** Told first when the fetch scope is closed. */
   onClose(): void;
 }
 
@@ -44,8 +45,10 @@ function least(one: number | undefined, other: number | undefined): number | und
 }
 
 /** Owns what one statement opens in order to read: its budget, readers, feeds and spools. A cursor keeps it open. */
-export class Run {
+export class FetchScope {
   readonly id = ++lastId;
+  readonly settings: Settings;
+  readonly role: Role;
   readonly budget: Budget;
   /** Set for a statement that can wait until its end to learn whether its reads were right. */
   deferredChecks: ReadContext['deferredChecks'];
@@ -56,7 +59,9 @@ export class Run {
   private readonly open: Pick<Reader, 'close'>[] = [];
   private readonly stopping = new AbortController();
 
-  constructor(readonly host: RunHost) {
+  constructor(readonly host: FetchHost) {
+    this.settings = host.settings;
+    this.role = host.role;
     this.budget = new Budget(openAccount(host.settings.limits, host), this.signal);
     // Each request in flight listens.
     setMaxListeners(0, this.signal);
@@ -79,7 +84,7 @@ export class Run {
   /** For a read with these estimates, or without them for requests that return no records. They count in `tally` too. */
   context(estimates: Amounts = { records: 0, readUnits: 0 }, tally?: Tally): ReadContext {
     const { budget } = this;
-    const { consistentRead, pageSize } = this.host.settings;
+    const { consistentRead, pageSize } = this.settings;
     return {
       signal: this.signal,
       statement: this.statement,
@@ -97,7 +102,7 @@ export class Run {
 
   /** The most keys of one request that the settings and the budget allow. */
   get batchSize(): number {
-    return least(this.host.settings.batchSize, this.budget.batchSize) ?? Infinity;
+    return least(this.settings.batchSize, this.budget.batchSize) ?? Infinity;
   }
 
   /** Registers a reader or a lookup, to be closed when the statement ends. */
@@ -130,7 +135,7 @@ export class Run {
   }
 
   newFeed(table: StoreTable, columns: readonly string[]): Feed {
-    return new Feed(table, columns, this.newSpool(), grantedColumns(this.host.role, table.source.table) === 'all');
+    return new Feed(table, columns, this.newSpool(), grantedColumns(this.role, table.source.table) === 'all');
   }
 
   newSpool(): Spool {
@@ -166,9 +171,9 @@ export class Run {
     const { source } = table;
     const objection = isFunctionTable(table) ? undefined : this.budget.scanObjection(source.table);
     if (objection) throw objection;
-    const columns = readableColumns(this.host.role, source.table);
+    const columns = readableColumns(this.role, source.table);
     const request: ScanRequest = { columns, filter: [], identify: false, order: [] };
-    const plan = source.planScan(request, this.host.settings.consistentRead);
+    const plan = source.planScan(request, this.settings.consistentRead);
     const feed = this.newFeed(table, columns);
     const sink = this.sink((page) => feed.add(page));
     await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)));
