@@ -1,4 +1,4 @@
-import type { User } from '../../catalog/access.js';
+import { owner, type User } from '../../catalog/access.js';
 import type { ColumnList, RelationDeclaration } from '../../catalog/declarations.js';
 import { type Grantable, grantedColumns, mayWrite } from '../../catalog/grants.js';
 import { qualifiedName, quoteName, quoteText, typeName } from '../../catalog/quoting.js';
@@ -26,7 +26,9 @@ function definition(column: Column): string {
 
 /** It ends by selecting the role's object id. */
 export function userDdl({ name }: User): string {
-  return `CREATE ROLE ${quoteName(name)} LOGIN; SELECT oid FROM pg_catalog.pg_roles WHERE rolname = ${quoteText(name)}`;
+  // Tools such as pgAdmin offer to stop other users' connections only to members of this role.
+  const membership = name === owner.name ? ' IN ROLE pg_signal_backend' : '';
+  return `CREATE ROLE ${quoteName(name)} LOGIN${membership}; SELECT oid FROM pg_catalog.pg_roles WHERE rolname = ${quoteText(name)}`;
 }
 
 export function grantDdl(table: Grantable, user: User, writable = true): string[] {

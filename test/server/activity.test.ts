@@ -186,6 +186,8 @@ describe('signals', () => {
       });
       expect((await failure(max, 'SELECT pg_terminate_backend($1)', [processID])).code).toBe('42501');
     }
+    const maySignal = "SELECT pg_has_role('pg_signal_backend', 'member')";
+    expect([await value(owner, maySignal), await value(max, maySignal)]).toEqual(['t', 'f']);
     const seen = notices(max);
     expect(await value(max, 'SELECT pg_cancel_backend(0), pg_terminate_backend(-1), pg_cancel_backend(NULL)')).toBe(
       'f|f|NULL',
