@@ -6,7 +6,7 @@ const plainNumber = String.raw`(?:0|-?(?![\d.]{16}|0\.0{6})(?:[1-9]\d*|\d+\.\d*[
 // The repetitions are bounded because the regular expression engine keeps a stack entry for each.
 const plainRun = new RegExp(String.raw`(?:[^"\d-]+|"[^"\\]*"|${plainNumber}){1,2000}`, 'y');
 const stringRun = /(?:[^"\\]+|\\.){0,2000}/y;
-const anyNumber = /-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?/y;
+const anyNumber = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?/y;
 
 /** No document can hold a member of this name. */
 const marker = randomUUID();
