@@ -66,7 +66,7 @@ export class Work {
     this.total += runs * (relation ? relation.rows + feedOpening : (taken + compared) * rowVisit);
 
     for (const { call, root } of step.subplans) {
-      const isOnce = flagOf(call, 'useHashTable') || numbersOf(call, 'setParam').length > 0;
+      const isOnce = flagOf(call, 'useHashTable') || nodesOf(node, 'initPlan').includes(call);
       const calls = isOnce ? 1 : this.calls(step, call, wanted, Math.max(taken, compared));
       if (isSelfContained(root)) this.addOnce(root);
       else this.add(root, runs * calls, Infinity, isRecursive);
