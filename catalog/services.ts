@@ -45,13 +45,10 @@ export interface CacheStatistics {
   readonly puts: number;
   readonly invalidated: number;
   readonly tokens: number;
-  readonly readUnits: number;
-  readonly writeUnits: number;
-  readonly vectorWriteBytes: number;
   /** Spent on requests, not on waiting for a turn. Requests that overlap each count. */
   readonly storeMs: number;
   readonly embeddingMs: number;
-  readonly storeDollars: number;
+  readonly store: StoreCost;
   /** Unknown without the provider's price. */
   readonly embeddingDollars: number | undefined;
 }
@@ -67,4 +64,44 @@ export interface SemanticCache {
   /** Removes the entries built on the source, of every scope and model, and says how many. */
   invalidate(source: string, context: ReadContext): Promise<number>;
   statistics(): CacheStatistics;
+}
+
+/** Where a semantic cache keeps its entries. */
+export interface CacheStore {
+  /** For one call to the cache. Rejects unless the store is ready, and for vectors of this length if one is given. */
+  open(context: ReadContext, dimensions?: number): Promise<CacheEntries>;
+  cost(): StoreCost;
+}
+
+export type StoreCost = Readonly<Record<'readUnits' | 'writeUnits' | 'vectorWriteBytes' | 'dollars', number>>;
+
+export interface CacheEntries {
+  /** The nearest entry that has not expired. */
+  nearest(search: CacheSearch): Promise<NearestEntry | undefined>;
+  /** Resolves to false if a source has been invalidated since `readMs`, or that is too long ago to tell. */
+  put(entry: StoredEntry, vector: readonly number[], readMs: number): Promise<boolean>;
+  /** Resolves to false if the entry has been removed, replaced or extended further meanwhile. */
+  extend(entry: StoredEntry, expiry: number): Promise<boolean>;
+  removeBuiltOn(source: string, onRemoved: () => void): Promise<void>;
+}
+
+export interface StoredEntry extends CacheEntry {
+  readonly model: string;
+  /** Differs for each put, so that an entry can be told from its replacement. */
+  readonly stamp: string;
+  /** In seconds since 1970. */
+  readonly expiry: number;
+}
+
+export interface CacheSearch {
+  readonly model: string;
+  readonly scope: string;
+  readonly vector: readonly number[];
+  /** The greatest cosine distance. */
+  readonly threshold: number;
+}
+
+export interface NearestEntry {
+  readonly entry: StoredEntry;
+  readonly distance: number;
 }

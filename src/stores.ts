@@ -1,5 +1,5 @@
-import type { Embedder, Services } from '../catalog/services.js';
-import type { DynamoCache } from '../connectors/dynamodb/cache/index.js';
+import type { Services } from '../catalog/services.js';
+import type { DynamoCacheStore } from '../connectors/dynamodb/cache/store.js';
 import { createEmbedder } from '../connectors/embeddings/index.js';
 import { createConnector } from '../connectors/registry.js';
 import { Site } from '../federation/engine/site.js';
@@ -8,20 +8,21 @@ import type { CacheConfig, Config } from './config/config.js';
 
 export const database = 'pgspan';
 
-export async function createCache(cache: CacheConfig, embedder: Embedder): Promise<DynamoCache> {
-  return new (await import('../connectors/dynamodb/cache/index.js')).DynamoCache(cache, cache.connection, embedder);
+export async function createCacheStore(cache: CacheConfig): Promise<DynamoCacheStore> {
+  return new (await import('../connectors/dynamodb/cache/store.js')).DynamoCacheStore(cache, cache.connection);
 }
 
 /** Nothing is sent, and no model is loaded, until a statement calls for it. */
 async function createServices({ embedding, caches: settings }: Config): Promise<Services> {
   if (!embedding) return {};
   const embedder = createEmbedder(embedding);
-  const caches = await Promise.all(settings.map((cache) => createCache(cache, embedder)));
+  const { EmbeddingCache } = await import('../federation/cache/semantic-cache.js');
+  const stores = await Promise.all(settings.map(async (cache) => [cache, await createCacheStore(cache)] as const));
   return {
     embedder,
-    caches: new Map(caches.map((cache) => [cache.settings.name, cache])),
+    caches: new Map(stores.map(([cache, store]) => [cache.name, new EmbeddingCache(cache, store, embedder)])),
     async close(): Promise<void> {
-      for (const cache of caches) cache.close();
+      for (const [, store] of stores) store.close();
       await embedder.close();
     },
   };

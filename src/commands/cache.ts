@@ -1,15 +1,14 @@
 import type { Embedder } from '../../catalog/services.js';
 import { decimal } from '../../connectors/config/shapes.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
-import { dimensionsOf, measurePairs } from '../calibration/measure.js';
-import { parsePairs } from '../calibration/pairs.js';
-import { describeCalibration } from '../calibration/report.js';
-import { proposeThreshold } from '../calibration/threshold.js';
+import { dimensionsOf, measurePairs, proposeThreshold } from '../../federation/cache/calibration.js';
+import { describeCalibration } from '../../federation/cache/calibration-report.js';
 import type { Config } from '../config/config.js';
 import { loadConfig, readText } from '../config/load.js';
 import { ProgressLine } from '../output/progress.js';
-import { createCache } from '../stores.js';
+import { createCacheStore } from '../stores.js';
 import { UserError } from '../user-error.js';
+import { parsePairs } from './cache-pairs.js';
 import { checked } from './options.js';
 
 export async function create(name: string | undefined, options: { readonly config?: string }): Promise<void> {
@@ -23,8 +22,8 @@ export async function create(name: string | undefined, options: { readonly confi
   await withEmbedder(config, async (embedder) => {
     const dimensions = await progress.during(() => 'asking the model', dimensionsOf(embedder));
     for (const settings of chosen) {
-      const cache = await createCache(settings, embedder);
-      const creation = cache.createTable(dimensions, new AbortController().signal).finally(() => cache.close());
+      const store = await createCacheStore(settings);
+      const creation = store.createTable(dimensions, new AbortController().signal).finally(() => store.close());
       const isNew = await progress.during(() => `waiting for the table ${settings.table}`, creation);
       const state = isNew ? 'has been created' : 'is already there';
       process.stdout.write(

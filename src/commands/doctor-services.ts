@@ -1,12 +1,11 @@
 import type { Finding } from '../../catalog/connector.js';
 import { orError, SqlError } from '../../catalog/errors.js';
-import type { Embedder } from '../../catalog/services.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
 import { titanModel } from '../../connectors/embeddings/provider.js';
 import type { Permissions } from '../../connectors/store.js';
-import { dimensionsOf } from '../calibration/measure.js';
+import { dimensionsOf } from '../../federation/cache/calibration.js';
 import type { CacheConfig, Config } from '../config/config.js';
-import { createCache } from '../stores.js';
+import { createCacheStore } from '../stores.js';
 
 export interface ServiceDiagnosis extends Permissions {
   readonly name: string;
@@ -28,17 +27,13 @@ export async function examineServices({ embedding, caches }: Config): Promise<Se
       aws,
       needs: [{ action: 'bedrock:InvokeModel', resource }],
     },
-    ...(await Promise.all(caches.map((cache) => examineCache(cache, embedder, dimensions)))),
+    ...(await Promise.all(caches.map((cache) => examineCache(cache, dimensions)))),
   ];
 }
 
-async function examineCache(
-  settings: CacheConfig,
-  embedder: Embedder,
-  dimensions: number | undefined,
-): Promise<ServiceDiagnosis> {
-  const cache = await createCache(settings, embedder);
-  const { problem, uses } = await cache.diagnose(new AbortController().signal, dimensions).finally(() => cache.close());
+async function examineCache(settings: CacheConfig, dimensions: number | undefined): Promise<ServiceDiagnosis> {
+  const store = await createCacheStore(settings);
+  const { problem, uses } = await store.diagnose(new AbortController().signal, dimensions).finally(() => store.close());
   return {
     name: `cache ${settings.name}`,
     findings: [{ subject: `table ${settings.table}`, problem }],

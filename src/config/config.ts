@@ -1,9 +1,10 @@
 import type { User } from '../../catalog/access.js';
 import type { MaterializedViewDeclaration, RelationDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
-import type { CacheSettings } from '../../connectors/dynamodb/cache/index.js';
+import type { CacheTableSettings } from '../../connectors/dynamodb/cache/table.js';
 import type { DynamoConnection } from '../../connectors/dynamodb/index.js';
 import type { EmbeddingSettings } from '../../connectors/embeddings/index.js';
 import type { SchemaConfig } from '../../connectors/store.js';
+import type { CacheSettings } from '../../federation/cache/semantic-cache.js';
 import type { Verifier } from '../../protocol/scram.js';
 
 export const defaultConfigFile = 'pgspan.yaml';
@@ -27,7 +28,7 @@ export interface Config {
   readonly caches: readonly CacheConfig[];
 }
 
-export interface CacheConfig extends CacheSettings {
+export interface CacheConfig extends CacheSettings, CacheTableSettings {
   /** That of its schema. */
   readonly connection: DynamoConnection;
 }

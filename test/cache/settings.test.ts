@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { parsePairs } from '../../src/calibration/pairs.js';
-import { proposeThreshold } from '../../src/calibration/threshold.js';
+import { proposeThreshold } from '../../federation/cache/calibration.js';
 import { calibrate } from '../../src/commands/cache.js';
+import { parsePairs } from '../../src/commands/cache-pairs.js';
 import { parseConfig } from '../../src/config/load.js';
 import { apiKey, startOpenAi } from './stand-ins.js';
 

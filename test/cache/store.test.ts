@@ -1,10 +1,11 @@
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
 import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ownContext } from '../../catalog/read.js';
-import { DynamoCache } from '../../connectors/dynamodb/cache/index.js';
+import { DynamoCacheStore } from '../../connectors/dynamodb/cache/store.js';
+import { inParallel } from '../../connectors/dynamodb/client/in-parallel.js';
 import { createDynamoConnector } from '../../connectors/dynamodb/index.js';
-import { inParallel } from '../../connectors/dynamodb/read/in-parallel.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
+import { EmbeddingCache } from '../../federation/cache/semantic-cache.js';
 import { attributeOf } from '../../sandbox/dynamodb/load-dynamodb.js';
 import { startVectorDynalite } from '../../sandbox/dynamodb/vector-dynalite.js';
 import { credentials, region } from '../../sandbox/environment.js';
@@ -25,10 +26,11 @@ let cache: ReturnType<typeof open>;
 function open({ name = 'm', dimensions = undefined, retrySeconds = 20, endpoint = relay.url } = {}) {
   const embedder = createEmbedder({ provider: 'openai', url: `${model.url}/v1`, model: name, apiKey, dimensions });
   const settings = { name: 'answers', schema: 'dynamodb', table, threshold: 0.1, ttlSeconds: 1000 };
-  const inner = new DynamoCache(settings, { endpoint, region, credentials, retrySeconds }, embedder);
-  onTestFinished(() => inner.close());
+  const entries = new DynamoCacheStore(settings, { endpoint, region, credentials, retrySeconds });
+  const inner = new EmbeddingCache(settings, entries, embedder);
+  onTestFinished(() => entries.close());
   return {
-    inner,
+    entries,
     get: (question, scope = '') => inner.get({ question, scope }, context),
     answer: async (question, scope = '') => (await inner.get({ question, scope }, context))?.answer,
     put: (question, answer, sources = [], { scope = '', readAt = undefined } = {}) =>
@@ -57,8 +59,8 @@ beforeEach(async () => {
   vi.setSystemTime(start);
   table = `cache-${++tables}`;
   cache = open();
-  await cache.inner.createTable(3, context.signal);
-  await cache.inner.openTable(context.signal);
+  await cache.entries.createTable(3, context.signal);
+  await cache.entries.open(context);
   relay.reset();
   model.requests.length = 0;
 });
@@ -344,7 +346,7 @@ test('a table that is missing, foreign or made for other vectors is named, and l
     AttributeDefinitions: [{ AttributeName: 'pk', AttributeType: 'S' }],
   });
   await expect(open().invalidate('s')).rejects.toThrow("not a cache's table");
-  await expect(open().inner.createTable(3, context.signal)).rejects.toThrow("not a cache's table");
+  await expect(open().entries.createTable(3, context.signal)).rejects.toThrow("not a cache's table");
   expect(new Set(operations())).toEqual(new Set(['DescribeTable']));
 });
 

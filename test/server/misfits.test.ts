@@ -293,11 +293,11 @@ test('a role with some columns is not told the record, by an error that it catch
   expect(JSON.parse(Buffer.from(/=([\w-]+)/.exec(notices[0].message)[1], 'base64url'))).toMatchObject({ message: '' });
 });
 
-test('a refresh retypes the columns of attributes that have turned, and keeps their places', async () => {
+test('a read or a refresh retypes the columns of attributes that have turned, and keeps their places', async () => {
   const client = await rig.connect();
   const Item = { k: { N: '2' }, v: { S: 'two' }, w: { M: { n: { N: '2' } } } };
   await dynamoClient(rig.stores.dynamodb).send(new PutItemCommand({ TableName: 'turning', Item }));
-  expect((await failure(client, 'SELECT v FROM turning')).code).toBe('22000');
+  expect(await lines(client, 'SELECT v, pg_typeof(v) FROM turning ORDER BY k')).toEqual(['1|text', 'two|text']);
   await client.query('SELECT pgspan.refresh()');
   expect(await lines(client, 'SELECT *, pg_typeof(v), pg_typeof(w) FROM turning ORDER BY k')).toEqual([
     '1|1|1|NULL|text|jsonb',

@@ -1,20 +1,11 @@
 // The stored format. Items outlive releases, so a change here needs a new version, and reading of the old one.
+
 import { createHash } from 'node:crypto';
-import type { CacheEntry, Question } from '../../../catalog/services.js';
+import type { StoredEntry } from '../../../catalog/services.js';
 import type { Item } from '../model/item.js';
 
 const format = '1';
 export const indexName = 'by_question';
-
-/** An entry as stored, without its vector. */
-export interface StoredEntry extends CacheEntry {
-  readonly id: string;
-  readonly model: string;
-  /** Differs for each put, so that a condition can tell an entry from its replacement. */
-  readonly stamp: string;
-  /** In seconds, as TTL wants it. */
-  readonly expiry: number;
-}
 
 /** How long a source's last invalidation is kept. */
 export const memorySeconds = 86_400;
@@ -35,7 +26,7 @@ export function spaceOf(model: string, scope: string): string {
   return digest(format, model, scope);
 }
 
-export function idOf(model: string, { scope, question }: Question): string {
+export function idOf({ model, scope, question }: StoredEntry): string {
   return `ENTRY#${digest(format, model, scope, question)}`;
 }
 
@@ -45,7 +36,7 @@ export function entryKey(id: string): Item {
 
 export function entryItem(entry: StoredEntry, vector: readonly number[]): Item {
   return {
-    ...entryKey(entry.id),
+    ...entryKey(idOf(entry)),
     format: { N: format },
     model: { S: entry.model },
     scope: { S: entry.scope },
@@ -64,7 +55,6 @@ export function entryOf(item: Item): StoredEntry | undefined {
   if (item.format?.N !== format) return undefined;
   const text = (name: string): string => item[name]?.S ?? '';
   return {
-    id: text('pk'),
     model: text('model'),
     scope: text('scope'),
     question: text('question'),
@@ -88,11 +78,17 @@ export function linkExpiry(entryExpiry: number): { N: string } {
   return { N: String(entryExpiry + linkMarginSeconds) };
 }
 
-export function linkItem(source: string, { id, stamp, expiry }: StoredEntry): Item {
-  return { ...linkKey(source, stamp), format: { N: format }, entry: { S: id }, expires_at: linkExpiry(expiry) };
+export function linkItem(source: string, entry: StoredEntry): Item {
+  const { stamp, expiry } = entry;
+  return {
+    ...linkKey(source, stamp),
+    format: { N: format },
+    entry: { S: idOf(entry) },
+    expires_at: linkExpiry(expiry),
+  };
 }
 
-export function linkOf(item: Item): Pick<StoredEntry, 'id' | 'stamp'> {
+export function linkOf(item: Item): { id: string; stamp: string } {
   return { id: item.entry?.S ?? '', stamp: item.sk?.S?.slice(linkPrefix.length) ?? '' };
 }
 

@@ -1,80 +1,93 @@
+// The checks of `pgspan doctor`.
+
+import type * as sdk from '@aws-sdk/client-dynamodb';
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import { ownContext } from '../../../catalog/read.js';
-import type { Client } from '../client.js';
-import { KeyDenied } from '../errors.js';
+import type { Client } from '../client/client.js';
+import { KeyDenied } from '../client/errors.js';
+import { inParallel } from '../client/in-parallel.js';
+import type { Operation } from '../client/transport.js';
 import { anyArnOf, decryptionOf } from '../iam.js';
-import { attributeFrom, type Item } from '../model/item.js';
-import { allIndexes, type Index, type Key, type VectorIndex } from '../model/layout.js';
-import { all, Expressions, test } from '../plan/expression.js';
-import { inParallel } from '../read/in-parallel.js';
-import { Requests } from '../read/requests.js';
-import { includedByName, layoutFrom, listTables, tablesAtOnce } from './tables.js';
+import { entityOf } from '../model/entity.js';
+import { all, render, test } from '../model/expression.js';
+import { allIndexes, type Index, keyFrom, namesOf, type VectorIndex } from '../model/layout.js';
+import { tablesAtOnce } from '../model/limits.js';
+import { includedByName, listTables } from './tables.js';
 
 /** Tries each action that reads use on each table and index that the schema shows. No request reads over one item. */
 export async function diagnose(client: Client, schema: SchemaDeclaration, signal: AbortSignal): Promise<Finding[]> {
   const hasPatterns = schema.include.some((name) => name.includes('*')) && !schema.exclude.includes('*');
   const listed = hasPatterns ? await orError(listTables(client, signal)) : includedByName(schema);
   const tables = tablesToShow(schema, listed instanceof SqlError ? includedByName(schema) : listed);
-  const sources = [...new Set(tables.map(({ source }) => source))];
-  const findings = await inParallel(sources, (source) => diagnoseTable(client, source, signal), tablesAtOnce);
+
+  const diagnoseTable = async (table: string): Promise<Finding[]> => {
+    const layout = await orError(client.describe(table, signal));
+    const arn = (layout instanceof SqlError ? undefined : layout.arn) ?? anyArnOf(table);
+    const findings = [finding('DescribeTable', ` on ${table}`, arn, layout)];
+    if (layout instanceof SqlError) return withKmsKey(findings, table, undefined);
+    for (const index of allIndexes(layout).filter(({ ready }) => ready)) {
+      const path = index.name === undefined ? '' : `/index/${index.name}`;
+      for (const [operation, input] of Object.entries(probesOf(table, index))) {
+        const outcome = await orError(client.send(operation as 'Scan', input as sdk.ScanInput, signal));
+        findings.push(finding(operation, ` on ${table}${path}`, arn + path, outcome));
+      }
+    }
+    const entities = tables.filter(({ source, keys }) => source === table && Object.keys(keys).length > 0);
+    const patterns = entities.map((declaration) => ({
+      subject: `the key patterns of ${declaration.name}`,
+      problem: problemIn(entityOf(declaration, entities, layout)),
+    }));
+    return [...withKmsKey(findings, table, layout.kmsKey), ...patterns];
+  };
+  const findings = await inParallel([...new Set(tables.map(({ source }) => source))], diagnoseTable, tablesAtOnce);
   return [...(hasPatterns ? [finding('ListTables', '', '*', listed)] : []), ...findings.flat()];
 }
 
-async function diagnoseTable(client: Client, table: string, signal: AbortSignal): Promise<Finding[]> {
-  const layout = await orError(layoutFrom(client, table, signal));
-  const arn = (layout instanceof SqlError ? undefined : layout.arn) ?? anyArnOf(table);
-  const findings = [finding('DescribeTable', ` on ${table}`, arn, layout)];
-  if (layout instanceof SqlError) return withKey(findings, table, undefined);
-
-  // A GetItem that went in a shared batch would prove the wrong permission.
-  const requests = new Requests(client, layout, ownContext(signal), false);
-  for (const index of allIndexes(layout).filter(({ ready }) => ready)) {
-    const path = index.name === undefined ? '' : `/index/${index.name}`;
-    for (const [operation, probe] of Object.entries(probesOf(index, requests))) {
-      findings.push(finding(operation, ` on ${table}${path}`, arn + path, await orError(probe())));
-    }
-  }
-  return withKey(findings, table, layout.kmsKey);
-}
-
 /** DynamoDB decrypts in its caller's name, so each read has tried the key as well. */
-function withKey(findings: Finding[], table: string, described: string | undefined): Finding[] {
+function withKmsKey(findings: Finding[], table: string, described: string | undefined): Finding[] {
   const problem = findings.map((each) => each.problem).find((each) => each instanceof KeyDenied);
   const key = described ?? problem?.key;
   if (key === undefined) return findings;
   return [...findings, { subject: `kms:Decrypt on the key of ${table}`, problem, needs: decryptionOf(key) }];
 }
 
-function probesOf(index: Index | VectorIndex, requests: Requests): Record<string, () => Promise<unknown>> {
+/** A request of each operation that reads send to the index, for a made-up key. */
+function probesOf(TableName: string, index: Index | VectorIndex): Partial<Record<Operation, object>> {
   const { name: IndexName, keys } = index;
-  const madeUp = ({ type }: Key): Item[string] => attributeFrom(type === 'B' ? '\\x00' : '0', type);
-  const key = Object.fromEntries(keys.map((each) => [each.name, madeUp(each)]));
-  const partition = keys.filter(({ role }) => role === 'partition').map((each) => test('=', [each.name], madeUp(each)));
+  const Key = keyFrom(
+    keys.map(({ type }) => (type === 'B' ? '\\x00' : '0')),
+    keys,
+  );
+  const partitionKeys = namesOf(keys.filter(({ role }) => role === 'partition'));
+  const partition = all(...partitionKeys.map((name) => test('=', [name], Key[name] as AttributeValue)));
   if ('dimensions' in index) {
-    const vector = new Array<number>(index.dimensions).fill(1);
-    const search = { index: index.name, vector, count: 1, condition: all(...partition), attributes: undefined };
-    return { SearchVectors: () => requests.searchVectors(search) };
+    const SearchVector = new Array(index.dimensions).fill({ N: '1' });
+    return {
+      SearchVectors: {
+        TableName,
+        IndexName,
+        SearchVector,
+        TopK: 1,
+        ...render({ SearchConditionExpression: partition }),
+      },
+    };
   }
-  const expressions = new Expressions();
-  const query = { KeyConditionExpression: expressions.condition(all(...partition)), ...expressions.placeholders() };
-  const count = { IndexName, Select: 'COUNT', Limit: 1 } as const;
-  const isTable = IndexName === undefined;
-  return {
-    ...(isTable && {
-      GetItem: () => requests.get(key, undefined),
-      BatchGetItem: () => requests.batchGet([key], undefined),
-    }),
-    // Without a sort key, a table's partitions are single items.
-    ...((!isTable || keys.length > 1) && { Query: () => requests.page({ ...count, ...query }) }),
-    Scan: () => requests.page(count),
-  };
+  const Scan = { TableName, IndexName, Select: 'COUNT', Limit: 1 };
+  const Query = { ...Scan, ...render({ KeyConditionExpression: partition }) };
+  if (IndexName !== undefined) return { Query, Scan };
+  const gets = { GetItem: { TableName, Key }, BatchGetItem: { RequestItems: { [TableName]: { Keys: [Key] } } } };
+  // Without a sort key, a table's partitions are single items.
+  return keys.length > 1 ? { ...gets, Query, Scan } : { ...gets, Scan };
 }
 
 function finding(operation: string, where: string, resource: string, outcome: unknown): Finding {
   const action = `dynamodb:${operation}`;
-  const problem = outcome instanceof SqlError ? outcome : undefined;
-  return { subject: action + where, problem, needs: { action, resource } };
+  return { subject: action + where, problem: problemIn(outcome), needs: { action, resource } };
+}
+
+function problemIn(outcome: unknown): SqlError | undefined {
+  return outcome instanceof SqlError ? outcome : undefined;
 }

@@ -1,15 +1,17 @@
 // Decides which columns are a table's primary key, and how the keys that are declared with another type are spelled.
+
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import type { ColumnDeclaration } from '../../../catalog/declarations.js';
-import { partNames } from '../model/entity.js';
-import type { KeyType } from '../model/item.js';
-import { KeyValues, mayMergeKeys } from '../model/key-values.js';
+import type { ScalarType } from '../../../catalog/table.js';
+import { type Member, partNames, patternedKeys } from '../model/entity.js';
+import { attributeOf, type KeyType, textOf } from '../model/item.js';
+import { duplicateFinder, keyReader, mayMergeKeys, spellingTest } from '../model/key-values.js';
 import { allIndexes, type Index } from '../model/layout.js';
-import { type KeyedItem, SpelledKey } from '../model/spelled-key.js';
-import { keyTypeOf, type TableModel } from '../model/table.js';
+import type { SpelledKey } from '../model/spelling.js';
+import { keepCounterexample, keyTypeOf, type TableModel } from '../model/table.js';
 
-type Keys = Pick<TableModel, 'primaryKey' | 'spelledKeys'>;
-type Outline = Pick<TableModel, 'layout' | 'entity' | 'columns' | 'evidence'>;
+type Keys = Pick<TableModel, 'primaryKey' | 'spelledKeys' | 'copiedParts'>;
+type Outline = Pick<TableModel, 'layout' | 'entity' | 'columns' | 'counterexamples'>;
 
 /** The column types that have one stored key for each value, and spell it as it is stored. */
 const plainTypes: Record<KeyType, readonly string[]> = {
@@ -18,24 +20,48 @@ const plainTypes: Record<KeyType, readonly string[]> = {
   B: ['bytea'],
 };
 
-export function keysOf(outline: Outline, members: readonly KeyedItem[]): Keys {
-  const spelledKeys = new Map<string, SpelledKey>();
-  for (const column of outline.columns.values()) {
-    if (!isSpelled(outline, column)) continue;
-    const type = keyTypeOf(outline, column) as KeyType;
-    const key = new SpelledKey(column, type, outline.entity?.parts.has(String(column.path[0])) ?? false);
-    for (const item of key.learn(members)) outline.evidence.keep(item);
-    // A range of a sort key takes in every spelling, the unseen too.
-    const isRanged = hasRange(column, type) && !partitions(outline, allIndexes(outline.layout), column);
-    spelledKeys.set(column.name, isRanged ? key.enumerable(false) : key);
-  }
-  const keys = { spelledKeys, primaryKey: keyColumns(outline, spelledKeys) };
+/** Each spelling is one more key in every lookup. */
+const maxSpellings = 8;
+
+/** Examples of the spellings that are looked for whatever the sample has. */
+const usualSpellings: Partial<Record<ScalarType, string[]>> = {
+  uuid: ['', 'A'],
+  timestamptz: ['', '2000-01-01T00:00:00Z'],
+};
+
+/** `sampled` are the members that stay in the model's sample. */
+export function keysOf(outline: Outline, members: readonly Member[], sampled: readonly Member[]): Keys {
+  const spelled = [...outline.columns.values()].filter((column) => isSpelled(outline, column));
+  const spelledKeys = new Map(spelled.map((column) => [column.name, learnSpellings(outline, column, members)]));
+  const isCopied = ([name, type]: [string, KeyType]): boolean =>
+    sampled.some(({ parts }) => parts.get(name)) &&
+    sampled.every(({ item, parts }) => parts.get(name) === textOf(attributeOf(item, name), type));
+  const copiedParts = new Set([...(outline.entity?.parts ?? [])].filter(isCopied).map(([name]) => name));
+  const keys = { spelledKeys, copiedParts, primaryKey: keyColumns(outline, spelledKeys) };
   const model = { ...outline, ...keys };
   // Postgres relies on a primary key being unique.
-  const values = new KeyValues(model);
-  const [twins] = mayMergeKeys(model) ? members.map((member) => values.add(member)).filter(Boolean) : [];
-  for (const item of twins ?? []) outline.evidence.keep(item);
-  return twins ? { spelledKeys, primaryKey: [] } : keys;
+  const duplicates = mayMergeKeys(model) ? members.map(duplicateFinder(model)).find(Boolean) : undefined;
+  for (const item of duplicates ?? []) keepCounterexample(outline, [item]);
+  return duplicates ? { ...keys, primaryKey: [] } : keys;
+}
+
+function learnSpellings(outline: Outline, column: PlacedColumn, members: readonly Member[]): SpelledKey {
+  const type = keyTypeOf(outline, column) as KeyType;
+  const examples = [...(usualSpellings[column.type] ?? [''])];
+  const testOf = (examples: readonly string[]): ((member: Member) => boolean) =>
+    spellingTest(outline, { column, type, examples, isEnumerable: true });
+  const isKnown = testOf(examples);
+  const isEnumerable = members.every((member) => {
+    if (isKnown(member)) return true;
+    keepCounterexample(outline, [member.item]);
+    if (examples.length < maxSpellings) examples.push(keyReader(outline, column)(member) as string);
+    return isKnown(member);
+  });
+  const counts = new Map(examples.map((example) => [example, members.filter(testOf([example])).length]));
+  examples.sort((a, b) => (counts.get(b) ?? 0) - (counts.get(a) ?? 0));
+  // A range of a sort key takes in every spelling, the unseen too.
+  const isRanged = hasRange(column, type) && !isInPartitionKey(outline, allIndexes(outline.layout), column);
+  return { column, type, examples, isEnumerable: isEnumerable && !isRanged };
 }
 
 /** Whether the column shows a key under a type whose values can be stored in several ways. */
@@ -55,23 +81,23 @@ function hasRange({ type, format = 'iso' }: PlacedColumn, stored: KeyType): bool
 
 /** The parts that make up a key attribute, or else the attribute. */
 function namesIn({ entity }: Outline, attribute: string): string[] {
-  const patterned = entity?.groups.flatMap(({ keys }) => keys).find(({ key }) => key.name === attribute);
+  const patterned = patternedKeys(entity).find(({ key }) => key.name === attribute);
   return patterned ? partNames(patterned) : [attribute];
 }
 
-function partitions(outline: Outline, indexes: readonly Index[], { path }: PlacedColumn): boolean {
+function isInPartitionKey(outline: Outline, indexes: readonly Index[], { path }: PlacedColumn): boolean {
   const attributes = indexes.flatMap(({ keys }) => keys.filter(({ role }) => role === 'partition'));
   return attributes.some(({ name }) => name === path[0] || namesIn(outline, name).includes(String(path[0])));
 }
 
-/** None if a partition could only be found by a scan, as every insert would then take one to look for its key. */
+/** The columns of the primary key. None if a partition could only be found by a scan, as every insert would then take one to look for its key. */
 function keyColumns(outline: Outline, spelledKeys: Keys['spelledKeys']): string[] {
   const { primary } = outline.layout;
   const isPlain = (column: PlacedColumn): boolean =>
     plainTypes[scalarKeyType(outline, column) as KeyType]?.includes(column.type);
   const isFindable = (column: PlacedColumn): boolean => {
     const key = spelledKeys.get(column.name);
-    return key !== undefined && (key.isEnumerable || !partitions(outline, [primary], column));
+    return key !== undefined && (key.isEnumerable || !isInPartitionKey(outline, [primary], column));
   };
   const names = primary.keys
     .flatMap(({ name }) => namesIn(outline, name))

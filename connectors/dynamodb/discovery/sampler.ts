@@ -1,20 +1,18 @@
 import { ownContext } from '../../../catalog/read.js';
-import type { Client } from '../client.js';
-import { keyWithIdentity } from '../model/evidence.js';
-import { attributeOf, type Item } from '../model/item.js';
-import { type Index, identityOf, type Layout } from '../model/layout.js';
-import { sizeOfItem } from '../model/size.js';
+import type { Client } from '../client/client.js';
+import { inParallel } from '../client/in-parallel.js';
+import { Requests } from '../client/requests.js';
+import { type Entity, membersOf } from '../model/entity.js';
+import { type Item, sizeOfItem } from '../model/item.js';
+import { hasKeysOf, type Index, identityOf, keyOf, type Layout } from '../model/layout.js';
 import type { Sample } from '../model/table.js';
-import { keysPerBatch } from '../plan/estimate.js';
-import { inParallel } from '../read/in-parallel.js';
-import { Requests } from '../read/requests.js';
 
 const segments = 4;
 /** Into how many segments the table is cut to count a few of them, first coarsely and then finely. */
 const slicings = [256, 4096];
 const maxBytes = 8 * 2 ** 20;
-/** A paced table is sampled for this long, or for the units that the fewest requests of a whole sample cost. */
-const pacedSeconds = 5;
+/** A table with a rate limit gives its sample this many seconds' worth, but no fewer units than its requests need. */
+const limitedSeconds = 5;
 const leastUnits = 8;
 const maxKeptValueBytes = 4096;
 const unsampledItems = 1000;
@@ -41,7 +39,7 @@ export class Sampler {
       this.#units += readUnits;
     });
     this.#requests = new Requests(client, layout, context);
-    this.#maxUnits = Math.max(leastUnits, client.paceOf(layout).limit * pacedSeconds);
+    this.#maxUnits = Math.max(leastUnits, client.limiterOf(layout, 'read').limit * limitedSeconds);
   }
 
   get items(): Item[] {
@@ -58,11 +56,21 @@ export class Sampler {
     return this.complete ? size : Math.max(this.layout.itemCount, this.#slicedEstimate, atLeast);
   }
 
+  /** Takes `size` items, or up to `most` to find one of each entity. */
+  async take(size: number, most: number, entities: readonly Entity[]): Promise<void> {
+    // A table that turns out to be small needs no measuring.
+    if (this.layout.itemCount < size) await this.fill(Math.floor(size / 2));
+    if (!this.complete) await this.#measure(size);
+    await this.fill(size);
+    if (entities.some((entity) => membersOf(entity, this.items).length === 0)) await this.fill(most);
+    await this.#visitIndexes();
+  }
+
   /**
    * Measures the table, since ItemCount may be 0 or hours old: a segment's share of the items is its share of the key
    * space. The slices lie at the far ends of the segments that `fill` reads, so their items add to the sample.
    */
-  async measure(size: number): Promise<void> {
+  async #measure(size: number): Promise<void> {
     const Limit = Math.floor(size / (2 * segments));
     for (const TotalSegments of Limit > 0 ? slicings : []) {
       const pages = await inParallel(this.#open, ({ number }) =>
@@ -91,10 +99,9 @@ export class Sampler {
   }
 
   /** Looks into the indexes that no sampled item is in. */
-  async visitIndexes(): Promise<void> {
+  async #visitIndexes(): Promise<void> {
     const { items } = this;
-    const isUnseen = ({ ready, keys }: Index): boolean =>
-      ready && !items.some((item) => keys.every(({ name }) => attributeOf(item, name)));
+    const isUnseen = (index: Index): boolean => index.ready && !items.some((item) => hasKeysOf(item, index));
     const unseen = this.complete ? [] : this.layout.secondary.filter(isUnseen);
     const pages = await inParallel(unseen, ({ name }) =>
       this.#requests.page({ IndexName: name, Limit: itemsPerIndex }),
@@ -104,14 +111,12 @@ export class Sampler {
 
   /** Adds these items as they are now, if they are still there. */
   async reread(items: readonly Item[]): Promise<void> {
-    const { keys } = this.layout.primary;
-    const wanted = items.map((item) => keyWithIdentity(identityOf(item, keys), keys));
-    while (wanted.length > 0) this.#add(await this.#requests.batchGet(wanted.splice(0, keysPerBatch), undefined));
+    const keys = items.map((item) => keyOf(item, this.layout.primary.keys));
+    this.#add(await this.#requests.getItems('BatchGetItem', keys, undefined));
   }
 
   sample(): Sample {
-    const { complete, estimatedItems } = this;
-    const { items } = this;
+    const { items, complete, estimatedItems } = this;
     const bytesPerItem =
       items.length === 0 ? 200 : items.reduce((sum, item) => sum + sizeOfItem(item), 0) / items.length;
     return {

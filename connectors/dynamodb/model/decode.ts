@@ -1,36 +1,74 @@
+// Items as rows: the type that attribute values give a column, and their conversion to it.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import type { Row, Value } from '../../../catalog/table.js';
+import type { Widenings } from '../../../catalog/retyping.js';
+import type { Row, ScalarType, Value } from '../../../catalog/table.js';
 import { converterFor } from '../../../catalog/values/convert.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { jsonText } from '../../../catalog/values/json.js';
-import { recordDecoder } from '../../../catalog/values/marked.js';
+import { type MisfitReport, recordDecoder } from '../../../catalog/values/marked.js';
 import { Misfit, storableText } from '../../../catalog/values/misfit.js';
 import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
-import type { Parts } from './entity.js';
-import { attributeFrom, attributeOf, type Item, textOf, valueAt } from './item.js';
+import { type Parts, partsOf } from './entity.js';
+import { attributeFrom, type Item, textOf, typeOf, valueAt } from './item.js';
+import { keyValue } from './layout.js';
 import { columnOf, partOf, type TableModel } from './table.js';
 
-export type RowDecoder = (item: Item, parts: Parts) => Row;
+type RowDecoder = (item: Item, parts: Parts) => Row;
+
+export const scalarTypeOf: Readonly<Record<string, ScalarType>> = {
+  S: 'text',
+  N: 'numeric',
+  B: 'bytea',
+  BOOL: 'boolean',
+  SS: 'text',
+  NS: 'numeric',
+  BS: 'bytea',
+};
 
 const needsNoEscape = /^[ !#-[\]-\ud7ff]*$/;
 
 type ColumnDecoder = (item: Item, parts: Parts) => Value | null;
 
-/** A value that does not fit its column is marked if `marks` is set, and is otherwise an error that names the item. */
-export function rowDecoder(model: TableModel, names: readonly string[], marks = false): RowDecoder {
-  const { schema, name: table } = model;
+export interface MisfitHandling {
+  /** Whether a value that does not fit its column is marked. Otherwise it is an error that names the item. */
+  readonly marksMisfits?: boolean | undefined;
+  /** Told of each misfit that would have given its column a wider type, had it been in the sample. */
+  readonly widenings?: Widenings;
+}
+
+export function rowDecoder(model: TableModel, names: readonly string[], handling: MisfitHandling = {}): RowDecoder {
   const columns = names.map((name) => columnOf(model, name));
-  return recordDecoder(
-    columns.map((column) => columnDecoder(model, column)),
-    (item, at) => ({ schema, table, key: describeKey(model, item), column: columns[at] as PlacedColumn }),
-    marks,
-  );
+  const report = (item: Item, at: number): MisfitReport => {
+    const column = columns[at] as PlacedColumn;
+    const isInferred = column.path.length > 0 && column.type !== 'vector' && partOf(model, column) === undefined;
+    const value = isInferred ? valueAt(item, column.path) : undefined;
+    const wider = value && handling.widenings?.note(column, inferType([value]));
+    return { schema: model.schema, table: model.name, key: describeKey(model, item), column, wider };
+  };
+  const decoders = columns.map((column) => columnDecoder(model, column));
+  return recordDecoder(decoders, report, handling.marksMisfits ?? false);
+}
+
+/** The narrowest column type that all the values, none of them NULL, convert to. */
+export function inferType(values: readonly AttributeValue[]): { type: ScalarType; array: boolean } {
+  // `[]` and `[NULL]` are NULL in a scalar column, and so say nothing against the type of the other values.
+  const telling = values.filter(({ L }) => !L || L.length > 1 || L.some(({ NULL }) => !NULL));
+  const kinds = [...new Set((telling.length > 0 ? telling : values).map(typeOf))];
+  const types = new Set(kinds.map((kind) => scalarTypeOf[kind]));
+  if (types.has(undefined) || (types.has('bytea') && types.size > 1)) return { type: 'jsonb', array: false };
+  const [type = 'text'] = types.size === 1 ? types : [];
+  return { type, array: kinds.some((kind) => ['SS', 'NS', 'BS'].includes(kind)) };
 }
 
 function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
   const { path, type, array } = column;
-  if (path.length === 0) return (item, parts) => extraOf(model, item, parts);
+  if (path.length === 0) {
+    return (item, parts) => {
+      const names = extraNames(model, item, parts);
+      return names.length === 0 ? null : objectJson(item, names);
+    };
+  }
 
   const convert = converterFor(column);
   const general = (value: AttributeValue | undefined): Value | null => (value ? convert(storedOf(value)) : null);
@@ -65,7 +103,7 @@ function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
   return (item) => general(valueAt(item, path));
 }
 
-/** Passes the stored spellings on, since Postgres rounds them itself. */
+/** A vector's numbers go to Postgres as they are stored, since it rounds them itself. */
 function vectorOf(
   value: AttributeValue | undefined,
   { dimensions }: PlacedColumn,
@@ -78,17 +116,12 @@ function vectorOf(
   return isPlain ? `[${texts.join()}]` : general(value);
 }
 
-function extraOf(model: TableModel, item: Item, parts: Parts): Value | null {
-  const names = extraNames(model, item, parts);
-  return names.length === 0 ? null : objectJson(item, names);
-}
-
 /** The attributes that the item shows in `_extra`. */
-export function extraNames(model: TableModel, item: Item, parts: Parts): string[] {
+export function extraNames(model: TableModel, item: Item, parts = partsOf(model.entity, item)): string[] {
   const isShown = (name: string): boolean => {
     const partType = model.entity?.parts.get(name);
     if (partType === undefined) return model.attributesWithColumns.has(name);
-    return parts.has(name) && parts.get(name) === textOf(item[name], partType);
+    return !!parts?.has(name) && parts.get(name) === textOf(item[name], partType);
   };
   return Object.keys(item).filter((name) => !isShown(name));
 }
@@ -125,9 +158,6 @@ function numberOf(text: string): ExactNumber {
 
 export function describeKey(model: TableModel, item: Item): string {
   return model.layout.primary.keys
-    .map(({ name, type }) => {
-      const text = textOf(attributeOf(item, name), type);
-      return `${name} = ${type === 'S' ? JSON.stringify(text) : text}`;
-    })
+    .map((key) => `${key.name} = ${key.type === 'S' ? JSON.stringify(keyValue(item, key)) : keyValue(item, key)}`)
     .join(', ');
 }

@@ -1,13 +1,14 @@
+// An entity of a single-table design: which items belong to it, and the parts that their keys are made of.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { TableDeclaration } from '../../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { continues, type KeyPattern, matchPattern, parsePattern, shapeOf } from './key-pattern.js';
-import { allIndexes, allKeys, type Index, type Key, type Layout } from './layout.js';
+import { allIndexes, allKeys, type Index, type KeyAttribute, keyValue, type Layout } from './layout.js';
 
 export interface PatternedKey {
-  readonly key: Key;
+  readonly key: KeyAttribute;
   readonly pattern: KeyPattern;
 }
 
@@ -29,12 +30,12 @@ export interface PatternGroup {
 
 /** The items of a single-table design that match some key patterns. */
 export interface Entity {
-  /** The primary key's comes first, and the sparse ones last. */
+  /** The primary key's group comes first, and the sparse ones last. */
   readonly groups: readonly PatternGroup[];
   readonly parts: ReadonlyMap<string, KeyType>;
   /** The patterns that every item must match, in the order to try them. */
   readonly required: readonly PatternedKey[];
-  /** The same with those of the derived groups. */
+  /** The required patterns, and those of the derived groups. */
   readonly expected: readonly PatternedKey[];
   /** The primary-key patterns of other entities that continue ours, and take the items they match. */
   readonly rivals: readonly (readonly PatternedKey[])[];
@@ -47,28 +48,23 @@ export interface Parts extends ReadonlyMap<string, string> {
   readonly unmatched?: readonly PatternGroup[];
 }
 
+/** An item that belongs to a table, and the parts of its keys. Without an entity there are none. */
+export interface Member {
+  readonly item: Item;
+  readonly parts: Parts;
+}
+
+const noParts: Parts = new Map();
 const roles = ['selecting', 'derived', 'sparse'] as const;
 
 /** Undefined for a declaration without key patterns, and an error if they do not fit the table. */
-export function entityOrError(
+export function entityOf(
   declaration: TableDeclaration,
   siblings: readonly TableDeclaration[],
   layout: Layout,
 ): Entity | SqlError | undefined {
-  try {
-    return entityOf(declaration, siblings, layout);
-  } catch (error) {
-    if (error instanceof SqlError) return error;
-    throw error;
-  }
-}
-
-function entityOf(
-  declaration: TableDeclaration,
-  siblings: readonly TableDeclaration[],
-  layout: Layout,
-): Entity | undefined {
   const patterned = patternsOf(declaration, layout);
+  if (patterned instanceof SqlError) return patterned;
   if (patterned.size === 0) return undefined;
 
   const indexes = allIndexes(layout).map(({ name: index, keys }) => ({
@@ -82,7 +78,7 @@ function entityOf(
   const primaryParts = new Set(primary.flatMap(partNames));
   const shapeOfAll = (keys: readonly PatternedKey[]): string =>
     JSON.stringify(keys.map((each) => [each.key.name, shapeOf(each.pattern)]));
-  // Otherwise it may be an index's patterns that tell the entity's items from the rest.
+  // Unless the primary key's patterns tell the entity's items from the rest, an index's patterns may have to.
   const primarySelects =
     primary.filter(({ pattern }) => shapeOf(pattern) !== '{}').length === layout.primary.keys.length &&
     siblings.every(
@@ -132,7 +128,8 @@ function plainestFirst(keys: readonly PatternedKey[]): PatternedKey[] {
 }
 
 /** The item's parts, or undefined if it does not belong. A part that no key gives is the attribute of its name. */
-export function partsOf(entity: Entity, item: Item): Parts | undefined {
+export function partsOf(entity: Entity | undefined, item: Item): Parts | undefined {
+  if (!entity) return noParts;
   const { groups, required, expected, rivals } = entity;
   const asExpected = matchAll(expected, item);
   let parts = asExpected ?? (required.length < expected.length ? matchAll(required, item) : undefined);
@@ -153,6 +150,13 @@ export function partsOf(entity: Entity, item: Item): Parts | undefined {
   return Object.assign(parts, { unmatched });
 }
 
+export function membersOf(entity: Entity | undefined, items: readonly Item[]): Member[] {
+  return items.flatMap((item) => {
+    const parts = partsOf(entity, item);
+    return parts ? [{ item, parts }] : [];
+  });
+}
+
 /** An attribute as a part of that type: the number 7 stands in a string key as `7`. */
 export function partTextOf(value: AttributeValue | undefined, type: KeyType): string | undefined {
   if (type === 'S') return value?.S ?? textOf(value, 'N') ?? textOf(value, 'BOOL');
@@ -166,19 +170,23 @@ export function unforeseenGroups({ unindexedParts }: Entity, parts: Parts): Patt
   );
 }
 
-/** Whether items are looked for in the index that DynamoDB itself would let go without its keys. */
+/** Whether reads look for the entity's items in the index, although an item can belong without having its keys. */
 export function reliesOn({ groups }: Entity, index: Index): boolean {
   return groups.some((group) => group.role !== 'selecting' && group.index === index.name);
 }
 
-/** A part must have the same value wherever it stands. */
+/** The parts, if the item matches all the patterns and each part has one value wherever it stands. */
 function matchAll(keys: readonly PatternedKey[], item: Item, known?: Parts): Map<string, string> | undefined {
   const parts = new Map(known);
   const matches = keys.every(({ key, pattern }) => {
-    const text = textOf(attributeOf(item, key.name), key.type);
+    const text = keyValue(item, key);
     return text !== undefined && matchPattern(pattern, text, parts);
   });
   return matches ? parts : undefined;
+}
+
+export function patternedKeys(entity: Entity | undefined): PatternedKey[] {
+  return entity?.groups.flatMap(({ keys }) => keys) ?? [];
 }
 
 export function partNames({ pattern }: PatternedKey): string[] {
@@ -192,28 +200,25 @@ function primaryPatterns({ keys }: TableDeclaration, layout: Layout): PatternedK
   });
 }
 
-function patternsOf(declaration: TableDeclaration, layout: Layout): Map<string, PatternedKey> {
+function patternsOf(declaration: TableDeclaration, layout: Layout): Map<string, PatternedKey> | SqlError {
   const keys = allKeys(layout);
   // A vector index often searches by an attribute that repeats a part.
   const reserved = allKeys({ ...layout, vectors: [] });
   const patterned = new Map<string, PatternedKey>();
   for (const [name, text] of Object.entries(declaration.keys)) {
+    const place = `in the keys of table "${declaration.name}", the pattern ${JSON.stringify(text)} for "${name}"`;
     const refuse = (problem: string, hint: string): SqlError =>
-      entityError(declaration, `the pattern ${JSON.stringify(text)} for "${name}" ${problem}`, hint);
+      new SqlError(SqlState.configFileError, `${place} ${problem}`, { hint });
     const key = keys.get(name);
     const pattern = parsePattern(text);
-    if (!key) throw refuse('is not for a key attribute', `The key attributes are ${[...keys.keys()].join(', ')}.`);
-    if (!pattern) throw refuse('is malformed', 'Write each part as {name}, with some text between two parts.');
+    if (!key) return refuse('is not for a key attribute', `The key attributes are ${[...keys.keys()].join(', ')}.`);
+    if (!pattern) return refuse('is malformed', 'Write each part as {name}, with some text between two parts.');
     if (key.type !== 'S' && !/^(\{[^{}]+\}|0|-?[1-9]\d*)$/.test(text)) {
-      throw refuse('splits a key that is not a string', 'Use a single part, such as {version}.');
+      return refuse('splits a key that is not a string', 'Use a single part, such as {version}.');
     }
     const clash = pattern.parts.find((part) => reserved.has(part.name) && text !== `{${name}}`);
-    if (clash) throw refuse(`has a part named after the key attribute "${clash.name}"`, 'Rename the part.');
+    if (clash) return refuse(`has a part named after the key attribute "${clash.name}"`, 'Rename the part.');
     patterned.set(name, { key, pattern });
   }
   return patterned;
-}
-
-function entityError(declaration: TableDeclaration, problem: string, hint: string): SqlError {
-  return new SqlError(SqlState.configFileError, `in the keys of table "${declaration.name}", ${problem}`, { hint });
 }

@@ -1,5 +1,7 @@
+// Items and their attribute values: access, conversion to text, size and JSON.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Path } from '../../../catalog/columns.js';
+import { compareDecimals, compareText } from '../../../catalog/values/compare.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 
 export type Item = Record<string, AttributeValue>;
@@ -41,6 +43,11 @@ export function textOf(value: AttributeValue | undefined, type: StoredType): str
   }
 }
 
+/** Orders two texts of one stored type as DynamoDB does. */
+export function compareStored(a: string, b: string, type: StoredType): number {
+  return type === 'N' ? compareDecimals(a, b) : compareText(a, b);
+}
+
 export function attributeFrom(text: string, type: StoredType): AttributeValue {
   switch (type) {
     case 'S':
@@ -65,7 +72,53 @@ export function isStorable(text: string, type: StoredType): boolean {
   return exponent >= -130 && exponent < 126 && !/[1-9]/.test(digits.slice(first + 38));
 }
 
-/** Those of a list or a set. */
+/** The elements of a list or a set. */
 export function elementsOf(value: AttributeValue | undefined): AttributeValue[] | undefined {
   return value?.L ?? value?.SS?.map((S) => ({ S })) ?? value?.NS?.map((N) => ({ N })) ?? value?.BS?.map((B) => ({ B }));
+}
+
+/** The size that DynamoDB bills and limits, as AWS documents it. */
+export function sizeOfItem(item: Item): number {
+  let bytes = 0;
+  for (const name of Object.keys(item)) bytes += Buffer.byteLength(name) + sizeOf(item[name] as AttributeValue);
+  return bytes;
+}
+
+function sizeOf(value: AttributeValue): number {
+  if (value.S !== undefined) return Buffer.byteLength(value.S);
+  if (value.N !== undefined) return Math.ceil(value.N.replace(/\D/g, '').replace(/^0+|0+$/g, '').length / 2) + 1;
+  if (value.B) return value.B.length;
+  if (value.M) return 3 + Object.keys(value.M).length + sizeOfItem(value.M);
+  const overhead = value.L ? 3 + value.L.length : 0;
+  return elementsOf(value)?.reduce((sum, element) => sum + sizeOf(element), overhead) ?? 1;
+}
+
+/** JSON without a binary value, as most is, needs no walk through its members. */
+const mayHoldBinary = /"BS?"\s*:/;
+
+/** An item or a request in DynamoDB's JSON. Unlike the SDK's codec, this keeps an attribute called `__proto__`. */
+export function itemJson(value: object): string {
+  const text = JSON.stringify(value);
+  return mayHoldBinary.test(text) ? JSON.stringify(value, spellBinary) : text;
+}
+
+export function parseItemJson<Parsed = Item>(text: string): Parsed {
+  const parsed = JSON.parse(text);
+  if (mayHoldBinary.test(text)) reviveBinary(parsed);
+  return parsed;
+}
+
+/** A Buffer has been through its `toJSON` by the time that it comes as `value`. */
+function spellBinary(this: Record<string, unknown>, name: string, value: unknown): unknown {
+  const original = this[name];
+  return original instanceof Uint8Array ? Buffer.from(original).toString('base64') : value;
+}
+
+/** An attribute called `B` or `BS` holds an object, so it is not taken for binary. */
+function reviveBinary(value: unknown): void {
+  if (typeof value !== 'object' || value === null) return;
+  const node = value as Record<string, unknown>;
+  if (typeof node.B === 'string') node.B = Buffer.from(node.B, 'base64');
+  else if (Array.isArray(node.BS)) node.BS = node.BS.map((element) => Buffer.from(element, 'base64'));
+  else for (const member of Object.values(node)) reviveBinary(member);
 }

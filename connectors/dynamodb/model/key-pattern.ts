@@ -14,8 +14,8 @@ export function parsePattern(text: string): KeyPattern | undefined {
 }
 
 /**
- * Adds the values of the parts to `parts`, and says whether the text matches. A part that is there already must stand
- * in the text. Any other ends at the first occurrence of what must follow it, or takes all up to the end that is known.
+ * Says whether the text matches, and adds the values of its parts to `parts`. A part that is known already must have that
+ * value. Any other ends at the first occurrence of the text that must follow it; the last takes all that is left.
  */
 export function matchPattern(pattern: KeyPattern, text: string, parts: Map<string, string>): boolean {
   if (!text.startsWith(pattern.prefix)) return false;

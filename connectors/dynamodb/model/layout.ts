@@ -1,8 +1,10 @@
+// A table's keys, indexes and settings, as DescribeTable gives them.
+import { isDeepStrictEqual } from 'node:util';
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import type { Distance } from '../../../catalog/read.js';
-import { attributeOf, type Item, isStorable, type KeyType, textOf } from './item.js';
+import { attributeFrom, attributeOf, type Item, isStorable, type KeyType, textOf } from './item.js';
 
-export interface Key {
+export interface KeyAttribute {
   readonly name: string;
   readonly type: KeyType;
   readonly role: 'partition' | 'sort';
@@ -10,31 +12,35 @@ export interface Key {
 
 /**
  * Whether an index holds every item that has its key attributes. DynamoDB refuses to write a value that does not fit
- * an index's key, but leaves out the items that had one before the index was added. So a whole index stays whole.
- * `presumed` is for an emulator, which counts nothing, while nothing shows that the index came later.
+ * an index's key, but leaves out the items that had one before the index was added. So a complete index stays complete.
+ * Reads update the audit, and it outlives a refresh.
  */
-export type Standing = 'whole' | 'presumed' | 'doubted' | 'leaky';
+export interface Audit {
+  /** `presumed` is for an emulator, which counts nothing, while nothing shows that the index was added later. */
+  state: 'complete' | 'presumed' | 'pending' | 'incomplete';
+  /** How far the scans that stop at a LIMIT have checked the table. */
+  checkedUpTo?: Item;
+  /** Set once a read has found the index gone or changed. The next discovery starts its audit again. */
+  lapsed?: boolean;
+}
 
-/** A way into a table: its primary key or a secondary index. */
+/** The table's primary key, or a secondary index. */
 export interface Index {
   /** Undefined for the table itself. */
   readonly name: string | undefined;
   readonly global: boolean;
   /** Partition keys, then sort keys. A global index may have up to four of each. */
-  readonly keys: readonly Key[];
+  readonly keys: readonly KeyAttribute[];
   /** The attributes it holds, if not all. */
   readonly projected: ReadonlySet<string> | undefined;
   /** False while it is being built or deleted. */
   readonly ready: boolean;
-  readonly standing: Standing;
   /** All that tells an index from an earlier one of its name: DynamoDB has counted items in it, or has backfilled it. */
   readonly counted: boolean;
   readonly backfilled: boolean;
-  /** Where scans of the table leave what they found of an index in doubt. It outlives a refresh. */
-  readonly audit: { outcome?: 'whole' | 'leaky'; checkedUpTo?: Item };
-  /** Read units a second: those provisioned, or the on-demand maximum. Infinity without either, as for a local index. */
-  readonly capacity: number;
-  readonly writeCapacity: number;
+  readonly audit: Audit;
+  /** Units a second: those provisioned, or the on-demand maximum. Infinity without either, as for a local index. */
+  readonly capacity: { readonly read: number; readonly write: number };
 }
 
 /** Its keys are its search schema: the attribute that a search must give, as a partition key, and those that it may. */
@@ -48,8 +54,9 @@ export interface VectorIndex extends Index {
 export interface Layout {
   readonly name: string;
   readonly arn: string | undefined;
-  /** A table that is made again under its name gets another. */
+  /** A table that is made again under its name gets another id. Some emulators give none. */
   readonly id: string | undefined;
+  readonly creating: boolean;
   readonly primary: Index;
   readonly secondary: readonly Index[];
   readonly vectors: readonly VectorIndex[];
@@ -65,29 +72,34 @@ const distances = { COSINE: 'cosine', EUCLIDEAN: 'l2', DOT_PRODUCT: 'inner produ
 
 export function layoutOf(name: string, table: sdk.TableDescription): Layout {
   const types = new Map(table.AttributeDefinitions?.map((each) => [each.AttributeName, each.AttributeType]));
-  const keysOf = (schema: sdk.KeySchemaElement[] = []): Key[] =>
+  const keysOf = (schema: sdk.KeySchemaElement[] = []): KeyAttribute[] =>
     schema.map(({ AttributeName, KeyType }) => ({
       name: AttributeName as string,
       type: types.get(AttributeName) as KeyType,
       role: KeyType === 'HASH' ? 'partition' : 'sort',
     }));
-  const primaryKeys = keysOf(table.KeySchema);
   const onDemand = table.BillingModeSummary?.BillingMode === 'PAY_PER_REQUEST';
+  // DynamoDB writes a limit that is not set as 0 or -1.
+  const firstSet = (...limits: (number | undefined)[]): number => limits.find((units = 0) => units > 0) ?? Infinity;
 
-  const indexOf = (index: sdk.GlobalSecondaryIndexDescription, global: boolean): Index => {
+  const indexOf = (index: Omit<sdk.GlobalSecondaryIndexDescription, 'WarmThroughput'>, global: boolean): Index => {
+    const { IndexStatus, Projection, OnDemandThroughput: maximum } = index;
+    const provisioned = onDemand ? undefined : index.ProvisionedThroughput;
     const keys = keysOf(index.KeySchema);
-    const held = [...[...primaryKeys, ...keys].map((key) => key.name), ...(index.Projection?.NonKeyAttributes ?? [])];
+    const held = [...namesOf([...keysOf(table.KeySchema), ...keys]), ...(Projection?.NonKeyAttributes ?? [])];
     return {
       name: index.IndexName,
       global,
       keys,
-      projected: index.Projection?.ProjectionType === 'ALL' ? undefined : new Set(held),
-      ready: !global || ((index.IndexStatus === 'ACTIVE' || index.IndexStatus === 'UPDATING') && !index.Backfilling),
-      standing: global ? standingOf(index, table) : 'whole',
+      projected: Projection?.ProjectionType === 'ALL' ? undefined : new Set(held),
+      ready: !global || ((IndexStatus === 'ACTIVE' || IndexStatus === 'UPDATING') && !index.Backfilling),
       counted: global && (index.ItemCount ?? 0) > 0,
       backfilled: index.Backfilling !== undefined,
-      audit: {},
-      ...capacitiesOf(index, onDemand),
+      audit: { state: global ? auditByCounts(index, table) : 'complete' },
+      capacity: {
+        read: firstSet(provisioned?.ReadCapacityUnits, maximum?.MaxReadRequestUnits),
+        write: firstSet(provisioned?.WriteCapacityUnits, maximum?.MaxWriteRequestUnits),
+      },
     };
   };
   const vectorIndexOf = (described: sdk.VectorIndexDescription): VectorIndex => {
@@ -110,18 +122,8 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
     name,
     arn: table.TableArn,
     id: table.TableId,
-    primary: {
-      name: undefined,
-      global: false,
-      keys: primaryKeys,
-      projected: undefined,
-      ready: true,
-      standing: 'whole',
-      counted: false,
-      backfilled: false,
-      audit: {},
-      ...capacitiesOf(table, onDemand),
-    },
+    creating: table.TableStatus === 'CREATING',
+    primary: indexOf({ ...table, Projection: { ProjectionType: 'ALL' } }, false),
     secondary: [
       ...(table.LocalSecondaryIndexes ?? []).map((index) => indexOf(index, false)),
       ...(table.GlobalSecondaryIndexes ?? []).map((index) => indexOf(index, true)),
@@ -130,22 +132,6 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
     replication: replicationOf(table),
     kmsKey: table.SSEDescription?.KMSMasterKeyArn,
     itemCount: table.ItemCount ?? 0,
-  };
-}
-
-/** DynamoDB writes a limit that is not set as 0 or -1. */
-function capacitiesOf(
-  {
-    ProvisionedThroughput,
-    OnDemandThroughput,
-  }: Pick<sdk.TableDescription, 'ProvisionedThroughput' | 'OnDemandThroughput'>,
-  onDemand: boolean,
-): Pick<Index, 'capacity' | 'writeCapacity'> {
-  const provisioned = onDemand ? undefined : ProvisionedThroughput;
-  const firstSet = (...limits: (number | undefined)[]): number => limits.find((units = 0) => units > 0) ?? Infinity;
-  return {
-    capacity: firstSet(provisioned?.ReadCapacityUnits, OnDemandThroughput?.MaxReadRequestUnits),
-    writeCapacity: firstSet(provisioned?.WriteCapacityUnits, OnDemandThroughput?.MaxWriteRequestUnits),
   };
 }
 
@@ -161,24 +147,47 @@ function replicationOf(table: sdk.TableDescription): Layout['replication'] {
  * Counts of 0 prove nothing on AWS, where a table that was just imported or restored can be large. Emulators use an
  * account that AWS does not have. `Backfilling` marks an index that was added later, though AWS drops it in the end.
  */
-function standingOf(index: sdk.GlobalSecondaryIndexDescription, table: sdk.TableDescription): Standing {
+function auditByCounts(index: sdk.GlobalSecondaryIndexDescription, table: sdk.TableDescription): Audit['state'] {
   const { ItemCount = 0, TableArn } = table;
-  if ((index.ItemCount ?? 0) !== ItemCount || index.Backfilling) return 'doubted';
-  if (ItemCount > 0) return 'whole';
-  return isEmulated(TableArn) && index.Backfilling === undefined ? 'presumed' : 'doubted';
+  if ((index.ItemCount ?? 0) !== ItemCount || index.Backfilling) return 'pending';
+  if (ItemCount > 0) return 'complete';
+  return isEmulated(TableArn) && index.Backfilling === undefined ? 'presumed' : 'pending';
 }
 
 export function isEmulated(tableArn = ''): boolean {
   return tableArn.split(':')[4] === '000000000000';
 }
 
+export function isSameTable(earlier: Layout, now: Layout): boolean {
+  return earlier.id === now.id && isDeepStrictEqual(earlier.primary.keys, now.primary.keys);
+}
+
+/** An index has no id and no date, but one that is made again is backfilled, and its count starts from nothing. */
+export function isSameIndex(earlier: Index, now: Index): boolean {
+  const definitionOf = (index: Index & Partial<Omit<VectorIndex, keyof Index>>): unknown[] => {
+    const { name, keys, projected, ready, attribute, dimensions, distance } = index;
+    return [name, keys, projected, ready, attribute, dimensions, distance];
+  };
+  const isNew = (earlier.counted && !now.counted) || (now.backfilled && !earlier.backfilled);
+  return !isNew && isDeepStrictEqual(definitionOf(earlier), definitionOf(now));
+}
+
+/** Whether reads can rely on the index to hold every item that has its keys. */
+export function isTrusted({ ready, audit: { state } }: Index): boolean {
+  return ready && (state === 'complete' || state === 'presumed');
+}
+
 /** The key attributes of the table and then of its indexes, by name. */
-export function allKeys(layout: Layout): Map<string, Key> {
+export function allKeys(layout: Layout): Map<string, KeyAttribute> {
   return new Map(allIndexes(layout).flatMap(({ keys }) => keys.map((key) => [key.name, key])));
 }
 
 export function allIndexes({ primary, secondary, vectors }: Layout): Index[] {
   return [primary, ...secondary, ...vectors];
+}
+
+export function namesOf(keys: readonly KeyAttribute[]): string[] {
+  return keys.map(({ name }) => name);
 }
 
 export function hasKey(index: Index, attribute: string): boolean {
@@ -189,17 +198,17 @@ export function holds(index: Index, attribute: string): boolean {
   return index.projected?.has(attribute) ?? true;
 }
 
-/** One key that cannot exist fails a whole request. */
-export function canBeKey(text: string, key: Key): boolean {
+/** Whether DynamoDB takes the text as a value of the key. One that it does not take fails a whole request. */
+export function canBeKey(text: string, key: KeyAttribute): boolean {
   const bytes = key.type === 'B' ? (text.length - 2) / 2 : Buffer.byteLength(text);
   return bytes > 0 && bytes <= maxKeyBytes(key) && isStorable(text, key.type);
 }
 
-export function maxKeyBytes({ role }: Key): number {
+export function maxKeyBytes({ role }: KeyAttribute): number {
   return role === 'partition' ? 2048 : 1024;
 }
 
-/** Whether the item has a value for a key of the index that keeps it out. */
+/** Whether the item has a value that does not fit a key of the index, and so keeps it out. */
 export function violates(item: Item, { keys }: Index): boolean {
   return keys.some((key) => {
     const value = attributeOf(item, key.name);
@@ -212,8 +221,26 @@ export function isVectorFor({ dimensions }: VectorIndex, { L }: sdk.AttributeVal
   return L?.length === dimensions && L.every(({ N }) => N !== undefined);
 }
 
+export function hasKeysOf(item: Item, { keys }: Index): boolean {
+  return keys.every(({ name }) => attributeOf(item, name));
+}
+
+/** The text of the item's value for the key. Undefined if it has none of the key's type. */
+export function keyValue(item: Item, { name, type }: KeyAttribute): string | undefined {
+  return textOf(attributeOf(item, name), type);
+}
+
+/** The item cut down to these key attributes. */
+export function keyOf(item: Item, keys: readonly KeyAttribute[]): Item {
+  return Object.fromEntries(keys.map(({ name }) => [name, item[name] as sdk.AttributeValue]));
+}
+
+export function keyFrom(texts: readonly string[], keys: readonly KeyAttribute[]): Item {
+  return Object.fromEntries(keys.map(({ name, type }, at) => [name, attributeFrom(texts[at] as string, type)]));
+}
+
 /** The item's values of these keys, as one string. */
-export function identityOf(item: Item, keys: readonly Key[]): string {
-  const texts = keys.map(({ name, type }) => textOf(attributeOf(item, name), type));
+export function identityOf(item: Item, keys: readonly KeyAttribute[]): string {
+  const texts = keys.map((key) => keyValue(item, key));
   return texts.length === 1 ? (texts[0] as string) : JSON.stringify(texts);
 }

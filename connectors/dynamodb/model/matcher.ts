@@ -1,6 +1,6 @@
 import type { Predicate } from '../../../catalog/predicate.js';
 import { canEvaluate, fieldsOf, rowTest } from '../../../catalog/values/evaluate.js';
-import { rowDecoder } from './decode.js';
+import { type MisfitHandling, rowDecoder } from './decode.js';
 import { type Parts, partsOf } from './entity.js';
 import type { Item } from './item.js';
 import type { TableModel } from './table.js';
@@ -8,23 +8,20 @@ import type { TableModel } from './table.js';
 /** Gives the parts of an item that belongs to the table and may satisfy the filter, and undefined for any other. */
 export type Matcher = (item: Item) => Parts | undefined;
 
-const noParts: Parts = new Map();
-
 /**
  * Rechecks on decoded values whatever can be judged here, since DynamoDB's filters are mostly supersets. An item whose
- * fate hangs on a misfit is kept if `marks` is set, and is otherwise an error.
+ * match depends on a misfit is kept if misfits are marked, and is otherwise an error.
  */
-export function matcherFor(model: TableModel, filter: readonly Predicate[], marks = false): Matcher {
-  const { entity } = model;
-  const belongs: Matcher = entity ? (item) => partsOf(entity, item) : () => noParts;
+export function matcherFor(model: TableModel, filter: readonly Predicate[], handling?: MisfitHandling): Matcher {
+  const belongs: Matcher = (item) => partsOf(model.entity, item);
   const columns = recheckedColumns(filter);
-  const test = rowTest(evaluablePart({ kind: 'and', operands: filter }), columns);
-  if (filter.length === 0 || !test) return belongs;
+  const passes = rowTest(evaluablePart({ kind: 'and', operands: filter }), columns);
+  if (filter.length === 0 || !passes) return belongs;
 
-  const decode = rowDecoder(model, columns, marks);
+  const decode = rowDecoder(model, columns, handling);
   return (item) => {
     const parts = belongs(item);
-    return parts && test(decode(item, parts)) ? parts : undefined;
+    return parts && passes(decode(item, parts)) ? parts : undefined;
   };
 }
 

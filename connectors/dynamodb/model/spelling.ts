@@ -1,8 +1,25 @@
-// A uuid, a time or a number can be stored as a string in several ways. Such a value is written as an example is.
+// A uuid, a time or a number can be stored as a string in several ways, its spellings. An example stands for each.
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import type { Value } from '../../../catalog/table.js';
+import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { epochOf, timestampFromIso } from '../../../catalog/values/time.js';
 import { isoLike } from '../../time-forms.js';
+import type { KeyType } from './item.js';
+
+/** A key attribute, or a part of one, under a column type whose values have several spellings. */
+export interface SpelledKey {
+  readonly column: PlacedColumn;
+  readonly type: KeyType;
+  /** An example of each known spelling, the commonest first. */
+  readonly examples: readonly string[];
+  /** Whether lookups ask for each of those. If not, they read a range, or scan. */
+  readonly isEnumerable: boolean;
+}
+
+export function spellingsOf({ column, type, examples }: SpelledKey, value: Value): string[] {
+  const texts = examples.flatMap((example) => spellLike(column, value, example) ?? []);
+  return [...new Set(type === 'N' ? texts.flatMap((text) => canonicalDecimal(text) ?? []) : texts)];
+}
 
 /** The stored text of a value. The empty example gives the plainest. Undefined for a time outside the years 1 to 9999. */
 export function spellLike({ type, format = 'iso' }: PlacedColumn, value: Value, example: string): string | undefined {

@@ -1,16 +1,14 @@
-import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import { type Entity, partsOf } from './entity.js';
-import type { Evidence } from './evidence.js';
-import { attributeFrom, type Item, type KeyType, valueAt } from './item.js';
-import { allKeys, holds, type Index, type Layout } from './layout.js';
-import type { SpelledKey } from './spelled-key.js';
+import type { Entity } from './entity.js';
+import type { Item, KeyType } from './item.js';
+import { allKeys, holds, type Index, identityOf, type Layout, namesOf } from './layout.js';
+import type { SpelledKey } from './spelling.js';
 
 /** What discovery learnt of a DynamoDB table's contents. It steers estimates, and can only rule an index out. */
 export interface Sample {
   readonly items: readonly Item[];
-  /** A few of each sparse index that those miss, with the attributes that it projects. They show how its keys are written. */
+  /** A few items of each sparse index that `items` miss, as it projects them. They show how its keys are written. */
   readonly indexed: readonly Item[];
   /** Whether `items` were all the table's. */
   readonly complete: boolean;
@@ -18,22 +16,39 @@ export interface Sample {
   readonly bytesPerItem: number;
 }
 
-/** All that is known of one SQL table: a DynamoDB table, or an entity within one. */
+/** All that is known of one SQL table, a DynamoDB table or an entity within one, as plain data. */
 export interface TableModel {
   readonly schema: string;
   readonly name: string;
   readonly layout: Layout;
   readonly entity: Entity | undefined;
-  /** All that are declared on the same DynamoDB table. */
+  /** All entities that are declared on the same DynamoDB table. */
   readonly entities: readonly Entity[];
   readonly columns: ReadonlyMap<string, PlacedColumn>;
   /** The attributes that `_extra` leaves out. */
   readonly attributesWithColumns: ReadonlySet<string>;
   readonly primaryKey: readonly string[];
+  /** The parts of an entity's keys that its items repeat in an attribute of the same name. */
+  readonly copiedParts: ReadonlySet<string>;
   /** By the name of their column. */
   readonly spelledKeys: ReadonlyMap<string, SpelledKey>;
   readonly sample: Sample;
-  readonly evidence: Evidence;
+  /**
+   * By identity, the items that disprove what a sample might suggest: that an index is complete, or that a key has one
+   * spelling. Reads add to them, and each discovery reads them again, until the DynamoDB table is made again.
+   */
+  readonly counterexamples: Map<string, Item>;
+}
+
+/** Keeps the first of the items that passes the test as a counterexample, and says whether there was one. */
+export function keepCounterexample(
+  { layout, counterexamples }: Pick<TableModel, 'layout' | 'counterexamples'>,
+  items: readonly Item[],
+  disproves: (item: Item) => boolean = () => true,
+): boolean {
+  const item = items.find(disproves);
+  if (item) counterexamples.set(identityOf(item, layout.primary.keys), item);
+  return item !== undefined;
 }
 
 export function columnOf(model: TableModel, name: string): PlacedColumn {
@@ -43,7 +58,7 @@ export function columnOf(model: TableModel, name: string): PlacedColumn {
 }
 
 /** The part of a key pattern that the column shows, if it shows one. */
-export function partOf(model: TableModel, { path }: PlacedColumn): string | undefined {
+export function partOf(model: Pick<TableModel, 'entity'>, { path }: PlacedColumn): string | undefined {
   const name = String(path[0]);
   return path.length === 1 && model.entity?.parts.has(name) ? name : undefined;
 }
@@ -55,21 +70,6 @@ export function keyTypeOf(
 ): KeyType | undefined {
   const name = String(path[0]);
   return path.length === 1 ? (entity?.parts.get(name) ?? allKeys(layout).get(name)?.type) : undefined;
-}
-
-/** What the column shows of an item, as it is stored. Undefined for NULL. */
-export function storedIn(
-  { entity }: Pick<TableModel, 'entity'>,
-  { path }: PlacedColumn,
-  item: Item,
-): AttributeValue | undefined {
-  const partType = path.length === 1 ? entity?.parts.get(String(path[0])) : undefined;
-  if (entity && partType) {
-    const text = partsOf(entity, item)?.get(String(path[0]));
-    return text === undefined ? undefined : attributeFrom(text, partType);
-  }
-  const value = valueAt(item, path);
-  return value?.NULL ? undefined : value;
 }
 
 /** The top-level attributes that it takes to identify an item and fill these columns. Undefined means all. */
@@ -86,7 +86,7 @@ export function attributesFor(
   const optionalParts = groups.flatMap(({ role, defines }) => (role === 'selecting' ? [] : defines));
   const wantedParts = optionalParts.filter((part) => parts.has(part));
   return new Set([
-    ...model.layout.primary.keys.map(({ name }) => name),
+    ...namesOf(model.layout.primary.keys),
     ...groups
       .filter(({ role }) => role !== 'sparse' || wantedParts.length > 0)
       .flatMap(({ keys }) => keys.map(({ key }) => key.name)),

@@ -1,18 +1,26 @@
+// Estimates of rows and costs, from the sample.
+
 import { SqlError } from '../../../catalog/errors.js';
 import type { Predicate } from '../../../catalog/predicate.js';
-import { dollarsPerReadUnit } from '../../../catalog/read.js';
-import { compareDecimals, compareText } from '../../../catalog/values/compare.js';
-import { attributeOf, type Item, textOf } from '../model/item.js';
-import { type Index, identityOf, type Key } from '../model/layout.js';
+import type { AccessPath, ScanRequest } from '../../../catalog/read.js';
+import type { Item } from '../model/item.js';
+import { hasKeysOf, type Index, identityOf, type KeyAttribute, keyValue } from '../model/layout.js';
+import { bytesPerUnit, keysPerBatch } from '../model/limits.js';
 import { matcherFor } from '../model/matcher.js';
 import type { Sample, TableModel } from '../model/table.js';
-import type { KeyRange } from './key-ranges.js';
-import type { Span } from './spans.js';
+import { isGet, type KeyCondition } from './key-conditions.js';
+import { contains } from './spans.js';
+import type { IndexAccess } from './splits.js';
+import { narrows } from './tuple-domain.js';
+
+type ReadCost = Pick<AccessPath, 'records' | 'requests' | 'readUnits'>;
+type Estimate = ReadCost & { readonly rows: number };
 
 /** A value seen this often in the sample is taken to be as common in the table. */
 const commonAfter = 3;
 const unknownSpanShare = 1 / 3;
-const rangesExamined = 20;
+const conditionsExamined = 20;
+const bytesPerPage = 2 ** 20;
 
 /** The share of the items that belong to the table and pass the filter. */
 export function shareMatching(model: TableModel, filter: readonly Predicate[], items: readonly Item[]): number {
@@ -38,9 +46,8 @@ function shareOf(count: number, total: number): number {
 /** Each discovery makes its indexes anew, so an index has one sample. */
 const sampledItems = new WeakMap<Index, readonly Item[]>();
 
-export function itemsIn({ items }: Sample, index: Index): readonly Item[] {
-  const held =
-    sampledItems.get(index) ?? items.filter((item) => index.keys.every(({ name }) => attributeOf(item, name)));
+function itemsIn({ items }: Sample, index: Index): readonly Item[] {
+  const held = sampledItems.get(index) ?? items.filter((item) => hasKeysOf(item, index));
   sampledItems.set(index, held);
   return held;
 }
@@ -49,29 +56,26 @@ export function indexSize(sample: Sample, index: Index): number {
   return sample.estimatedItems * shareOf(itemsIn(sample, index).length, sample.items.length);
 }
 
-/** How many items reading the ranges takes. `typical` says that their values only stand in for the real ones. */
-export function recordsIn(sample: Sample, index: Index, ranges: readonly KeyRange[], typical: boolean): number {
+/** How many items the queries read. `typical` says that their values only stand in for the real ones. */
+function recordsIn(sample: Sample, index: Index, conditions: readonly KeyCondition[], typical: boolean): number {
   const items = itemsIn(sample, index);
   const size = indexSize(sample, index);
-  const examined = ranges.slice(0, rangesExamined).map(({ equal, span }) => {
+  const examined = conditions.slice(0, conditionsExamined).map(({ equal, span }) => {
     const keys = index.keys.slice(0, equal.length);
-    const isTable = index.name === undefined;
-    if (isTable && keys.length === index.keys.length) return 1;
-
-    const same = items.filter((item) => !typical && keys.every((key, at) => keyText(item, key) === equal[at])).length;
+    const same = items.filter((item) => !typical && keys.every((key, at) => keyValue(item, key) === equal[at])).length;
     // A scan meets the items of one of the table's partitions together, but those of a global index's at random.
     const scale = index.global ? size / Math.max(items.length, 1) : 1;
     const perValue = same >= commonAfter ? same * scale : itemsPerValue(items, keys, items.length * scale);
     const next = index.keys[equal.length];
     if (!span || !next) return perValue;
-    const within = items.filter((item) => contains(span, keyText(item, next), next)).length;
+    const within = items.filter((item) => contains(span, keyValue(item, next) ?? '0', next.type)).length;
     return Math.max(1, perValue * (typical && within === 0 ? unknownSpanShare : shareOf(within, items.length)));
   });
-  return (examined.reduce((sum, records) => sum + records, 0) * ranges.length) / Math.max(examined.length, 1);
+  return (examined.reduce((sum, records) => sum + records, 0) * conditions.length) / Math.max(examined.length, 1);
 }
 
 /** By Haas and Stokes's estimate of distinct values, which Postgres's ANALYZE also uses. */
-function itemsPerValue(items: readonly Item[], keys: readonly Key[], population: number): number {
+function itemsPerValue(items: readonly Item[], keys: readonly KeyAttribute[], population: number): number {
   const counts = new Map<string, number>();
   for (const item of items) {
     const value = identityOf(item, keys);
@@ -83,40 +87,54 @@ function itemsPerValue(items: readonly Item[], keys: readonly Key[], population:
   return population / ((length * counts.size) / (length - seenOnce + (seenOnce * length) / population));
 }
 
-function keyText(item: Item, { name, type }: Key): string {
-  return textOf(attributeOf(item, name), type) as string;
-}
-
-function contains({ low, high }: Span, text: string, { type }: Key): boolean {
-  const compare = type === 'N' ? compareDecimals : compareText;
-  return (!low || compare(low.text, text) <= 0) && (!high || compare(text, high.text) <= 0);
-}
-
-export interface Cost {
-  readonly records: number;
-  readonly requests: number;
-  readonly readUnits: number;
-}
-
-export const keysPerBatch = 100;
-const bytesPerPage = 2 ** 20;
-const bytesPerUnit = 4096;
-/** A vector search is billed by the byte. So many cost as much as a read unit, at $0.002 a GB. */
-export const vectorBytesPerUnit = 2 ** 30 * (dollarsPerReadUnit / 0.002);
-
 /** Read units are for eventually consistent reads, which cost half. */
-export function costOfPages({ bytesPerItem }: Sample, records: number, streams: number): Cost {
+function costOfPages({ bytesPerItem }: Sample, records: number, streams: number): ReadCost {
   const bytes = records * bytesPerItem;
   const requests = Math.max(streams, Math.ceil(bytes / bytesPerPage));
   return { records, requests, readUnits: Math.max(requests, Math.ceil(bytes / bytesPerUnit)) / 2 };
 }
 
-export function costOfGets({ bytesPerItem }: Sample, keys: number): Cost {
+export function costOfGets({ bytesPerItem }: Sample, keys: number): ReadCost {
   const readUnits = (keys * Math.max(1, Math.ceil(bytesPerItem / bytesPerUnit))) / 2;
   return { records: keys, requests: Math.ceil(keys / keysPerBatch), readUnits };
 }
 
-export function total(...costs: Cost[]): Cost {
-  const sum = (measure: keyof Cost): number => costs.reduce((soFar, cost) => soFar + cost[measure], 0);
-  return { records: sum('records'), requests: sum('requests'), readUnits: sum('readUnits') };
+export function estimateScan(model: TableModel, access: IndexAccess, request: ScanRequest, segments: number): Estimate {
+  const { sample } = model;
+  const records = indexSize(sample, access.index) / (request.slice?.count ?? 1);
+  const rows = records * shareMatching(model, request.filter, itemsIn(sample, access.index));
+  return total(rows, costOfPages(sample, records, segments), costOfGets(sample, access.thenTable ? records : 0));
+}
+
+/** With `keys`, the conditions are those of one typical key of that many. */
+export function estimateByKey(
+  model: TableModel,
+  { index, thenTable }: IndexAccess,
+  { filter }: ScanRequest,
+  conditions: readonly KeyCondition[],
+  keys?: { readonly count: number; readonly rowsEach: number },
+): Estimate {
+  const { sample } = model;
+  const queries = conditions.filter((condition) => !isGet(index, condition));
+  const others = filter.filter((predicate) => !narrows(model, index, predicate));
+  const items = itemsIn(sample, index);
+  const share =
+    others.length === 0 ? 1 : Math.min(1, shareMatching(model, others, items) / shareMatching(model, [], items));
+
+  const count = keys?.count ?? 1;
+  const gets = (conditions.length - queries.length) * count;
+  const recordsEach = recordsIn(sample, index, queries, keys !== undefined);
+  const records = Math.min(recordsEach, (keys?.rowsEach ?? Infinity) / share) * count;
+  const fetched = costOfGets(sample, gets + (thenTable ? records : 0));
+  return total((gets + records) * share, costOfPages(sample, records, queries.length * count), fetched);
+}
+
+export function total(rows: number, ...costs: ReadCost[]): Estimate {
+  const sum = (measure: keyof ReadCost): number => costs.reduce((soFar, cost) => soFar + cost[measure], 0);
+  return {
+    rows: Math.ceil(rows),
+    records: Math.ceil(sum('records')),
+    requests: sum('requests'),
+    readUnits: sum('readUnits'),
+  };
 }

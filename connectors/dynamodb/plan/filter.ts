@@ -1,24 +1,27 @@
+// Predicates as filter expressions.
+
 import type { Path } from '../../../catalog/columns.js';
 import type { Predicate } from '../../../catalog/predicate.js';
 import { parseLike } from '../../../catalog/values/like.js';
+import { all, any, type Expression, hasType, hasValue, junction, not, test } from '../model/expression.js';
 import { attributeFrom, type StoredType } from '../model/item.js';
 import type { Index } from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
-import { all, any, type Condition, isExactTest, junction, not, spanTest, test } from './expression.js';
-import { pointOf, pointsOf, type Span } from './spans.js';
-import { type Leaf, type Place, placeOf, Refusal, storedForm, usualType } from './stored-form.js';
+import { isExactTest, pointOf, pointsOf, type Span, spanTest } from './spans.js';
+import { Obstacle, type Place, placeOf, storedForm, usualType, type ValueLeaf } from './stored-form.js';
 
 /** A predicate as a filter expression that drops no item which would convert and match. */
 export interface Filter {
-  readonly condition: Condition;
+  readonly condition: Expression;
   /** A form that passes no other item either, so that DynamoDB can count. Only keys, whose type is known, have one. */
-  readonly exact?: Condition;
+  readonly exact?: Expression;
   /** Why some of the predicate is missing from the condition. */
-  readonly refusal?: string;
+  readonly obstacle?: string;
 }
 
 const maxInOperands = 100;
-const notAboutNow: readonly Span[] = [
+/** The texts that do not begin like an ISO date of the years 1900 to 2199. */
+const unlikeDates: readonly Span[] = [
   { high: { text: '19', inclusive: false } },
   { low: { text: '22', inclusive: true } },
 ];
@@ -29,40 +32,29 @@ export function filterOf(model: TableModel, index: Index, predicate: Predicate):
     const kind = predicate.kind === 'and' ? 'AND' : 'OR';
     const operands = predicate.operands.map((operand) => filterOf(model, index, operand));
     const exact = operands.map((operand) => operand.exact);
+    const conditions = operands.map(({ condition }) => condition);
     return {
-      condition: junction(
-        kind,
-        operands.map(({ condition }) => condition),
-      ),
+      condition: junction(kind, conditions),
       exact: exact.every((each) => each !== undefined) ? junction(kind, exact) : undefined,
-      refusal: operands.find(({ refusal }) => refusal)?.refusal,
+      obstacle: operands.find(({ obstacle }) => obstacle)?.obstacle,
     };
   }
   const place = placeOf(model, predicate.field);
-  if (place instanceof Refusal) return refused(place.reason);
+  if (place instanceof Obstacle) return refused(place.reason);
   if (place.part !== undefined) return refused('a filter expression cannot take a key apart');
   return predicate.kind === 'null' ? nullFilter(place, predicate.negated) : valueFilter(model, index, predicate, place);
 }
 
 /** What every item of an entity satisfies, one condition for each key. */
-export function entityFilters({ entity }: TableModel): Condition[] {
+export function entityFilters({ entity }: TableModel): Expression[] {
   return (entity?.required ?? []).map(({ key, pattern: { prefix, parts } }) => {
     if (prefix === '') return test('attribute_exists', [key.name]);
     return test(parts.length === 0 ? '=' : 'begins_with', [key.name], attributeFrom(prefix, key.type));
   });
 }
 
-function refused(refusal: string): Filter {
-  return { condition: all(), refusal };
-}
-
-export function hasType(path: Path, type: string): Condition {
-  return test('attribute_type', path, { S: type });
-}
-
-/** attribute_exists alone is true of NULL. */
-export function hasValue(path: Path): Condition {
-  return all(test('attribute_exists', path), not(hasType(path, 'NULL')));
+function refused(obstacle: string): Filter {
+  return { condition: all(), obstacle };
 }
 
 function nullFilter({ path, scalar }: Place, negated: boolean): Filter {
@@ -71,18 +63,18 @@ function nullFilter({ path, scalar }: Place, negated: boolean): Filter {
   return { condition: negated || !scalar ? condition : any(condition, hasType(path, 'L')) };
 }
 
-function valueFilter(model: TableModel, index: Index, leaf: Exclude<Leaf, { kind: 'null' }>, place: Place): Filter {
+function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Place): Filter {
   const { path } = place;
   const key = [...model.layout.primary.keys, ...index.keys].find(({ name }) => place.scalar && name === path[0]);
   const type = key?.type ?? usualType(place);
   const form = storedForm(leaf, place, type);
-  if (form instanceof Refusal) return refused(form.reason);
+  if (form instanceof Obstacle) return refused(form.reason);
   if (leaf.kind === 'compare' && type === 'S' && /[\ud800-\uffff]/.test(leaf.value)) {
     return refused('stores differ on how a filter orders characters beyond U+D7FF');
   }
 
   // "5" converts to 5 and ["a"] to 'a', and a value that does not convert must raise its error, so other types pass.
-  const otherThan = (usual: string): Condition => (key ? any() : all(hasValue(path), not(hasType(path, usual))));
+  const otherThan = (usual: string): Expression => (key ? any() : all(hasValue(path), not(hasType(path, usual))));
   if (leaf.kind === 'overlaps') {
     const members = type === 'BOOL' ? undefined : pointsOf(form.spans);
     if (!members) return refused(`DynamoDB has no sets of ${place.type}`);
@@ -93,7 +85,7 @@ function valueFilter(model: TableModel, index: Index, leaf: Exclude<Leaf, { kind
 
   // Text that is no ISO date must raise its error too.
   const isIso = type === 'S' && place.type !== 'text';
-  const within = spansTest(path, isIso && !key ? [...form.spans, ...notAboutNow] : form.spans, type);
+  const within = spansTest(path, isIso && !key ? [...form.spans, ...unlikeDates] : form.spans, type);
   const exact = form.exact && form.spans.every((span) => isExactTest(span, type));
   if (leaf.kind !== 'compare' && leaf.negated) {
     if (!exact) return refused('DynamoDB can only approximate the condition, so its negation would lose rows');
@@ -107,7 +99,7 @@ function valueFilter(model: TableModel, index: Index, leaf: Exclude<Leaf, { kind
   return { condition, exact: key && exact ? condition : undefined };
 }
 
-export function spansTest(path: Path, spans: readonly Span[], type: StoredType): Condition {
+export function spansTest(path: Path, spans: readonly Span[], type: StoredType): Expression {
   const points = spans.flatMap((span) => pointOf(span) ?? []).map((text) => attributeFrom(text, type));
   const tests = spans.filter((span) => pointOf(span) === undefined).map((span) => spanTest(path, span, type));
   for (let start = 0; start < points.length; start += maxInOperands) {
@@ -117,7 +109,7 @@ export function spansTest(path: Path, spans: readonly Span[], type: StoredType):
   return junction('OR', tests);
 }
 
-function infixTest(path: Path, pattern: string): Condition {
+function infixTest(path: Path, pattern: string): Expression {
   const literals = parseLike(pattern)?.flatMap((part, at) => (part.kind === 'literal' && at > 0 ? [part.text] : []));
   return junction('AND', literals?.map((text) => test('contains', path, { S: text })) ?? []);
 }

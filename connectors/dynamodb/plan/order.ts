@@ -1,12 +1,14 @@
+// When DynamoDB gives rows in the order that a statement wants.
+
 import type { Predicate } from '../../../catalog/predicate.js';
 import type { SortKey } from '../../../catalog/read.js';
-import type { Index, Key } from '../model/layout.js';
+import type { Index, KeyAttribute } from '../model/layout.js';
+import { spellingsOf } from '../model/spelling.js';
 import { columnOf, type TableModel } from '../model/table.js';
-import { slotOf } from './boxes.js';
-import { isGet, type KeyRange } from './key-ranges.js';
+import { isGet, type KeyCondition } from './key-conditions.js';
+import type { Direction } from './splits.js';
 import { usualType } from './stored-form.js';
-
-export type Direction = 'forward' | 'backward';
+import { keyFieldOf } from './tuple-domain.js';
 
 /** The columns that have one value in all rows that pass the filter. */
 export function pinnedColumns(filter: readonly Predicate[]): string[] {
@@ -22,24 +24,24 @@ export function spellingCount(model: TableModel, filter: readonly Predicate[]): 
   const counts = filter.map((predicate) => {
     const [value, ...others] = predicate.kind === 'in' && !predicate.negated ? predicate.values : [];
     const key = 'field' in predicate ? model.spelledKeys.get(predicate.field.column) : undefined;
-    return key?.isEnumerable && value !== undefined && others.length === 0 ? key.spellingsOf(value).length : 1;
+    return key?.isEnumerable && value !== undefined && others.length === 0 ? spellingsOf(key, value).length : 1;
   });
   return counts.reduce((product, count) => product * count, 1);
 }
 
-/** Which way to read the range to have its rows in this order, if either does. Key columns are never NULL there. */
+/** Which way to read the key condition's items to have them in this order, if either does. KeyAttribute columns are never NULL there. */
 export function directionOf(
   model: TableModel,
   index: Index,
-  range: KeyRange,
+  condition: KeyCondition,
   order: readonly SortKey[],
   pinned: readonly string[],
 ): Direction | undefined {
   const wanted = order.filter(({ column }) => !pinned.includes(column));
-  if (wanted.length === 0 || isGet(index, range)) return 'forward';
+  if (wanted.length === 0 || isGet(index, condition)) return 'forward';
 
   const descending = wanted[0]?.descending;
-  const free = index.keys.slice(range.equal.length);
+  const free = index.keys.slice(condition.equal.length);
   for (const [at, { column, descending: thisWay }] of wanted.entries()) {
     const key = free[at];
     // The table's own keys leave no ties for further columns to break.
@@ -52,10 +54,16 @@ export function directionOf(
   return descending ? 'backward' : 'forward';
 }
 
-function sortsLike(model: TableModel, index: Index, name: string, key: Key, pinned: readonly string[]): boolean {
-  const slot = slotOf(model, index, { column: name, path: [], type: columnOf(model, name).type });
-  if (!slot || slot.type !== key.type || usualType(slot.place) !== key.type) return false;
-  const { part, path, type } = slot.place;
+function sortsLike(
+  model: TableModel,
+  index: Index,
+  name: string,
+  key: KeyAttribute,
+  pinned: readonly string[],
+): boolean {
+  const keyField = keyFieldOf(model, index, { column: name, path: [], type: columnOf(model, name).type });
+  if (!keyField || keyField.type !== key.type || usualType(keyField.place) !== key.type) return false;
+  const { part, path, type } = keyField.place;
   // Offsets upset the order of ISO strings, and case that of uuids.
   if (key.type === 'S' && type !== 'text') return false;
   if (part === undefined) return path[0] === key.name;

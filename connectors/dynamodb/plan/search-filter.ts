@@ -1,17 +1,17 @@
 // What a vector index can test of its inline filter attributes: equality on any type, and ranges of numbers.
+
 import type { Predicate } from '../../../catalog/predicate.js';
-import { canBeKey, type Key, type VectorIndex } from '../model/layout.js';
+import { all, type Expression, isConstant, junction, not, test } from '../model/expression.js';
+import { canBeKey, type KeyAttribute, type VectorIndex } from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
-import { attributeSlot, type Box, keyForm, slotOf } from './boxes.js';
-import { withEntityKeys } from './entity-keys.js';
-import { all, type Condition, isConstant, junction, not, test } from './expression.js';
 import { spansTest } from './filter.js';
-import { type Bound, pointsOf, type Span } from './spans.js';
-import { acceptedSpans, type Leaf, Refusal, storedForm } from './stored-form.js';
+import { anyValue, type Bound, pointsOf, type Span } from './spans.js';
+import { acceptedSpans, type Leaf, Obstacle, storedForm } from './stored-form.js';
+import { attributeId, domainOf, keyFieldOf, keyForm, type TupleDomain, withEntityKeys } from './tuple-domain.js';
 
 /** A condition that every matching item passes. */
-export interface SearchFilter {
-  readonly condition: Condition;
+interface SearchFilter {
+  readonly condition: Expression;
   /** Whether it stands for all of the predicate. */
   readonly isWhole: boolean;
 }
@@ -33,32 +33,32 @@ export function searchFilterOf(model: TableModel, index: VectorIndex, predicate:
   return isConstant(condition) ? unsent : { condition, isWhole: true };
 }
 
-function leafTest(model: TableModel, index: VectorIndex, key: Key, leaf: Leaf): Condition | undefined {
-  const slot = slotOf(model, index, leaf.field);
+function leafTest(model: TableModel, index: VectorIndex, key: KeyAttribute, leaf: Leaf): Expression | undefined {
+  const keyField = keyFieldOf(model, index, leaf.field);
   const path = [key.name];
-  if (!slot) return undefined;
-  if (slot.id !== attributeSlot(key.name)) {
+  if (!keyField) return undefined;
+  if (keyField.id !== attributeId(key.name)) {
     // A part says which keys its pattern can give.
-    const spans = leaf.kind === 'in' && !leaf.negated ? keyForm(leaf, slot) : undefined;
-    if (!model.entity || slot.place.part === undefined || !spans || spans instanceof Refusal) return undefined;
-    const spansUnder = (box: Box): readonly Span[] =>
-      (model.entity && withEntityKeys(model.entity, index, box))?.get(attributeSlot(key.name))?.spans ?? [{}];
+    const spans = leaf.kind === 'in' && !leaf.negated ? keyForm(leaf, keyField) : undefined;
+    if (keyField.place.part === undefined || !spans) return undefined;
+    const spansUnder = (domain: TupleDomain): readonly Span[] =>
+      withEntityKeys(model, index, [domain])[0]?.get(attributeId(key.name))?.spans ?? anyValue;
     const isFixed = pointsOf(spansUnder(new Map())) !== undefined;
-    return isFixed ? undefined : within(key, spansUnder(new Map([[slot.id, { type: slot.type, spans }]])));
+    return isFixed ? undefined : within(key, spansUnder(domainOf(keyField, spans)));
   }
   if (leaf.kind === 'null') return test(leaf.negated ? 'attribute_exists' : 'attribute_not_exists', path);
   if (!('negated' in leaf && leaf.negated)) {
-    const spans = keyForm(leaf, slot);
-    return spans instanceof Refusal ? undefined : within(key, spans);
+    const spans = keyForm(leaf, keyField);
+    return spans && within(key, spans);
   }
-  const form = storedForm(leaf, slot.place, slot.type);
-  const isExact = !(form instanceof Refusal) && form.exact && form.spans.every(({ low }) => isDistinct(low, key));
+  const form = storedForm(leaf, keyField.place, keyField.type);
+  const isExact = !(form instanceof Obstacle) && form.exact && form.spans.every(({ low }) => isDistinct(low, key));
   const excluded = isExact ? within(key, form.spans) : undefined;
   // NOT alone is true of a missing attribute.
   return excluded && all(test('attribute_exists', path), not(excluded));
 }
 
-function within(key: Key, given: readonly Span[]): Condition | undefined {
+function within(key: KeyAttribute, given: readonly Span[]): Expression | undefined {
   const { spans } = acceptedSpans(given, (text) => canBeKey(text, key));
   if (key.type !== 'N' && !pointsOf(spans)) return undefined;
   const safe = (bound: Bound | undefined): Bound | undefined =>
@@ -68,6 +68,6 @@ function within(key: Key, given: readonly Span[]): Condition | undefined {
   return isConstant(condition) ? undefined : condition;
 }
 
-function isDistinct(bound: Bound | undefined, { type }: Key): boolean {
+function isDistinct(bound: Bound | undefined, { type }: KeyAttribute): boolean {
   return type !== 'N' || (bound?.text.replace(/^[-0.]+|\./g, '').length ?? 0) <= exactDigits;
 }

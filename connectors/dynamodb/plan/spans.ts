@@ -1,5 +1,8 @@
-import { compareDecimals, compareText } from '../../../catalog/values/compare.js';
-import type { StoredType } from '../model/item.js';
+// Sets of stored values, as lists of intervals.
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import type { Path } from '../../../catalog/columns.js';
+import { all, type Expression, test } from '../model/expression.js';
+import { attributeFrom, compareStored, type StoredType } from '../model/item.js';
 
 export interface Bound {
   readonly text: string;
@@ -59,7 +62,7 @@ function compareBounds(a: Bound | undefined, b: Bound | undefined, outward: numb
 }
 
 function compare(a: Bound, b: Bound, type: StoredType): number {
-  return type === 'N' ? compareDecimals(a.text, b.text) : compareText(a.text, b.text);
+  return compareStored(a.text, b.text, type);
 }
 
 /** The same values as sorted spans that neither overlap nor touch. */
@@ -77,7 +80,7 @@ function hasGap(high: Bound | undefined, low: Bound | undefined, type: StoredTyp
   return !!high && !!low && (compare(low, high, type) || Number(!high.inclusive && !low.inclusive)) > 0;
 }
 
-/** Takes and gives spans as `union` leaves them. */
+/** Both sides, and the result, are sorted and disjoint, as `union` leaves spans. */
 export function intersection(left: readonly Span[], right: readonly Span[], type: StoredType): Span[] {
   const common: Span[] = [];
   for (let i = 0, j = 0; i < left.length && j < right.length; ) {
@@ -90,7 +93,24 @@ export function intersection(left: readonly Span[], right: readonly Span[], type
   return common;
 }
 
-/** One span from the first to the last of sorted spans. */
-export function hull(spans: readonly Span[]): Span {
-  return { low: spans[0]?.low, high: spans.at(-1)?.high };
+export function contains(span: Span, text: string, type: StoredType): boolean {
+  return intersection([point(text)], [span], type).length > 0;
+}
+
+/** The span as the single test that a sort key allows. BETWEEN takes in its ends even if the span does not. */
+export function spanTest(path: Path, span: Span, type: StoredType): Expression {
+  const value = (text: string): AttributeValue => attributeFrom(text, type);
+  const { low, high } = span;
+  const only = pointOf(span);
+  const prefix = type === 'S' ? prefixOf(span) : undefined;
+  if (only !== undefined) return test('=', path, value(only));
+  if (prefix !== undefined) return test('begins_with', path, value(prefix));
+  if (low && high) return test('BETWEEN', path, value(low.text), value(high.text));
+  if (low) return test(low.inclusive ? '>=' : '>', path, value(low.text));
+  return high ? test(high.inclusive ? '<=' : '<', path, value(high.text)) : all();
+}
+
+export function isExactTest(span: Span, type: StoredType): boolean {
+  const { low, high } = span;
+  return !low || !high || (low.inclusive && high.inclusive) || (type === 'S' && prefixOf(span) !== undefined);
 }

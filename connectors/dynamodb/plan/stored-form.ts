@@ -1,4 +1,5 @@
 // The allow-list: which stored values can satisfy a condition. Key conditions and filters both start from here.
+
 import Big from 'big.js';
 import type { Path } from '../../../catalog/columns.js';
 import type { TimeFormat } from '../../../catalog/declarations.js';
@@ -13,9 +14,10 @@ import { columnOf, partOf, type TableModel } from '../model/table.js';
 import { type Bound, point, type Span, startingWith, union } from './spans.js';
 
 export type Leaf = Extract<Predicate, { field: Field }>;
+export type ValueLeaf = Exclude<Leaf, { kind: 'null' }>;
 
 /** Why DynamoDB cannot be trusted with a condition. */
-export class Refusal {
+export class Obstacle {
   constructor(readonly reason: string) {}
 }
 
@@ -32,31 +34,31 @@ export interface Place {
 export interface StoredForm {
   /** Every value of the stored type that satisfies the condition, its negation aside, lies in these. */
   readonly spans: readonly Span[];
-  /** Whether no other value does. */
+  /** Whether no other value lies in them. */
   readonly exact: boolean;
 }
 
 const maxPathDepth = 32;
 
-export function placeOf(model: TableModel, field: Field): Place | Refusal {
+export function placeOf(model: TableModel, field: Field): Place | Obstacle {
   const column = columnOf(model, field.column);
   const path = [...column.path, ...field.path];
   const nested = field.path.length > 0;
   const attribute = String(path[0]);
   const part = partOf(model, column);
-  if (path.length === 0) return new Refusal('_extra is put together from several attributes');
+  if (path.length === 0) return new Obstacle('_extra is put together from several attributes');
   if (column.path.length === 0 && model.attributesWithColumns.has(attribute)) {
-    return new Refusal('the attribute has a column, so _extra lacks it');
+    return new Obstacle('the attribute has a column, so _extra lacks it');
   }
   if (field.path.some((step) => /^\s*[+-]?\d+$/.test(step))) {
-    return new Refusal('a number in a path can mean a member, a position in a list or one in a set');
+    return new Obstacle('a number in a path can mean a member, a position in a list or one in a set');
   }
   const intoKey = path.length > 1 && (part !== undefined || allKeys(model.layout).has(attribute));
   if (intoKey || path.length > maxPathDepth || path.some((step) => step === '' || !String(step).isWellFormed())) {
-    return new Refusal('DynamoDB does not accept this path');
+    return new Obstacle('DynamoDB does not accept this path');
   }
   if (nested && ['bytea', 'timestamptz', 'date', 'uuid'].includes(field.type)) {
-    return new Refusal(`only Postgres knows every text that casts to ${field.type}`);
+    return new Obstacle(`only Postgres knows every text that casts to ${field.type}`);
   }
   const scalar = !nested && !column.array && column.type !== 'jsonb' && column.type !== 'vector';
   return { part, path, type: field.type, format: column.format ?? 'iso', scalar };
@@ -70,25 +72,21 @@ export function usualType({ type, format }: Place): StoredType {
   return type === 'bytea' ? 'B' : 'N';
 }
 
-export function storedForm(
-  leaf: Exclude<Leaf, { kind: 'null' }>,
-  place: Place,
-  stored: StoredType,
-): StoredForm | Refusal {
+export function storedForm(leaf: ValueLeaf, place: Place, stored: StoredType): StoredForm | Obstacle {
   const isEquality = leaf.kind === 'in' || leaf.kind === 'overlaps';
   if (place.type === 'text' && stored === 'N' && isEquality) {
     const numbers = leaf.values.filter((value) => canonicalDecimal(value) === value);
     return storable(numbers.map(point), true, stored);
   }
-  if (place.type === 'jsonb') return new Refusal('DynamoDB does not compare documents as jsonb does');
-  if (place.type === 'vector') return new Refusal('DynamoDB does not compare vectors as Postgres does');
-  if (place.type === 'uuid') return new Refusal('a uuid may be stored in any mix of upper and lower case');
+  if (place.type === 'jsonb') return new Obstacle('DynamoDB does not compare documents as jsonb does');
+  if (place.type === 'vector') return new Obstacle('DynamoDB does not compare vectors as Postgres does');
+  if (place.type === 'uuid') return new Obstacle('a uuid may be stored in any mix of upper and lower case');
   if (stored !== usualType(place)) {
-    return new Refusal(`the key is stored as ${stored}, which neither sorts nor is spelled like ${place.type}`);
+    return new Obstacle(`the key is stored as ${stored}, which neither sorts nor is spelled like ${place.type}`);
   }
   if (leaf.kind === 'like') {
     const parts = place.type === 'text' ? parseLike(leaf.pattern) : undefined;
-    if (!parts) return new Refusal('only Postgres can judge this pattern');
+    if (!parts) return new Obstacle('only Postgres can judge this pattern');
     const prefix = literalPrefix(parts);
     const rest = parts.slice(prefix === '' ? 0 : 1);
     if (rest.length === 0) return storable([point(prefix)], true, stored);
@@ -102,7 +100,7 @@ export function storedForm(
   return storable([leaf.operator.startsWith('>') ? { low } : { high }], !around, stored);
 }
 
-/** For types that many stored values convert to alike: a span around all that can give one value. */
+/** For a type that many stored values convert to alike, the span of all that can give one value. */
 function surroundings({ type, format }: Place): ((value: Value) => Span) | undefined {
   if (type === 'real' || type === 'double precision') {
     return (value) => widened(value, new Big(value).abs().times('1e-6').plus('1e-44').prec(1, Big.roundUp));

@@ -1,77 +1,80 @@
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { ReadContext, Reader } from '../../../catalog/read.js';
-import { StaleLayout } from '../errors.js';
+import type { ReadContext } from '../../../catalog/read.js';
+import { unlessAborted } from '../../../catalog/unless-aborted.js';
+import { StaleLayout } from '../client/errors.js';
+import { type Hit, type PageAnswer, type PageRequest, Requests, type VectorQuery } from '../client/requests.js';
 import { attributeOf } from '../model/item.js';
-import { hasKey, type Index, identityOf } from '../model/layout.js';
+import {
+  allIndexes,
+  hasKey,
+  type Index,
+  identityOf,
+  isEmulated,
+  isSameIndex,
+  isSameTable,
+  type Layout,
+} from '../model/layout.js';
 import type { TableModel } from '../model/table.js';
-import type { LayoutWatch } from './layout-watch.js';
-import { Requests } from './requests.js';
+import type { OpenTable } from './rows.js';
 
-type PageRequest = Parameters<Requests['page']>[0];
-type PageAnswer = Awaited<ReturnType<Requests['page']>>;
-
+/** AWS takes longer than this to delete a table or an index and make it again, and serves no read of it meanwhile. */
+const leastRemakingMs = 1000;
 /** An answer that trails its description by more than this was held up on its way, and needs a later one. */
 const mostSkewMs = 5;
 
-interface Progress {
-  /** The indexes that have been read. */
-  readonly indexes: Set<Index>;
-  pages: number;
-  /** The time until which the table must have lasted, if the answers do not show that themselves. */
-  neededUntil?: number;
-}
-
 /**
- * The requests of a read that must notice if its table was made again. DynamoDB checks the key of a get, and one page of
- * a table shows its key in its items. The table is described only for what neither covers: an index, whose answer
- * does not show what it lacks, and pages that go on from one another.
+ * The requests of a read that must notice if its table was made again. DynamoDB checks the key of a get, and a page of
+ * a table shows its key in its items. The table is described only for what neither covers: an index, whose answer does
+ * not show what it lacks, and pages that lie so far apart that they could be of two tables.
  */
 export class CheckedRequests extends Requests {
-  constructor(
-    private readonly model: TableModel,
-    private readonly watch: LayoutWatch,
-    context: ReadContext,
-    private readonly progress: Progress = { indexes: new Set(), pages: 0 },
-  ) {
-    super(watch.client, model.layout, context);
-  }
+  readonly #model: TableModel;
+  /** Two moments less than this apart see the same table. An emulator makes one again in no time. */
+  readonly #leaseMs: number;
+  readonly #indexes = new Set<Index>();
+  /** The items of the scan segments that took one page. */
+  readonly #scanned = new Set<string>();
+  #pages = 0;
+  /** When the latest page was asked for that is known to be of the same table as the first. */
+  #lastSentAt = 0;
+  /** The time until which a description must show that the table has lasted, if one must. */
+  #neededUntil: number | undefined;
 
-  override consistently(): Requests {
-    const { model, watch, context, progress } = this;
-    return new CheckedRequests(model, watch, { ...context, consistentRead: true }, progress);
+  /** `isPartial` says that other readers scan the other segments, so that only a description ties them to one table. */
+  constructor(
+    { client, model }: OpenTable,
+    context: ReadContext,
+    private readonly isPartial = false,
+  ) {
+    super(client, model.layout, context);
+    this.#model = model;
+    this.#leaseMs = isEmulated(model.layout.arn) ? 0 : leastRemakingMs;
   }
 
   /** Does one step of the read, and confirms its answers unless the statement will. */
   async checked<T>(step: () => Promise<T>): Promise<T> {
-    const { model, watch, context, progress } = this;
     try {
       const result = await step();
-      if (!context.deferredChecks) await this.#confirm();
+      if (!this.context.deferredChecks) await this.#confirm();
       return result;
     } catch (error) {
       if (error instanceof StaleLayout) {
-        for (const { name } of progress.indexes) model.evidence.lapsedIndexes.add(name);
-        throw new TableChanged(model, error.how);
+        for (const { audit } of this.#indexes) audit.lapsed = true;
+        throw new TableChanged(this.#model, error.how);
       }
       if (!(error instanceof SqlError) || error instanceof TableChanged) throw error;
       // A value that does not fit, or a request that is refused, may be another table's.
-      await (error.code === SqlState.dataException ? watch.confirm(progress.indexes, context.signal) : this.#confirm());
+      await (error.code === SqlState.dataException ? this.#confirmUntil(Infinity) : this.#confirm());
       throw error;
     }
   }
 
-  /** The last page is confirmed at once, while the statement goes on to its other reads. */
-  checkedReader(reader: Reader): Reader {
-    const advance = async (rows: number): Promise<boolean> => {
-      const more = await this.checked(() => reader.advance(rows));
-      if (!more && this.progress.neededUntil !== undefined) void this.watch.describe(this.progress.neededUntil);
-      return more;
-    };
-    return { advance, close: () => reader.close() };
+  /** Asks now for the description that the read needs, so that it arrives while the statement goes on. */
+  finish(): void {
+    if (this.#neededUntil !== undefined) void this.#describe(this.#neededUntil);
   }
 
   override async page(request: PageRequest): Promise<PageAnswer> {
-    const { progress } = this;
     const { primary, secondary } = this.layout;
     const index = secondary.find(({ name }) => name === request.IndexName) ?? primary;
     const isScan = request.KeyConditionExpression === undefined;
@@ -80,21 +83,36 @@ export class CheckedRequests extends Requests {
     const filtersKey =
       isScan && request.FilterExpression?.match(/#\d+/g)?.some((id) => hasKey(primary, names[id] ?? ''));
 
+    const sentAt = performance.now();
     const sent = super.page(request);
-    const isFirst = ++progress.pages === 1;
-    const answer = await (isFirst && (index !== primary || filtersKey) ? this.alongside(sent, index) : sent);
-    if (progress.pages > 1 && (index !== primary || isScan || request.ExclusiveStartKey)) this.#needUntilNow(index);
-    if (!this.#showsKeys(request, answer, index)) throw new TableChanged(this.model, 'it has other keys');
+    const isFirst = ++this.#pages === 1;
+    if (isFirst) this.#lastSentAt = sentAt;
+    const answer = await (isFirst && (index !== primary || filtersKey || this.isPartial)
+      ? this.#alongside(sent, index)
+      : sent);
+    const joinsPages = this.#pages > 1 && (index !== primary || isScan || request.ExclusiveStartKey);
+    if (joinsPages && performance.now() - Math.min(sentAt, this.#lastSentAt) >= this.#leaseMs)
+      this.#needUntilNow(index);
+    this.#lastSentAt = Math.max(sentAt, this.#lastSentAt);
+    if (!this.#showsKeys(request, answer, index)) throw new TableChanged(this.#model, 'it has other keys');
     return answer;
   }
 
+  override searchVectors(query: VectorQuery): Promise<Hit[]> {
+    return super.searchVectors(query, () => this.#confirmUntil(Infinity));
+  }
+
+  protected override searchOnce(query: VectorQuery): Promise<Hit[]> {
+    return this.#alongside(super.searchOnce(query), query.index);
+  }
+
   /** Describes the table while a request is on its way, so that no round trip is added. */
-  async alongside<T>(sent: Promise<T>, index: Index): Promise<T> {
+  async #alongside<T>(sent: Promise<T>, index: Index): Promise<T> {
     const sentAt = this.#needUntilNow(index);
     let describedAt = Infinity;
     // The request goes first, so that a change before it shows in the description.
     setImmediate(async () => {
-      await this.watch.describe(sentAt);
+      await this.#describe(sentAt);
       describedAt = performance.now();
     });
     const answer = await sent;
@@ -104,17 +122,34 @@ export class CheckedRequests extends Requests {
 
   #needUntilNow(index: Index): number {
     this.context.deferredChecks?.add(this.#confirm);
-    this.progress.indexes.add(index);
-    this.progress.neededUntil = performance.now();
-    return this.progress.neededUntil;
+    this.#indexes.add(index);
+    this.#neededUntil = performance.now();
+    return this.#neededUntil;
+  }
+
+  #describe(time: number): Promise<Layout | StaleLayout | undefined> {
+    return this.client.describedSince(this.layout.name, time - this.#leaseMs);
   }
 
   readonly #confirm = async (): Promise<void> => {
-    const { indexes, neededUntil } = this.progress;
-    if (neededUntil !== undefined) await this.watch.confirm(indexes, this.context.signal, neededUntil);
+    if (this.#neededUntil !== undefined) await this.#confirmUntil(this.#neededUntil);
   };
 
-  #showsKeys({ ExclusiveStartKey }: PageRequest, { Items = [], LastEvaluatedKey }: PageAnswer, index: Index): boolean {
+  /** Throws unless the table, and the indexes read, lasted until then. One that cannot be described is taken to have. */
+  async #confirmUntil(time: number): Promise<void> {
+    const model = this.#model;
+    const now = await unlessAborted(this.#describe(time), this.context.signal);
+    if (!now) return;
+    if (now instanceof StaleLayout) throw new TableChanged(model, now.how);
+    if (!isSameTable(model.layout, now)) throw new TableChanged(model, 'it was deleted and made again');
+    for (const index of this.#indexes) {
+      if (allIndexes(now).some((other) => isSameIndex(index, other))) continue;
+      index.audit.lapsed = true;
+      throw new TableChanged(model, `its index "${index.name}" is gone, or was made again`);
+    }
+  }
+
+  #showsKeys(request: PageRequest, { Items = [], LastEvaluatedKey }: PageAnswer, index: Index): boolean {
     const { keys } = this.layout.primary;
     if (!Items.every((item) => keys.every(({ name, type }) => attributeOf(item, name)?.[type] !== undefined)))
       return false;
@@ -123,7 +158,9 @@ export class CheckedRequests extends Requests {
       const found = Object.entries(LastEvaluatedKey);
       return found.length === expected.size && found.every(([name, value]) => (expected.get(name) ?? '') in value);
     }
-    // The old key repeats only if the table has a new one.
-    return !!ExclusiveStartKey || new Set(Items.map((item) => identityOf(item, keys))).size === Items.length;
+    if (request.ExclusiveStartKey) return true;
+    // Nothing has shown the key schema. But the old key repeats only if the table has a new one.
+    const seen = request.TotalSegments && index.name === undefined ? this.#scanned : new Set<string>();
+    return Items.every((item) => seen.size < seen.add(identityOf(item, keys)).size);
   }
 }

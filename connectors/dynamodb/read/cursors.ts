@@ -1,15 +1,14 @@
-import type { Slice } from '../../../catalog/read.js';
-import { attributeFrom, type Item } from '../model/item.js';
-import { keysPerBatch } from '../plan/estimate.js';
-import { all, Expressions, spanTest } from '../plan/expression.js';
-import { isGet, type KeyRange } from '../plan/key-ranges.js';
-import type { Direction } from '../plan/order.js';
-import type { Route } from '../plan/route.js';
-import { point, type Span } from '../plan/spans.js';
-import { RecentWrites } from '../recent-writes.js';
-import { inParallel } from './in-parallel.js';
-import { LagCorrection } from './index-lag.js';
-import type { Requests } from './requests.js';
+// Reads splits request by request.
+
+import type { PageRequest, Requests } from '../client/requests.js';
+import type { GetRequest } from '../client/shared-batch.js';
+import { all, render } from '../model/expression.js';
+import type { Item } from '../model/item.js';
+import { keyOf, namesOf } from '../model/layout.js';
+import { recentWritesTo } from '../model/recent-writes.js';
+import { point, type Span, spanTest } from '../plan/spans.js';
+import type { Direction, Split } from '../plan/splits.js';
+import { type LagCorrection, lagCorrection } from './index-lag.js';
 
 export interface Batch {
   readonly items: readonly Item[];
@@ -22,117 +21,71 @@ export interface Batch {
 /** Each call reads on, looking at no more than `limit` items. */
 export type Cursor = (limit: number) => Promise<Batch>;
 
-/** Makes the cursors that read a route: its items, or only their number. */
-export class Cursors {
-  /** Set while the route's index may lack some of them. */
-  readonly #unindexed: RecentWrites | undefined;
-  /** For all but a global index, which cannot be read consistently. */
-  readonly #ofTable: Requests;
+/** A table's replicas usually agree within a second. */
+const replicaLagMs = 3000;
 
-  constructor(
-    private readonly requests: Requests,
-    private readonly route: Route,
-    private readonly select: 'items' | 'count' = 'items',
-  ) {
-    const recent = RecentWrites.to(requests.layout);
-    this.#unindexed = route.index.global ? recent : undefined;
-    this.#ofTable = recent?.replicasMayLag ? requests.consistently() : requests;
-  }
+/** The splits are of one plan. */
+export function cursorsOver(requests: Requests, splits: readonly Split[]): Cursor[] {
+  const access = splits[0]?.access;
+  if (!access) return [];
+  const { layout, context } = requests;
+  const { index, filter, thenTable, counts } = access;
+  const recent = recentWritesTo(layout) ?? access.recentWrites;
+  const consistent = context.consistentRead || (!!recent && performance.now() - recent.lastAt < replicaLagMs);
+  const unindexed = index.global ? recent : undefined;
+  // A correction for lag goes by the index's keys.
+  const attributes =
+    unindexed && access.attributes ? new Set([...access.attributes, ...namesOf(index.keys)]) : access.attributes;
+  const fromTable = (items: readonly Item[], isConsistent = true): Promise<Item[]> => {
+    const keys = items.map((item) => keyOf(item, layout.primary.keys));
+    return requests.getItems('BatchGetItem', keys, attributes, isConsistent);
+  };
 
-  /** Without ranges, over the segments of a scan. */
-  over(
-    ranges: readonly KeyRange[] | undefined,
-    segments: readonly Slice[] = [{ index: 0, count: 1 }],
-    direction: Direction = 'forward',
-  ): Cursor[] {
-    if (!ranges) {
-      const correction = this.#correctionFor([], direction);
-      return segments.map(({ index, count }) =>
-        this.#pages([], count > 1 ? { Segment: index, TotalSegments: count } : {}, correction),
-      );
-    }
-    const { index } = this.route;
-    const keys = ranges.filter((range) => isGet(index, range)).map((range) => this.#keyOf(range));
-    const queries = ranges.filter((range) => !isGet(index, range));
-    return [
-      ...chunks(keys, keysPerBatch).map((chunk) => this.#gets(chunk, keys.length === 1)),
-      ...queries.map(({ equal, span = {} }) => {
-        const spans = [...equal.map(point), span];
-        return this.#pages(spans, { ScanIndexForward: direction === 'forward' }, this.#correctionFor(spans, direction));
-      }),
-    ];
-  }
-
-  #keyOf({ equal }: KeyRange): Item {
-    const { keys } = this.route.index;
-    return Object.fromEntries(keys.map(({ name, type }, at) => [name, attributeFrom(equal[at] as string, type)]));
-  }
-
-  /** A correction goes by the index's keys. */
-  get #attributes(): ReadonlySet<string> | undefined {
-    const { attributes, index } = this.route;
-    return attributes && this.#unindexed ? new Set([...attributes, ...index.keys.map(({ name }) => name)]) : attributes;
-  }
-
-  #correctionFor(spans: readonly Span[], direction: Direction): LagCorrection | undefined {
-    if (!this.#unindexed) return undefined;
-    const { requests, route } = this;
-    const fetch = (keys: Item[]): Promise<Item[]> => this.#fromTable(keys, requests.consistently());
-    return new LagCorrection(this.#unindexed, {
-      index: route.index,
-      primary: requests.layout.primary,
-      spans,
-      direction,
-      fetch,
-    });
-  }
-
-  #gets(keys: Item[], single: boolean): Cursor {
-    const { attributes } = this.route;
-    return async (limit) => {
+  const gets =
+    (operation: GetRequest['operation'], keys: Item[]): Cursor =>
+    async (limit) => {
       const taken = keys.splice(0, limit);
-      const items = await (single
-        ? this.#ofTable.get(taken[0] as Item, attributes)
-        : this.#ofTable.batchGet(taken, attributes));
+      const items = await requests.getItems(operation, taken, attributes, consistent);
       return { items, count: items.length, scanned: taken.length, last: keys.length === 0 };
     };
-  }
 
-  #pages(spans: readonly Span[], parameters: object, correction: LagCorrection | undefined): Cursor {
-    const { index, filter, thenTable } = this.route;
+  const pages = (spans: readonly Span[], parameters: PageRequest, correct: LagCorrection | undefined): Cursor => {
     const keyCondition = all(...index.keys.map(({ name, type }, at) => spanTest([name], spans[at] ?? {}, type)));
-    const ConsistentRead = !index.global && this.#ofTable.context.consistentRead;
-    const projected = thenTable ? new Set(this.requests.layout.primary.keys.map(({ name }) => name)) : this.#attributes;
+    const projected = thenTable ? new Set(namesOf(layout.primary.keys)) : attributes;
+    const request = {
+      IndexName: index.name,
+      ...parameters,
+      ...render(
+        { FilterExpression: filter, KeyConditionExpression: keyCondition },
+        counts ? {} : { attributes: projected },
+      ),
+      Select: counts ? ('COUNT' as const) : undefined,
+      ConsistentRead: consistent && !index.global,
+    };
     let start: Item | undefined;
     return async (limit) => {
-      const expressions = new Expressions();
-      const page = await this.requests.page({
-        IndexName: index.name,
-        ...parameters,
-        // The filter goes first, so that its placeholders are as long as when it was measured against the limit.
-        FilterExpression: expressions.condition(filter),
-        KeyConditionExpression: expressions.condition(keyCondition),
-        ...(this.select === 'count'
-          ? { Select: 'COUNT' }
-          : { ProjectionExpression: expressions.projection(projected) }),
-        ...expressions.placeholders(),
-        ConsistentRead,
-        Limit: limit,
-        ExclusiveStartKey: start,
-      });
+      const page = await requests.page({ ...request, Limit: limit, ExclusiveStartKey: start });
+      const { Items = [], Count = 0, ScannedCount = 0 } = page;
       start = page.LastEvaluatedKey;
-      const found = thenTable ? await this.#fromTable(page.Items ?? [], this.#ofTable) : (page.Items ?? []);
-      const items = correction ? await correction.correct(found, start) : found;
-      return { items, count: page.Count ?? 0, scanned: page.ScannedCount ?? 0, last: start === undefined };
+      const found = thenTable ? await fromTable(Items, consistent) : Items;
+      const items = correct ? await correct(found, start) : found;
+      return { items, count: Count, scanned: ScannedCount, last: start === undefined };
     };
-  }
+  };
 
-  async #fromTable(keys: Item[], requests: Requests): Promise<Item[]> {
-    const batches = await inParallel(chunks(keys, keysPerBatch), (chunk) => requests.batchGet(chunk, this.#attributes));
-    return batches.flat();
-  }
-}
-
-function chunks<T>(list: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(list.length / size) }, (_, at) => list.slice(at * size, (at + 1) * size));
+  const correctionFor = (spans: readonly Span[], direction: Direction): LagCorrection | undefined =>
+    unindexed && lagCorrection(unindexed, { layout, index, spans, direction, fromTable });
+  let scanCorrection: LagCorrection | undefined;
+  return splits.flatMap((split) => {
+    if ('keys' in split) return gets(split.operation, [...split.keys]);
+    if (split.operation === 'Query') {
+      const { condition, direction } = split;
+      const spans = [...condition.equal.map(point), condition.span ?? {}];
+      return pages(spans, { ScanIndexForward: direction === 'forward' }, correctionFor(spans, direction));
+    }
+    scanCorrection ??= correctionFor([], 'forward');
+    return split.segments.map(({ index: Segment, count }) =>
+      pages([], count > 1 ? { Segment, TotalSegments: count } : {}, scanCorrection),
+    );
+  });
 }

@@ -1,18 +1,20 @@
 // Sends writes so that none is applied twice, and none is reported as failed that may have been applied.
+
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import { orError, SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { Client, Request } from '../client.js';
-import { layoutFrom } from '../discovery/tables.js';
-import { type Fault, hadNoEffect, isLayoutMismatch, isUnanswered, NoProgress, StaleLayout } from '../errors.js';
+import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
+import { concurrentUpdate, duplicateKey } from '../../../catalog/write-errors.js';
+import type { Change } from '../../../catalog/writing.js';
+import type { Client } from '../client/client.js';
+import { type Fault, hadNoEffect, isLayoutMismatch, isUnanswered, NoProgress, StaleLayout } from '../client/errors.js';
+import type { Input, WriteOperation } from '../client/transport.js';
 import type { Item } from '../model/item.js';
-import { parseItemJson } from '../model/item-json.js';
 import { allIndexes, type Layout, violates } from '../model/layout.js';
+import { noteWrite } from '../model/recent-writes.js';
 import type { Action } from './action.js';
 
-export type Reason = sdk.CancellationReason;
-export type OnDeleted = (item: Item | undefined) => void;
+type Reason = sdk.CancellationReason;
 
 /** A token is good for ten minutes, and an attempt may take two. */
 const tokenMs = 7 * 60_000;
@@ -25,17 +27,13 @@ const reasonOfError = new Map([
   ['ReplicatedWriteConflictException', 'TransactionConflict'],
 ]);
 
-/**
- * Resolves to nothing if all were applied. If DynamoDB turned them down, it resolves to a reason for each. `onDeleted` is
- * given the item that a lone delete has removed.
- */
+/** Applies all of the actions or throws. Resolves to the item that a lone delete has removed, if it asked for that. */
 export async function deliver(
   client: Client,
   actions: readonly Action[],
   signal: AbortSignal,
-  onDeleted?: OnDeleted,
-): Promise<Reason[]> {
-  const { operation, request } = requestOf(actions, onDeleted);
+): Promise<Item | undefined> {
+  const { operation, input } = requestOf(actions);
   const hasToken = actions.length > 1;
   const tables = [...new Map(actions.map(({ layout }) => [layout.name, layout])).values()];
   const started = performance.now();
@@ -45,19 +43,18 @@ export async function deliver(
   let refusalsInDoubt = 0;
   let fault: unknown;
 
-  const attempt: Request<Reason[]> = async (api, options) => {
+  const attempt = async (stop: AbortSignal): Promise<Item | undefined> => {
     // Without a token, a condition that holds again proves nothing: another writer may have put the old value back.
     if (doubtful > 0 && !(hasToken && performance.now() - started < tokenMs)) throw new Error('no more attempts');
     signal.throwIfAborted();
     doubtful++;
     unanswered++;
     try {
-      await request(api, options);
-      return [];
+      return ((await client.transport.attempt(operation, input, stop)) as sdk.DeleteItemOutput).Attributes;
     } catch (thrown) {
       const error = thrown as Error;
       fault = error;
-      if (!isUnanswered(error) && !options.abortSignal.aborted) unanswered--;
+      if (!isUnanswered(error) && !stop.aborted) unanswered--;
       if (hadNoEffect(error)) doubtful--;
       if (error.name === 'TransactionInProgressException') throw new NoProgress();
       const reasons = reasonsOf(error);
@@ -69,7 +66,7 @@ export async function deliver(
         throw ++refusalsInDoubt < mostRefusalsInDoubt ? new NoProgress() : new Error('no more attempts');
       const outdated = actions.find((action, at) => isLayoutMismatch(reasons[at]?.Message ?? '') && !wasUnfit(action));
       if (outdated) throw new TableChanged(outdated.change.source.table, 'it has other keys or indexes');
-      return reasons.map((reason) => (throttled.has(reason.Code ?? '') ? {} : reason));
+      throw refusalOf(actions, reasons);
     }
   };
 
@@ -77,60 +74,50 @@ export async function deliver(
   const call = {
     operation,
     table: tables.length === 1 ? layout?.name : undefined,
-    pace: layout && client.writePaceOf(layout),
+    limiter: layout && client.limiterOf(layout, 'write'),
     // A request in flight is waited for, so that its outcome is known.
     signal: new AbortController().signal,
   };
   try {
-    return await client.send(call, attempt);
+    return await client.retry(call, attempt);
   } catch (error) {
     if (doubtful > 0) throw outcomeUnknown(operation, fault);
     signal.throwIfAborted();
     if (!(error instanceof StaleLayout) || (/Index Key/.test(error.message) && actions.some(wasUnfit))) throw error;
-    const changed = tables.length > 1 ? await firstChanged(client, tables, signal) : layout;
+    const changed = tables.length > 1 ? await firstChanged(client, tables) : layout;
     const { change } = actions.find((action) => action.layout === changed) ?? (actions[0] as Action);
     throw new TableChanged(change.source.table, error.how);
+  } finally {
+    for (const { layout, after } of actions) if (after) noteWrite(layout, after);
   }
 }
 
 /** DynamoDB does not say which table of a transaction it means, and only the one that is named gets refreshed. */
-async function firstChanged(
-  client: Client,
-  tables: readonly Layout[],
-  signal: AbortSignal,
-): Promise<Layout | undefined> {
+async function firstChanged(client: Client, tables: readonly Layout[]): Promise<Layout | undefined> {
   const keysOf = (layout: Layout): unknown => allIndexes(layout).map(({ keys }) => keys);
-  const described = await Promise.all(tables.map(({ name }) => orError(layoutFrom(client, name, signal))));
+  const described = await Promise.all(tables.map(({ name }) => client.describedSince(name, Infinity)));
   return tables.find((earlier, at) => {
-    const now = described[at] as Layout | SqlError;
-    return now instanceof SqlError ? now instanceof StaleLayout : !isDeepStrictEqual(keysOf(earlier), keysOf(now));
+    const now = described[at];
+    return now instanceof StaleLayout || (now && !isDeepStrictEqual(keysOf(earlier), keysOf(now)));
   });
 }
 
 /** Whether the item had a value that an index cannot take. DynamoDB refuses to write that back, however often it is tried. */
-function wasUnfit({ change: { version }, layout }: Action): boolean {
-  return typeof version === 'string' && layout.secondary.some((index) => violates(parseItemJson(version), index));
+function wasUnfit({ before, layout }: Action): boolean {
+  return layout.secondary.some((index) => violates(before, index));
 }
 
-function requestOf(
-  actions: readonly Action[],
-  onDeleted: OnDeleted | undefined,
-): { operation: string; request: Request<unknown> } {
-  const [{ request: only }] = actions as [Action];
+function requestOf(actions: readonly Action[]): { operation: WriteOperation; input: Input<WriteOperation> } {
   if (actions.length > 1) {
     const input = { TransactItems: actions.map(({ request }) => request), ClientRequestToken: randomUUID() };
-    return { operation: 'TransactWriteItems', request: (api, options) => api.transactWriteItems(input, options) };
+    return { operation: 'TransactWriteItems', input };
   }
-  const { Put, Delete, Update, ConditionCheck } = only;
-  if (Put) return { operation: 'PutItem', request: (api, options) => api.putItem(Put, options) };
-  if (Delete) {
-    const input: sdk.DeleteItemInput = { ...Delete, ...(onDeleted && { ReturnValues: 'ALL_OLD' }) };
-    const request: Request<unknown> = (api, options) =>
-      api.deleteItem(input, options).then(({ Attributes }) => onDeleted?.(Attributes));
-    return { operation: 'DeleteItem', request };
-  }
-  const input = (Update ?? ConditionCheck) as sdk.UpdateItemInput;
-  return { operation: 'UpdateItem', request: (api, options) => api.updateItem(input, options) };
+  const [{ request, returnsItem }] = actions as [Action];
+  const { Put, Delete, Update, ConditionCheck } = request;
+  if (Put) return { operation: 'PutItem', input: Put };
+  if (Delete)
+    return { operation: 'DeleteItem', input: { ...Delete, ReturnValues: returnsItem ? 'ALL_OLD' : undefined } };
+  return { operation: 'UpdateItem', input: (Update ?? ConditionCheck) as sdk.UpdateItemInput };
 }
 
 function reasonsOf(error: Fault): Reason[] | undefined {
@@ -139,6 +126,24 @@ function reasonsOf(error: Fault): Reason[] | undefined {
   }
   const Code = reasonOfError.get(error.name);
   return Code === undefined ? undefined : [{ Code }];
+}
+
+/** The error for changes that DynamoDB turned down. A conflict comes first, since it may be the cause of the others. */
+function refusalOf(actions: readonly Action[], reasons: readonly Reason[]): SqlError {
+  const errors = actions.flatMap(({ change }, at) => errorFor(change, reasons[at] ?? {}) ?? []);
+  return errors.find(({ code }) => code === SqlState.serializationFailure) ?? (errors[0] as SqlError);
+}
+
+function errorFor(change: Change, { Code = 'None', Message }: Reason): SqlError | undefined {
+  if (Code === 'None' || throttled.has(Code)) return undefined;
+  if (Code === 'ConditionalCheckFailed' && change.kind === 'insert') return duplicateKey(change);
+  if (Code === 'ConditionalCheckFailed' || Code === 'TransactionConflict') return concurrentUpdate(change);
+  const { schema, name: table } = change.source.table;
+  return new SqlError(SqlState.dataException, `DynamoDB refused a write to ${schema}.${table}: ${Message ?? Code}`, {
+    hint: 'If the table or its indexes have changed, run SELECT pgspan.refresh().',
+    schema,
+    table,
+  });
 }
 
 function outcomeUnknown(operation: string, fault: unknown): SqlError {

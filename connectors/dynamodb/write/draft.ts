@@ -1,7 +1,10 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Path } from '../../../catalog/columns.js';
+import { SqlState } from '../../../catalog/errors.js';
 import { Unfit } from '../../../catalog/write-errors.js';
-import { attributeOf, type Item, valueAt } from '../model/item.js';
+import { attributeOf, type Item, sizeOfItem, textOf, valueAt } from '../model/item.js';
+import { allIndexes, canBeKey, hasKey, isVectorFor, type KeyAttribute, type Layout } from '../model/layout.js';
+import { maxItemBytes } from '../model/limits.js';
 
 /** An item on its way from what was read to what will be stored. What was read is never altered. */
 export class Draft {
@@ -31,7 +34,7 @@ export class Draft {
     return outermost(this.#touched);
   }
 
-  /** DynamoDB makes no parents, so the first that is missing is written whole. So is a list that grows. */
+  /** The place to write for a path. DynamoDB makes no parents, so the first missing one, or a list that grows, is written whole. */
   #anchorOf(path: Path): Path {
     for (let length = 1; length < path.length; length++) {
       const parent = valueAt(this.before, path.slice(0, length));
@@ -73,4 +76,40 @@ export function outermost(paths: readonly Path[]): Path[] {
   const liesWithin = (path: Path): boolean =>
     path.some((_, length) => length > 0 && distinct.has(JSON.stringify(path.slice(0, length))));
   return [...distinct.values()].filter((path) => !liesWithin(path));
+}
+
+/** Throws if DynamoDB would refuse the item. Otherwise gives its size. */
+export function checkLimits(layout: Layout, { before, after }: Draft): number {
+  for (const key of allIndexes(layout).flatMap(({ keys }) => keys)) {
+    const value = after[key.name];
+    const isPrimary = hasKey(layout.primary, key.name);
+    if (isPrimary && !value) {
+      throw new Unfit(`the key attribute "${key.name}" is NULL`, 'Give it a value.', SqlState.notNullViolation);
+    }
+    if (value && value !== before[key.name]) checkKey(key, value);
+  }
+  for (const index of layout.vectors) {
+    const value = after[index.attribute];
+    if (!value || value === before[index.attribute] || isVectorFor(index, value)) continue;
+    throw new Unfit(
+      `the vector index "${index.name}" needs a list of ${index.dimensions} numbers in "${index.attribute}"`,
+      'Write such a value, or NULL.',
+    );
+  }
+  const bytes = sizeOfItem(after);
+  if (bytes <= maxItemBytes) return bytes;
+  const problem = `the item would take ${Math.ceil(bytes / 1024)} KB, and DynamoDB holds at most 400 KB`;
+  throw new Unfit(problem, 'Write smaller values.', SqlState.programLimitExceeded);
+}
+
+function checkKey(key: KeyAttribute, value: AttributeValue): void {
+  const { name, type } = key;
+  const text = textOf(value, type);
+  if (text === undefined)
+    throw new Unfit(`the key attribute "${name}" must have the type ${type}`, 'Write such a value.');
+  if (canBeKey(text, key)) return;
+  throw new Unfit(
+    `the key attribute "${name}" would be empty or too long`,
+    'A partition key takes 1 to 2,048 bytes, and a sort key 1 to 1,024.',
+  );
 }

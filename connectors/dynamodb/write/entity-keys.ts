@@ -1,3 +1,4 @@
+// Writes the keys of an entity's item from its parts.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { SqlState } from '../../../catalog/errors.js';
 import { Unfit } from '../../../catalog/write-errors.js';
@@ -15,17 +16,14 @@ import type { Draft } from './draft.js';
 import { textAttribute } from './encode.js';
 
 /** The new text of each part that a change sets. Undefined stands for NULL. */
-export type PartChanges = ReadonlyMap<string, string | undefined>;
+type PartChanges = ReadonlyMap<string, string | undefined>;
 
-/**
- * Builds each key in which a changed part stands, and gives the parts that the item should then have. `isCopied` says
- * whether a new item repeats a part in an attribute of the same name.
- */
+/** Builds each key in which a changed part stands, and gives the parts that the item should then have. */
 export function buildKeys(
   entity: Entity,
   draft: Draft,
   changes: PartChanges,
-  isCopied: (part: string) => boolean,
+  copiedParts: ReadonlySet<string>,
 ): PartChanges {
   const old = partsOf(entity, draft.before);
   const parts = new Map([...(old ?? []), ...changes]);
@@ -44,7 +42,7 @@ export function buildKeys(
   for (const [name, text] of changes) {
     const type = entity.parts.get(name) as KeyType;
     const copy = attributeOf(draft.after, name);
-    const follows = old?.has(name) ? partTextOf(copy, type) === old.get(name) : !copy && isCopied(name);
+    const follows = old?.has(name) ? partTextOf(copy, type) === old.get(name) : !copy && copiedParts.has(name);
     if (follows) draft.set([name], text === undefined ? undefined : copyOf(text, type, copy));
   }
   return parts;
@@ -68,7 +66,7 @@ export function verifyParts(entity: Entity, item: Item, expected: PartChanges): 
   const separators = 'A part cannot hold the text that follows it in a key pattern.';
   if (!parts) throw new Unfit("its keys would not match the table's patterns, or would match another's", separators);
   for (const [name, text] of expected) {
-    // The attribute of its name does not do for a part that is looked for in the index.
+    // A part that reads look for in an index must be in its keys, and not just in the attribute of its name.
     const isIndexed = !unforeseenGroups(entity, parts).some(({ defines }) => defines.includes(name));
     if (isIndexed && parts.get(name) === text) continue;
     const hint = isIndexed && parts.has(name) ? separators : "The parts of an index's keys are all NULL, or none is.";

@@ -1,17 +1,18 @@
 // Works out the item that a change leaves, and makes sure that it reads back as it was written.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { PlacedColumn } from '../../../catalog/columns.js';
-import { isObject } from '../../../catalog/values/stored.js';
+import { parseExactly } from '../../../catalog/values/exact-json.js';
+import { isObject, type Stored } from '../../../catalog/values/stored.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Contents } from '../../../catalog/writing.js';
 import { extraNames, storedOf } from '../model/decode.js';
-import { partsOf } from '../model/entity.js';
-import { attributeOf, type Item, valueAt } from '../model/item.js';
+import { attributeOf, type Item, type KeyType, textOf, valueAt } from '../model/item.js';
+import { allKeys } from '../model/layout.js';
 import { columnOf, partOf, type TableModel } from '../model/table.js';
-import { documentAttribute, parseDocument, spell } from './document.js';
+import { attributeFor } from './conventions.js';
 import { Draft } from './draft.js';
+import { canonicalJson, documentAttribute } from './encode.js';
 import { buildKeys, verifyParts } from './entity-keys.js';
-import type { Precedent } from './precedent.js';
 
 /** What a column, or a member of `_extra`, wants at a path. */
 interface Assignment {
@@ -21,28 +22,23 @@ interface Assignment {
 }
 
 /** `before` is empty for a new item. */
-export function revise(
-  model: TableModel,
-  precedent: Precedent,
-  before: Item,
-  contents: ReadonlyMap<string, Contents>,
-): Draft {
+export function revise(model: TableModel, before: Item, contents: ReadonlyMap<string, Contents>): Draft {
   const assignments: Assignment[] = [];
   const partChanges = new Map<string, string | undefined>();
   for (const [name, given] of contents) {
     const column = columnOf(model, name);
-    const { path } = column;
     const part = partOf(model, column);
     forColumn(name, () => {
-      if (path.length === 0) assignments.push(...extraAssignments(model, before, name, given));
-      else if (part !== undefined) {
-        const text = given === null ? undefined : precedent.partFor(column, given, before);
-        if (partChanges.has(part) && partChanges.get(part) !== text) throw disagreement();
-        partChanges.set(part, text);
-      } else {
-        const value = given === null ? undefined : precedent.attributeFor(column, given, before);
-        assignments.push({ column: name, path, value });
+      if (column.path.length === 0) return void assignments.push(...extraAssignments(model, before, name, given));
+      const value = given === null ? undefined : attributeFor(model, column, given, before);
+      if (part === undefined) return void assignments.push({ column: name, path: column.path, value });
+      const type = model.entity?.parts.get(part) as KeyType;
+      const text = textOf(value, type);
+      if (value && text === undefined) {
+        throw new Unfit(`it is part of a key of type ${type}, which cannot hold this value`, 'Write another value.');
       }
+      if (partChanges.has(part) && partChanges.get(part) !== text) throw disagreement();
+      partChanges.set(part, text);
     });
   }
 
@@ -51,9 +47,9 @@ export function revise(
   for (const { column, path, value } of assignments) forColumn(column, () => draft.set(path, value));
   const { entity } = model;
   if (entity) {
-    const parts = buildKeys(entity, draft, partChanges, (part) => precedent.copies(part));
+    const parts = buildKeys(entity, draft, partChanges, model.copiedParts);
     // Writing a key attribute itself is a way to change its parts.
-    const setsKey = assignments.some(({ path }) => precedent.keys.has(String(path[0])));
+    const setsKey = assignments.some(({ path }) => allKeys(model.layout).has(String(path[0])));
     verifyParts(entity, draft.after, setsKey ? partChanges : parts);
   }
   for (const { column, path, value } of assignments) {
@@ -67,19 +63,19 @@ function disagreement(): Unfit {
 }
 
 function readsAlike(one: AttributeValue | undefined, other: AttributeValue | undefined): boolean {
-  return one === other || spell(one ? storedOf(one) : null) === spell(other ? storedOf(other) : null);
+  return one === other || canonicalJson(one ? storedOf(one) : null) === canonicalJson(other ? storedOf(other) : null);
 }
 
-/** Only the attributes that differ. */
+/** Assigns the members of `_extra` that differ from the item's attributes. */
 function extraAssignments(model: TableModel, before: Item, column: string, given: Contents): Assignment[] {
-  const members = given === null ? {} : parseDocument(given as string);
+  const members = given === null ? {} : (parseExactly(given as string) as Stored);
   if (!isObject(members) || (given !== null && Object.keys(members).length === 0)) {
     throw new Unfit(
       'it holds an object with a member for each attribute',
       "For none, write NULL, as NULLIF(…, '{}') does.",
     );
   }
-  const shown = new Set(extraNames(model, before, (model.entity && partsOf(model.entity, before)) ?? new Map()));
+  const shown = new Set(extraNames(model, before));
   const attributes = documentAttribute(members, { M: before }, 0).M as Item;
   return [...new Set([...shown, ...Object.keys(attributes)])].flatMap((name) => {
     if (!shown.has(name) && model.attributesWithColumns.has(name)) {
@@ -90,9 +86,10 @@ function extraAssignments(model: TableModel, before: Item, column: string, given
   });
 }
 
-function forColumn<T>(name: string, work: () => T): T {
+/** Names the column in the error of a value that cannot be stored. */
+function forColumn(name: string, work: () => void): void {
   try {
-    return work();
+    work();
   } catch (error) {
     if (error instanceof Unfit) error.column ??= name;
     throw error;

@@ -1,23 +1,18 @@
 import pLimit from 'p-limit';
-import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
+import { type ErrorFields, orError, SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import { extraColumn, type Table } from '../../../catalog/table.js';
-import { concurrentUpdate } from '../../../catalog/write-errors.js';
+import { concurrentUpdate, keyText } from '../../../catalog/write-errors.js';
 import type { Change, Dependencies, WriteContext, Writer } from '../../../catalog/writing.js';
-import type { Client } from '../client.js';
-import type { Item } from '../model/item.js';
-import { parseItemJson } from '../model/item-json.js';
-import { identityOf } from '../model/layout.js';
+import type { Client } from '../client/client.js';
+import { type Item, parseItemJson } from '../model/item.js';
+import { hasKeysOf, type Index, identityOf } from '../model/layout.js';
+import { maxParallelRequests } from '../model/limits.js';
 import type { TableModel } from '../model/table.js';
-import { maxParallelRequests } from '../plan/plan-read.js';
-import { LayoutWatch } from '../read/layout-watch.js';
-import { RecentWrites } from '../recent-writes.js';
-import { type Action, actionFor, attributesRead, isAsRead, restoring } from './action.js';
-import { deliver, type OnDeleted, type Reason } from './delivery.js';
-import { confirmSingleWriter, requireSingleWriter, requireTransactions } from './global-tables.js';
-import { Precedent } from './precedent.js';
-import { notPutBack, refusalOf, tooWide, unguardedExtra } from './refusal.js';
-import { requireNewKeys } from './spelled-keys.js';
-import { paceWrites } from './throughput.js';
+import type { OpenTable } from '../read/rows.js';
+import { type Action, actionFor, attributesRead, isAsRead, restoring, versionOf } from './action.js';
+import { deliver } from './delivery.js';
+import { confirmSingleWriter, requireSingleWriter } from './global-tables.js';
+import { requireNewKeys } from './new-keys.js';
 
 const maxTransactionBytes = 4 * 2 ** 20;
 
@@ -26,17 +21,12 @@ export class DynamoWriter implements Writer {
   readonly atomicChanges = 100;
   readonly batchSize = 100;
   readonly concurrency = 4;
-  readonly #models = new WeakMap<Table, TableModel>();
-  readonly #watches = new WeakMap<TableModel, LayoutWatch>();
-  readonly #precedents = new WeakMap<TableModel, Precedent>();
-
-  constructor(private readonly client: Client) {}
 
   /** A change's source may be wrapped, so it is known by its table. */
-  serve(table: Table, model: TableModel): void {
-    this.#models.set(table, model);
-    this.#watches.set(model, new LayoutWatch(model, this.client));
-  }
+  constructor(
+    private readonly client: Client,
+    private readonly tables: WeakMap<Table, OpenTable>,
+  ) {}
 
   check(change: Change): void {
     this.#actionFor(change);
@@ -44,12 +34,13 @@ export class DynamoWriter implements Writer {
 
   recordOf(change: Change): string {
     const { name, primary } = this.#modelOf(change).layout;
-    return `${name}\0${identityOf(parseItemJson(change.version as string), primary.keys)}`;
+    return `${name}\0${identityOf(versionOf(change), primary.keys)}`;
   }
 
   /**
-   * No condition says "and no other attribute". An update leaves a new attribute in place, so one that is committed as
-   * soon as it is worked out simply counts as the earlier write. A lone delete is given the item that it removes.
+   * No condition can say that an item has no new attribute, so a change that depends on `_extra` needs a second read.
+   * Two cases do not: an update outside a block leaves the new attribute in place, and counts as the earlier write; and a
+   * lone delete gets back the item that it removed, to compare.
    */
   needsRecheck({ kind, dependsOn, filtersOnExtra, inBlock }: Dependencies, isAlone: boolean): boolean {
     if (kind === 'replace') return true;
@@ -70,21 +61,15 @@ export class DynamoWriter implements Writer {
         hint: 'Change fewer rows in each transaction.',
       });
     }
-    for (const action of actions.length > 1 ? actions : []) {
-      requireTransactions(action.layout);
-      if (action.isTooWide) throw tooWide(action.change);
-      if (action.returnsItem && action.change.filtersOnExtra) throw unguardedExtra(action.change);
+    if (actions.length > 1) for (const action of actions) requireTransactional(action);
+    for (const table of new Set(changes.map((change) => this.#tableOf(change)))) {
+      const own = changes.filter((change) => this.#tableOf(change) === table);
+      await confirmSingleWriter(this.client, table.model.layout, signal);
+      await requireNewKeys(table, own, signal);
     }
-    for (const model of new Set(changes.map((change) => this.#modelOf(change)))) {
-      const own = changes.filter((change) => this.#modelOf(change) === model);
-      await confirmSingleWriter(model.layout, this.#watches.get(model) as LayoutWatch, signal);
-      await requireNewKeys(this.client, model, own, signal);
-    }
-    await paceWrites(this.client, actions, signal);
+    for (const action of actions) await this.#awaitCapacity(action, actions.length > 1, signal);
     const [first] = actions as [Action];
-    let deleted: Item | undefined;
-    const reasons = await this.#deliver(actions, signal, first.returnsItem ? (item) => (deleted = item) : undefined);
-    if (reasons.length > 0) throw refusalOf(changes, reasons);
+    const deleted = await deliver(this.client, actions, signal);
     if (deleted && !isAsRead(this.#modelOf(first.change), first.change, deleted)) {
       await this.#putBack(first, deleted);
       throw concurrentUpdate(first.change);
@@ -125,28 +110,80 @@ export class DynamoWriter implements Writer {
     return kept;
   }
 
-  #deliver(actions: readonly Action[], signal: AbortSignal, onDeleted?: OnDeleted): Promise<Reason[]> {
-    return deliver(this.client, actions, signal, onDeleted).finally(() => {
-      for (const { layout, item } of actions) if (item) RecentWrites.note(layout, item);
-    });
+  /** A write costs a unit for each KB, and on the table twice that in a transaction. An index that runs out throttles its table. */
+  async #awaitCapacity(
+    { layout, request, before, after = {}, bytes }: Action,
+    inTransaction: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const kilobytes = Math.ceil(bytes / 1024);
+    const spend = async ({ name }: Index, units: number): Promise<void> =>
+      (await this.client.limiterOf(layout, 'write', name).acquire('keys', 1, signal)).settle({ billedItems: 1, units });
+    await spend(layout.primary, inTransaction ? 2 * kilobytes : kilobytes);
+    for (const index of request.ConditionCheck ? [] : layout.secondary) {
+      const isReached = index.capacity.write < Infinity && (hasKeysOf(before, index) || hasKeysOf(after, index));
+      if (isReached) await spend(index, index.projected ? 1 : kilobytes);
+    }
   }
 
   /** Undoes a delete that met another writer's attribute. No cancellation stops it. */
   async #putBack(deletion: Action, item: Item): Promise<void> {
-    const reasons = await orError(this.#deliver([restoring(deletion, item)], new AbortController().signal));
-    if (reasons instanceof SqlError) throw notPutBack(deletion.change, reasons.message);
-    if (reasons.length > 0) throw notPutBack(deletion.change, 'its key has been written since');
+    const outcome = await orError(deliver(this.client, [restoring(deletion, item)], new AbortController().signal));
+    if (!(outcome instanceof SqlError)) return;
+    const isTaken = outcome.code === SqlState.serializationFailure && !(outcome instanceof TableChanged);
+    const cause = isTaken ? 'its key has been written since' : outcome.message;
+    const { schema, name: table } = deletion.change.source.table;
+    const message = `a row of ${schema}.${table} was deleted just as another writer changed it, and may not have been put back`;
+    throw new SqlError(SqlState.completionUnknown, message, {
+      detail: `Its key is ${keyText(deletion.change)}. It could not be put back, as ${cause}.`,
+      hint: 'Read the row to see whether it is there.',
+      schema,
+      table,
+    });
   }
 
-  #modelOf({ source }: Change): TableModel {
-    return this.#models.get(source.table) as TableModel;
+  #tableOf({ source }: Change): OpenTable {
+    return this.tables.get(source.table) as OpenTable;
+  }
+
+  #modelOf(change: Change): TableModel {
+    return this.#tableOf(change).model;
   }
 
   #actionFor(change: Change): Action {
     const model = this.#modelOf(change);
-    requireSingleWriter(model.layout, this.client.singleWriterTables);
-    const precedent = this.#precedents.get(model) ?? new Precedent(model);
-    this.#precedents.set(model, precedent);
-    return actionFor(model, precedent, change);
+    requireSingleWriter(this.client, model.layout);
+    return actionFor(model, change);
+  }
+}
+
+/** The SQLSTATE is that of any commit that is too large, which goes row by row if atomic writes are off. */
+function requireTransactional({ change, layout, isTooWide, returnsItem }: Action): void {
+  const { schema, name } = change.source.table;
+  const refusal = (message: string, fields: ErrorFields): SqlError =>
+    new SqlError(SqlState.programLimitExceeded, message, fields);
+  if (layout.replication === 'strong') {
+    throw refusal(`a commit to the global table "${layout.name}" can take only one row`, {
+      detail:
+        'It is strongly consistent across regions, and DynamoDB has no transactions on such a table. Nothing was written.',
+      hint: 'Commit each row by itself, or SET pgspan.atomic_writes = off to have them written one by one.',
+    });
+  }
+  if (isTooWide) {
+    throw refusal(
+      `a DynamoDB transaction cannot check all the attributes that were read of a row of ${schema}.${name}`,
+      {
+        hint: 'Delete one row at a time, or return fewer columns. About 130 attributes fit.',
+      },
+    );
+  }
+  if (returnsItem && change.filtersOnExtra) {
+    throw refusal(
+      `a delete from ${schema}.${name} with a condition on all of ${extraColumn} can be committed only by itself`,
+      {
+        detail: 'A DynamoDB transaction cannot check that an item has no new attribute. Nothing was written.',
+        hint: `Name the members, as in ${extraColumn}->>'hold' IS NULL, or SET pgspan.atomic_writes = off to delete row by row.`,
+      },
+    );
   }
 }

@@ -183,7 +183,9 @@ describe('scans', () => {
   test('an abort ends the read', async () => {
     const controller = new AbortController();
     const { context, sink } = recorder({ signal: controller.signal, pageSize: 10, meter: () => controller.abort() });
-    await expect(orders.read(request(['id']), context, sink).advance(Infinity)).rejects.toThrow(/abort/);
+    await expect(orders.read(orders.planScan(request(['id']), false), context, sink).advance(Infinity)).rejects.toThrow(
+      /abort/,
+    );
   });
 });
 

@@ -2,7 +2,6 @@ import { DeleteTableCommand } from '@aws-sdk/client-dynamodb';
 import { expect, test } from 'vitest';
 import type { Discovery } from '../../../catalog/connector.js';
 import type { Source } from '../../../catalog/source.js';
-import { proposeColumns } from '../../../connectors/dynamodb/discovery/propose.js';
 import { column, declare, is, read, request, Store, signal, text, times } from './harness.js';
 
 const store = new Store();
@@ -173,7 +172,9 @@ test('timestamptz is proposed for ISO instants and the time-to-live attribute', 
     operation === 'DescribeTimeToLive'
       ? { body: { TimeToLiveDescription: { TimeToLiveStatus: 'ENABLED', AttributeName: 'ends' } } }
       : undefined;
-  expect(await proposeColumns(await store.open('dated'), signal)).toEqual([
+  const connector = store.connect({ include: ['dated'] });
+  const [source] = (await connector.discover(signal)).sources;
+  expect(await connector.proposeColumns(source, signal)).toEqual([
     column('at', 'timestamptz', { format: 'iso' }),
     column('ends', 'timestamptz', { format: 'epoch_seconds' }),
   ]);

@@ -148,8 +148,8 @@ describe('an item without the keys of an index', () => {
     ]);
     expect(await read(orders, ofUser)).toMatchObject({
       lines: ['1|null', 'bare|null', 'foreign|null', 'moved|{"userId":"2"}', 'number|{"userId":1}'],
-      plan: { path: scan },
     });
+    expect(orders.planScan(ofUser, false).path).toBe(scan);
     expect(orders.lookups?.plan({ ...request([]), keyFields: [text('userId')] }, 1, false)).toBeUndefined();
   });
 

@@ -143,7 +143,8 @@ test('an index is verified again once the item that it lacked is repaired', asyn
   expect(pathOf(await discover(connector))).toBe(leaky);
   await store.put('repaired', [{ id: 'old' }]);
   const source = await discover(connector);
-  expect((await read(source, seven)).plan.path).toBe(byIndex);
+  await read(source, seven);
+  expect(pathOf(source)).toBe(byIndex);
 });
 
 test.each([

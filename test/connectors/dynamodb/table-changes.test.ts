@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeEach, describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { TableChanged } from '../../../catalog/errors.js';
 import type { Source } from '../../../catalog/source.js';
 import { senderFor } from '../../../sandbox/dynamodb/dynamo-calls.js';
@@ -134,6 +134,39 @@ test('on AWS, one description serves the reads of a moment', async () => {
   source = await store.open(name);
   await Promise.all(times(20, reads.index));
   expect(store.relay.counts().operations).toMatchObject({ DescribeTable: { requests: 1 }, Query: { requests: 20 } });
+});
+
+describe('on AWS, which serves no read while it makes a table again,', () => {
+  beforeEach(async () => {
+    describeAs((table) => Object.assign(table, { TableArn: `arn:aws:dynamodb:eu-west-1:123456789012:table/${name}` }));
+    source = await store.open(name);
+    const now = performance.now();
+    vi.useFakeTimers({ toFake: ['performance'] }).advanceTimersByTime(now);
+    return () => vi.useRealTimers();
+  });
+
+  test('a scan whose pages follow each other describes nothing, however long it takes', async () => {
+    const meter = () => vi.advanceTimersByTime(400);
+    expect((await read(source, request(['note']), { pageSize: 2, meter })).rows).toHaveLength(12);
+    expect(Object.keys(store.relay.counts().operations)).toEqual(['Scan']);
+  });
+
+  test('a scan that has paused for a second joins no pages of two tables', async () => {
+    const { context, sink } = recorder({ pageSize: 2 });
+    const reader = source.read(source.planScan(request(['note']), false), context, sink);
+    await reader.advance(2);
+    await remake(shape, items);
+    vi.advanceTimersByTime(1000);
+    await expect(reader.advance(Infinity)).rejects.toBeInstanceOf(TableChanged);
+  });
+
+  test('a scan notices an old key that repeats in different segments', async () => {
+    const connector = store.connect({ include: [name], sampleSize: 2 });
+    [source] = (await connector.discover(signal)).sources;
+    const page = { Items: [{ id: { S: 'i1' }, n: { N: '1' } }], Count: 1, ScannedCount: 1 };
+    store.relay.intercept = ({ operation }) => (operation === 'Scan' ? { body: page } : undefined);
+    await expect(reads.scan()).rejects.toThrow('it has other keys');
+  });
 });
 
 test('a read goes on while the table cannot be described', async () => {

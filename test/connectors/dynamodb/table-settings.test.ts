@@ -2,8 +2,8 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { owner } from '../../../catalog/access.js';
 import type { Source } from '../../../catalog/source.js';
+import { RateLimiter } from '../../../connectors/dynamodb/client/rate-limiter.js';
 import type { DynamoConnection } from '../../../connectors/dynamodb/index.js';
-import { Pace } from '../../../connectors/dynamodb/pace.js';
 import { policiesFor } from '../../../src/commands/iam-policy.js';
 import { parseConfig } from '../../../src/config/load.js';
 import { column, declare, is, read, request, signal, text, times } from './harness.js';
@@ -34,16 +34,16 @@ describe('an on-demand maximum', () => {
     OnDemandThroughput: { MaxReadRequestUnits, MaxWriteRequestUnits },
   });
 
-  /** The limit of each pace that the work waits for. */
+  /** The limit of each limiter that the work waits for. */
   async function limitsOf(work: () => Promise<unknown>) {
-    const permit = vi.spyOn(Pace.prototype, 'permit');
-    onTestFinished(() => permit.mockRestore());
-    permit.mockClear();
+    const acquire = vi.spyOn(RateLimiter.prototype, 'acquire');
+    onTestFinished(() => acquire.mockRestore());
+    acquire.mockClear();
     await work();
-    return [...new Set(permit.mock.contexts.map((pace) => (pace as Pace).limit))];
+    return [...new Set(acquire.mock.contexts.map((limiter) => (limiter as RateLimiter).limit))];
   }
 
-  test('paces the reads of its table or index', async () => {
+  test('limits the reads of its table or index', async () => {
     const { source } = await open(maximum(2000, -1), {}, maximum(600, -1));
     expect(await limitsOf(() => read(source, request(['id'])))).toEqual([1000]);
     expect(await limitsOf(() => read(source, request(['id'], [is(text('code'), 'x')])))).toEqual([300]);
@@ -57,7 +57,7 @@ describe('an on-demand maximum', () => {
     expect(Math.max(...sizes)).toBe(5);
   });
 
-  test('paces writes, by an index too if the item is in it', async () => {
+  test('limits writes, by an index too if the item is in it', async () => {
     const { source } = await open(maximum(-1, 200), {}, maximum(-1, 40));
     const limitsFor = async (pending) => {
       const made = await pending;

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ownContext } from '../../../catalog/read.js';
 import { agentFor } from '../../../connectors/agent.js';
-import { type Account, Transport } from '../../../connectors/dynamodb/transport/transport.js';
+import { type Account, Transport } from '../../../connectors/dynamodb/client/transport.js';
 import { createEmbedder } from '../../../connectors/embeddings/index.js';
 import { credentials, region } from '../../../sandbox/dynamodb/dynalite.js';
 import { apiKey, startBedrock, startOpenAi } from '../../cache/stand-ins.js';

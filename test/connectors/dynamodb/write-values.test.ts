@@ -97,7 +97,7 @@ describe('an update', () => {
     const source = await store.open('extra');
     await store.put('extra', [{ id: 'a', set: { SS: ['x'] }, n: 1, gone: true }]);
     await commit(change(source, ['a'], { _extra: '{"set": ["x"], "n": 2, "constructor": null}' }));
-    expect(JSON.parse(store.relay.log.at(-1)?.body ?? '').UpdateExpression).toBe('SET #0=:0,#1=:1 REMOVE #2');
+    expect(JSON.parse(store.relay.log.at(-1)?.body ?? '').UpdateExpression).toBe('SET #2=:3,#4=:4 REMOVE #3');
     expect(Object.entries((await store.items('extra'))[0] ?? {})).toEqual(
       Object.entries({ id: S('a'), set: { SS: ['x'] }, n: N('2'), constructor: { NULL: true } }),
     );

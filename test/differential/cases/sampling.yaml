@@ -15,6 +15,7 @@ config:
     sample_size: 2
     tables:
       baskets: {}
+      crates: { columns: { carrier: text } }
       declared: { source: baskets, columns: { coupon: text } }
 
 cases:
@@ -33,7 +34,7 @@ cases:
   - name: a count includes a value outside the sample that converts
     sql: SELECT count(*) FROM dynamodb.parcels WHERE state = 'held'
     rows: [2]
-  - name: a count fails on a value outside the sample that does not
+  - name: a count fails on a value outside the sample that does not fit its declared type
     sql: SELECT count(*) FROM dynamodb.crates WHERE carrier = 'rail'
     error: "22000"
     mentions: [carrier, n = 3]

@@ -1,0 +1,97 @@
+// Decides which indexes hold every item that has their keys, from all that is known without scanning a large table.
+
+import { orError } from '../../../catalog/errors.js';
+import { type Entity, membersOf, type Parts, type PatternGroup, reliesOn } from '../model/entity.js';
+import { attributeOf, type Item } from '../model/item.js';
+import {
+  type Audit,
+  type Index,
+  isSameIndex,
+  isVectorFor,
+  type Layout,
+  type VectorIndex,
+  violates,
+} from '../model/layout.js';
+import { keepCounterexample, type TableModel } from '../model/table.js';
+import type { Sampler } from './sampler.js';
+
+export interface Grounds {
+  readonly earlier: Layout | undefined;
+  readonly sampler: Sampler;
+  readonly counterexamples: TableModel['counterexamples'];
+  readonly entities: readonly Entity[];
+  readonly mostItems: number;
+  /** Whether `complete_indexes` lists the index. */
+  isDeclared(index: string | undefined): boolean;
+}
+
+/** A table of up to `mostItems` is read whole when an index that is not known to be complete is first seen ready. */
+export async function withAudits(layout: Layout, grounds: Grounds): Promise<Layout> {
+  const { earlier, sampler, counterexamples, entities, mostItems, isDeclared } = grounds;
+  const formerOf = (index: Index): Audit | undefined =>
+    earlier?.secondary.find((former) => former.ready && !former.audit.lapsed && isSameIndex(former, index))?.audit;
+  const hasItem = (test: (item: Item) => boolean): boolean =>
+    keepCounterexample({ layout, counterexamples }, [...counterexamples.values(), ...sampler.items], test);
+  const stateOf = (index: Index): Audit['state'] => {
+    const before = formerOf(index)?.state;
+    if (!index.ready) return 'pending';
+    if (hasItem((item) => violates(item, index))) return 'incomplete';
+    if (before === 'complete' || isDeclared(index.name) || sampler.complete) return 'complete';
+    const mayLackItems = (earlier && before !== 'presumed') || entities.some((entity) => reliesOn(entity, index));
+    return index.audit.state === 'presumed' && mayLackItems ? 'pending' : index.audit.state;
+  };
+
+  // An index whose missing item has been repaired may lack others, so its audit starts again.
+  const isNew = (index: Index): boolean => index.ready && (formerOf(index)?.state ?? 'incomplete') === 'incomplete';
+  const isOpen = (index: Index): boolean => isNew(index) && ['presumed', 'pending'].includes(stateOf(index));
+  if (layout.secondary.some(isOpen) && sampler.estimatedItems <= mostItems) await orError(sampler.fill(mostItems));
+  return {
+    ...layout,
+    secondary: layout.secondary.map((index) => {
+      const [state, former] = [stateOf(index), formerOf(index)];
+      // Reads that are under way report to the former audit, so it is kept.
+      return { ...index, audit: former?.state === state ? former : { state } };
+    }),
+    // A vector index is approximate anyway, so only an item that has been seen rules it out.
+    vectors: layout.vectors.map((index) => ({
+      ...index,
+      audit: { state: hasItem((item) => isLeftOut(item, index)) ? 'incomplete' : 'presumed' },
+    })),
+  };
+}
+
+function isLeftOut(item: Item, index: VectorIndex): boolean {
+  const value = attributeOf(item, index.attribute);
+  return value !== undefined && !value.NULL && (!isVectorFor(index, value) || violates(item, index));
+}
+
+/**
+ * Notes the groups and parts that an index cannot be relied on for. DynamoDB lets an item have the attribute `userId`
+ * without the index keys that repeat it, now or at any later time. So wherever the items have such an attribute, only
+ * the configuration can vouch for the index.
+ */
+export function withUnindexedItems(
+  entity: Entity,
+  layout: Layout,
+  items: readonly Item[],
+  { counterexamples, isDeclared }: Grounds,
+): Entity {
+  const partsByItem = new Map(membersOf(entity, items).map(({ item, parts }) => [item, parts]));
+  const hasMember = (test: (item: Item, parts: Parts) => boolean | undefined): boolean =>
+    keepCounterexample(
+      { layout, counterexamples },
+      [...partsByItem.keys()],
+      (item) => !!test(item, partsByItem.get(item) as Parts),
+    );
+  const isUnindexed = (group: PatternGroup, part: string): boolean =>
+    hasMember((_, parts) => parts.unmatched?.includes(group) && parts.has(part)) ||
+    (!isDeclared(group.index) && hasMember((item) => attributeOf(item, part) !== undefined));
+  const optional = entity.groups.filter(
+    (group) => group.role === 'sparse' || hasMember((_, parts) => parts.unmatched?.includes(group)),
+  );
+  return {
+    ...entity,
+    groups: entity.groups.map((group) => ({ ...group, optional: optional.includes(group) })),
+    unindexedParts: new Set(optional.flatMap((group) => group.defines.filter((part) => isUnindexed(group, part)))),
+  };
+}
