@@ -13,8 +13,8 @@ export interface Identity {
   readonly isBackground?: boolean;
 }
 
-/** Postgres's word for the server's end of one connection. */
-export interface Backend {
+/** What other connections can see of a session, and do to it. */
+export interface SessionHandle {
   readonly identity: Identity;
   status(): BackendStatus;
   cancel(): void;
@@ -65,7 +65,7 @@ const statementsPerUser = 1000;
 const nothing: StatementTotals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
 
 export class Activity {
-  readonly connections = new Set<Backend>();
+  readonly connections = new Set<SessionHandle>();
   private readonly totals = new Map<string, LRUCache<string, StatementTotals>>();
 
   constructor(private readonly onStatement: ((report: StatementReport) => void) | undefined) {}

@@ -1,4 +1,4 @@
-import type { Encoding, Report, Session } from './session.js';
+import type { Report, Session, TextCodec } from './session.js';
 
 function message(type: string, ...parts: Uint8Array[]): Buffer {
   const bytes = Buffer.concat([Buffer.alloc(5, type), ...parts]);
@@ -13,7 +13,7 @@ function int32(value: number): Buffer {
 }
 
 /** What a report says must reach the client, so a character that its encoding lacks is written as an escape. */
-function encodeCharacter(character: string, encoding: Encoding): Buffer {
+function encodeCharacter(character: string, encoding: TextCodec): Buffer {
   try {
     return encoding.encode(character);
   } catch {
@@ -22,7 +22,7 @@ function encodeCharacter(character: string, encoding: Encoding): Buffer {
 }
 
 /** A NUL in the text, say from a record's key, would end it early and pass the rest off as further fields. */
-function string(text: string, encoding?: Encoding): Buffer {
+function string(text: string, encoding?: TextCodec): Buffer {
   const terminated = `${text.replaceAll('\0', '\\u0000')}\0`;
   if (!encoding) return Buffer.from(terminated);
   const pieces = terminated.match(/\p{ASCII}+|./gsu) ?? [];
@@ -62,7 +62,7 @@ export function backendKeyData(processId: number, secret: Buffer): Buffer {
   return message('K', int32(processId), secret);
 }
 
-export function parameterStatus(name: string, value: string, encoding?: Encoding): Buffer {
+export function parameterStatus(name: string, value: string, encoding?: TextCodec): Buffer {
   return message('S', string(name), string(value, encoding));
 }
 
@@ -83,7 +83,7 @@ const fieldTags = Object.entries({
   routine: 'R',
 });
 
-function reportMessage(type: string, report: Report, defaultSeverity: string, encoding?: Encoding): Buffer {
+function reportMessage(type: string, report: Report, defaultSeverity: string, encoding?: TextCodec): Buffer {
   const fields = report.fields as Readonly<Record<string, unknown>>;
   const severity = fields.severity ?? defaultSeverity;
   const tagged = [`S${severity}`, `V${severity}`, `C${report.code}`, `M${report.message}`];
@@ -93,14 +93,14 @@ function reportMessage(type: string, report: Report, defaultSeverity: string, en
   return message(type, ...tagged.map((field) => string(field, encoding)), string(''));
 }
 
-export function errorResponse(report: Report, encoding?: Encoding): Buffer {
+export function errorResponse(report: Report, encoding?: TextCodec): Buffer {
   return reportMessage('E', report, 'ERROR', encoding);
 }
 
-export function fatalResponse({ code, message, fields }: Report, encoding?: Encoding): Buffer {
+export function fatalResponse({ code, message, fields }: Report, encoding?: TextCodec): Buffer {
   return errorResponse({ code, message, fields: { ...fields, severity: 'FATAL' } }, encoding);
 }
 
-export function noticeResponse(report: Report, encoding?: Encoding): Buffer {
+export function noticeResponse(report: Report, encoding?: TextCodec): Buffer {
   return reportMessage('N', report, 'NOTICE', encoding);
 }

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { ProtocolError, ProtocolState } from './errors.js';
-import type { Encoding } from './session.js';
+import type { TextCodec } from './session.js';
 
 export function malformed(message: string): ProtocolError {
   return new ProtocolError(ProtocolState.protocolViolation, message);
@@ -12,7 +12,7 @@ export class BodyReader {
 
   constructor(
     private readonly body: Buffer,
-    private readonly encoding?: Encoding,
+    private readonly encoding?: TextCodec,
   ) {}
 
   byte(): number {

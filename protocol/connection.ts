@@ -7,10 +7,10 @@ import { copyIn } from './copy-in.js';
 import { fatal, type Log, ProtocolState, toReport } from './errors.js';
 import type { SizeLimit } from './frames.js';
 import { requestSizeLimit } from './frontend.js';
-import type { Limits } from './limits.js';
+import type { ProtocolLimits } from './limits.js';
 import type { LoginBrake } from './login-brake.js';
 import type { Verifier } from './scram.js';
-import type { Encoding, Output, Report, Session, SessionFactory } from './session.js';
+import type { Output, Report, Session, SessionFactory, TextCodec } from './session.js';
 import { readOpening, type Startup } from './startup.js';
 import type { TlsIdentity } from './tls.js';
 import { Wire } from './wire.js';
@@ -24,14 +24,14 @@ export interface Service {
   readonly tls?: TlsIdentity | undefined;
   allowsPlaintext(address: string): boolean;
   readonly openSession: SessionFactory;
-  readonly limits: Limits;
+  readonly limits: ProtocolLimits;
   /** Throws if there is no memory for a message of this size. */
   readonly admitMessage?: (bytes: number) => void;
   readonly log: Log;
 }
 
 /** One client, from its first byte to the end of its session. */
-export class Connection {
+export class ClientConnection {
   readonly address: string;
   private readonly wire: Wire;
   private loggedIn = false;
@@ -163,7 +163,7 @@ export class Connection {
         wire.flush();
       },
       parameterStatus: (name, value) => wire.send(parameterStatus(name, value, wire.encoding)),
-      useEncoding(encoding: Encoding | undefined): void {
+      useEncoding(encoding: TextCodec | undefined): void {
         wire.encoding = encoding;
       },
       copyIn: (response) => copyIn(wire, response, limit),

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { bindComplete, closeComplete, errorResponse, parseComplete, readyForQuery } from './backend.js';
 import { isFatal, type Log, toReport } from './errors.js';
 import type { Frame, SizeLimit } from './frames.js';
-import { decodeRequest, Frontend, type Request } from './frontend.js';
+import { decodeRequest, Frontend, type FrontendMessage } from './frontend.js';
 import type { Session } from './session.js';
 import type { Wire } from './wire.js';
 
@@ -50,7 +50,7 @@ export class Conversation {
 
   private async answer(frame: Frame): Promise<void> {
     const endsCycle = cycleEnds.has(frame.type);
-    let request: Request | undefined;
+    let request: FrontendMessage | undefined;
     try {
       request = decodeRequest(frame, this.wire.encoding);
       await this.perform(request);
@@ -69,7 +69,7 @@ export class Conversation {
     if (endsCycle) this.announceReady();
   }
 
-  private async perform(request: Request): Promise<void> {
+  private async perform(request: FrontendMessage): Promise<void> {
     const { session, wire } = this;
     switch (request.kind) {
       case 'query':

@@ -36,7 +36,7 @@ export function isFatal(report: Report): boolean {
   return severity === 'FATAL' || severity === 'PANIC';
 }
 
-/** The code alone does not tell: Node's EPIPE has the shape of a SQLSTATE. */
+/** An error's code alone does not show it to be a report: Node's EPIPE has the shape of a SQLSTATE. */
 export function isReport(error: unknown): error is Report {
   const { code, message, fields } = Object(error) as Partial<Report>;
   return typeof code === 'string' && /^[0-9A-Z]{5}$/.test(code) && typeof message === 'string' && Boolean(fields);

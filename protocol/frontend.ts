@@ -2,7 +2,7 @@ import { BodyReader, malformed } from './body.js';
 import { fatal, ProtocolError, ProtocolState } from './errors.js';
 import type { Frame, SizeLimit } from './frames.js';
 import { smallMessageBytes } from './limits.js';
-import type { Binding, Encoding } from './session.js';
+import type { Binding, TextCodec } from './session.js';
 
 /** The types of the messages that a client may send once it is logged in. */
 export const Frontend = {
@@ -21,13 +21,13 @@ export const Frontend = {
   copyFail: 'f',
 } as const;
 
-type Target = 'statement' | 'portal';
+type ObjectKind = 'statement' | 'portal';
 
-export type Request =
+export type FrontendMessage =
   | { readonly kind: 'query'; readonly sql: string }
   | { readonly kind: 'parse'; readonly statement: string; readonly sql: string; readonly types: readonly number[] }
   | { readonly kind: 'bind'; readonly binding: Binding }
-  | { readonly kind: 'describe' | 'close'; readonly target: Target; readonly name: string }
+  | { readonly kind: 'describe' | 'close'; readonly target: ObjectKind; readonly name: string }
   | { readonly kind: 'execute'; readonly portal: string; readonly maxRows: number }
   | { readonly kind: 'sync' | 'flush' | 'copy' };
 
@@ -48,14 +48,14 @@ export function requestSizeLimit(messageBytes: number): SizeLimit {
   };
 }
 
-export function decodeRequest({ type, body }: Frame, encoding?: Encoding): Request {
+export function decodeRequest({ type, body }: Frame, encoding?: TextCodec): FrontendMessage {
   const reader = new BodyReader(body, encoding);
   const request = readRequest(type, reader);
   reader.finish();
   return request;
 }
 
-function readRequest(type: string, reader: BodyReader): Request {
+function readRequest(type: string, reader: BodyReader): FrontendMessage {
   switch (type) {
     case Frontend.query:
       return { kind: 'query', sql: reader.string() };
@@ -106,7 +106,7 @@ function readBinding(reader: BodyReader): Binding {
   };
 }
 
-function readTarget(reader: BodyReader): Target {
+function readTarget(reader: BodyReader): ObjectKind {
   const subtype = reader.byte();
   if (subtype === 'S'.charCodeAt(0)) return 'statement';
   if (subtype === 'P'.charCodeAt(0)) return 'portal';

@@ -1,4 +1,4 @@
-export interface Limits {
+export interface ProtocolLimits {
   /** Logged-in connections. */
   readonly connections: number;
   /** How many more the owner may open, to see and stop the others. */
@@ -11,7 +11,7 @@ export interface Limits {
   readonly messageBytes: number;
 }
 
-export const defaultLimits: Limits = {
+export const defaultLimits: ProtocolLimits = {
   connections: 1000,
   reservedConnections: 3,
   logins: 1000,
@@ -19,5 +19,5 @@ export const defaultLimits: Limits = {
   messageBytes: 64 * 1024 * 1024,
 };
 
-/** Every other message, and all that is sent before login. Postgres has the same limit. */
+/** The limit for messages without SQL, parameters or COPY data, and all that is sent before login. Postgres has the same limit. */
 export const smallMessageBytes = 10_000;

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { CancelKeys } from './cancel-keys.js';
-import { Connection, type Service } from './connection.js';
+import { ClientConnection, type Service } from './connection.js';
 import { fatal, ProtocolState } from './errors.js';
 import { LoginBrake } from './login-brake.js';
 
@@ -17,9 +17,9 @@ export interface Listener {
 export async function listen(host: string, port: number, service: Service): Promise<Listener> {
   const keys = new CancelKeys();
   const brake = new LoginBrake();
-  const connections = new Map<Connection, Promise<unknown>>();
+  const connections = new Map<ClientConnection, Promise<unknown>>();
   const server = createServer((socket) => {
-    const connection = new Connection(socket, service, keys, brake);
+    const connection = new ClientConnection(socket, service, keys, brake);
     const served = connection.serve().then(() => connections.delete(connection));
     connections.set(connection, served);
     if (connections.size - keys.size > service.limits.logins) shedLogin(connections.keys(), service.limits.logins);
@@ -43,7 +43,7 @@ export async function listen(host: string, port: number, service: Service): Prom
 }
 
 /** Drops the oldest login of the address that has the most, so that one client cannot take every place. */
-function shedLogin(connections: Iterable<Connection>, limit: number): void {
+function shedLogin(connections: Iterable<ClientConnection>, limit: number): void {
   const logins = [...connections].filter((connection) => connection.isLoggingIn);
   if (logins.length <= limit) return;
   const counts = new Map<string, number>();

@@ -60,7 +60,7 @@ export interface Challenge {
 }
 
 export interface Channel {
-  /** The one that the client chose. */
+  /** The SASL mechanism that the client chose. */
   readonly mechanism: string;
   readonly endPoint: Buffer | undefined;
 }
@@ -80,7 +80,7 @@ function expectedBinding(header: string, { mechanism, endPoint }: Channel): stri
   return Buffer.concat([Buffer.from(header), ...bound]).toString('base64');
 }
 
-/** The user's name is the start-up packet's, as in Postgres. */
+/** The name in this message is ignored: as in Postgres, the start-up packet names the user. */
 const clientFirstPattern = /^((?:[ny]|p=tls-server-end-point),,)(n=[^,]*,r=([\x21-\x2b\x2d-\x7e]+)(?:,.*)?)$/s;
 const clientFinalPattern = /^(c=([^,]*),r=([^,]*)(?:,.*)?),p=([A-Za-z0-9+/]{43}=)$/s;
 

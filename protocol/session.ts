@@ -6,7 +6,7 @@ export interface Session {
   query(sql: string): Promise<void>;
   parse(statement: string, sql: string, parameterTypes: readonly number[]): Promise<void>;
   bind(binding: Binding): Promise<void>;
-  /** Writes ParameterDescription (for a statement) and RowDescription or NoData. If `executeFollows`, that may do so instead. */
+  /** Writes ParameterDescription (for a statement) and RowDescription or NoData. If `executeFollows`, the Execute may write it instead. */
   describe(kind: 'statement' | 'portal', name: string, executeFollows: boolean): Promise<void>;
   /** `syncFollows` waits for the next message. If that is Sync, the statement may commit by itself. */
   execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void>;
@@ -16,7 +16,7 @@ export interface Session {
   fail(): Promise<void>;
   /** Makes the running call, if there is one, reject soon. */
   cancel(): void;
-  /** Stops whatever runs and frees all. May be called at any time; never rejects. */
+  /** Stops whatever runs, and frees all that the session holds. May be called at any time; never rejects. */
   end(): Promise<void>;
 }
 
@@ -28,8 +28,8 @@ export interface Binding {
   readonly resultFormats: readonly number[];
 }
 
-/** Both ways throw a report for text that does not convert. */
-export interface Encoding {
+/** A client's encoding. Both methods throw a `Report` for text that does not convert. */
+export interface TextCodec {
   encode(text: string): Buffer;
   decode(bytes: Buffer): string;
 }
@@ -41,7 +41,7 @@ export interface Output {
   notice(notice: Report): void;
   parameterStatus(name: string, value: string): void;
   /** From now on the client's strings are in this encoding, or without one in UTF-8. So must be what is written. */
-  useEncoding?(encoding: Encoding | undefined): void;
+  useEncoding?(encoding: TextCodec | undefined): void;
   /** Sends the CopyInResponse, and gives the client's data. */
   copyIn(response: Uint8Array): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
   /** Ends the connection with this error as soon as it would wait for the client. Until then it still gives answers. */

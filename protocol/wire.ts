@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import { type Frame, FrameReader, type SizeLimit } from './frames.js';
-import type { Encoding, Peer } from './session.js';
+import type { Peer, TextCodec } from './session.js';
 
 /** The socket is read this far ahead of a running statement, which is how a disconnect gets noticed. */
 const readAheadBytes = 1024 * 1024;
@@ -16,8 +16,8 @@ const ready = Promise.resolve();
 export class Wire {
   /** Resolves as soon as either side has ended the conversation. */
   readonly closed: Promise<void>;
-  /** That of the strings in the client's messages and in the answers, unless it is UTF-8. */
-  encoding: Encoding | undefined;
+  /** The encoding of the strings in the client's messages and in the answers, unless it is UTF-8. */
+  encoding: TextCodec | undefined;
   private open = true;
   private readonly frames: FrameReader;
   private held: Uint8Array[] = [];
@@ -117,7 +117,7 @@ export class Wire {
     if (this.waitEvent) close();
   }
 
-  /** Sends what is held as it is, and all else under TLS. Resolves when the handshake is over, or the connection. */
+  /** Sends the held output in plaintext, and all later output under TLS. Resolves when the handshake is over, or the connection. */
   async encrypt(secureContext: SecureContext): Promise<void> {
     this.flush();
     this.socket.removeAllListeners('data');

@@ -1,12 +1,12 @@
 import { owner, type User } from '../../catalog/access.js';
-import { type Activity, type Backend, waitEventTypes } from '../activity.js';
+import { type Activity, type SessionHandle, waitEventTypes } from '../activity.js';
 import { dollarsFor } from '../fetch/tally.js';
 import type { ReportRow } from '../postgres/reports.js';
 
 /** The rows of pg_stat_activity, pgspan.activity and pgspan.statements, as one user may see them. */
 
 /** Whether the user may see what a connection does, and stop it. The owner has a superuser's place in this. */
-export function maySupervise({ name }: User, { identity }: Backend): boolean {
+export function maySupervise({ name }: User, { identity }: SessionHandle): boolean {
   return name === identity.user.name || name === owner.name;
 }
 
@@ -15,11 +15,11 @@ function timestamp(milliseconds: number | undefined): string | undefined {
 }
 
 export function backendRows(viewer: User, activity: Activity): ReportRow<'backends'>[] {
-  return Array.from(activity.connections, (backend) => {
-    const { user, processId, peer, isBackground } = backend.identity;
-    const status = backend.status();
+  return Array.from(activity.connections, (handle) => {
+    const { user, processId, peer, isBackground } = handle.identity;
+    const status = handle.status();
     const shownToAll = { pid: processId, user_name: user.name, application_name: status.application };
-    if (!maySupervise(viewer, backend)) return { ...shownToAll, query: '<insufficient privilege>' };
+    if (!maySupervise(viewer, handle)) return { ...shownToAll, query: '<insufficient privilege>' };
     return {
       ...shownToAll,
       state: status.state,
@@ -42,10 +42,10 @@ export function backendRows(viewer: User, activity: Activity): ReportRow<'backen
 
 export function activityRows({ name }: User, activity: Activity): ReportRow<'activity'>[] {
   const own = [...activity.connections].filter(({ identity }) => identity.user.name === name);
-  return own.map((backend) => {
-    const { application, state, statement } = backend.status();
+  return own.map((handle) => {
+    const { application, state, statement } = handle.status();
     return {
-      pid: backend.identity.processId,
+      pid: handle.identity.processId,
       user_name: name,
       application_name: application,
       state,

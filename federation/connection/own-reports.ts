@@ -40,7 +40,9 @@ export class OwnReports {
     if (this.answers.size > 0) this.answers.clear();
   }
 
+  /** A deferred trigger may have asked after the last statement. */
   endTransaction(): void {
+    this.endStatement();
     this.backends = undefined;
   }
 

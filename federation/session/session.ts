@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Binding, Login, Output } from '../../protocol/session.js';
-import type { Backend, Identity } from '../activity.js';
+import type { Identity, SessionHandle } from '../activity.js';
 import { Connection } from '../connection/connection.js';
 import type { Shared } from '../connection/shared.js';
 import { emptyQueryResponse } from '../engine/wire.js';
@@ -22,7 +22,7 @@ export class Session {
   private readonly extended: ExtendedQueries;
   private readonly recorder: Recorder;
   private readonly timeouts: Timeouts;
-  private readonly backend: Backend;
+  private readonly handle: SessionHandle;
   private cancelling = new AbortController();
   private running: Promise<void> | undefined;
   /** Set once the connection has been terminated. */
@@ -34,7 +34,7 @@ export class Session {
     this.timeouts = new Timeouts(connection, this.stop);
     this.recorder = new Recorder(connection, this.timeouts);
     this.extended = new ExtendedQueries(connection, this.recorder);
-    this.backend = {
+    this.handle = {
       identity: connection.identity,
       status: () => this.recorder.status(),
       cancel: () => this.cancel(),
@@ -43,7 +43,7 @@ export class Session {
         return new Promise((resolve) => this.awaitingEnd.push(resolve));
       },
     };
-    connection.shared.activity.connections.add(this.backend);
+    connection.shared.activity.connections.add(this.handle);
     this.recorder.becomeIdle();
   }
 
@@ -138,7 +138,7 @@ export class Session {
     lease.enter();
     await transaction.discard();
     lease.leave();
-    shared.activity.connections.delete(this.backend);
+    shared.activity.connections.delete(this.handle);
     for (const resolve of this.awaitingEnd) resolve();
   }
 

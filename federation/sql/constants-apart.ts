@@ -1,7 +1,7 @@
 /** A statement that differs from an earlier one only in its keys need not be parsed or planned again. */
 
 export interface ConstantsApart {
-  /** With a parameter for each text or whole number that follows `=`. */
+  /** The statement with a parameter for each text or whole number that follows `=`. */
   readonly sql: string;
   readonly constants: readonly string[];
   /** Equal for statements that differ only in those constants' values. */
@@ -11,7 +11,7 @@ export interface ConstantsApart {
 const longestText = 8192;
 /** Without comments, escapes and dollar quotes, the next pattern tells all tokens apart. */
 const needsLexer = /--|\/\*|[$\\]/;
-/** `007` stays where it is, since as text it is `7`. */
+/** Matches quoted tokens, and constants after `=`. A number such as `007` stays in the text, since cast to text it is `7`. */
 const comparedConstant = /"[^"]*"|(=\s*)(?:'((?:[^']|'')*)'|(0|[1-9]\d*)(?![\w.]))|'[^']*'/g;
 
 export function constantsApart(text: string): ConstantsApart | undefined {

@@ -26,12 +26,12 @@ export type Check = (sql: string) => Promise<Error | undefined>;
 /** The names of schemas, tables and columns, by their lower-case form. */
 export type Spellings = ReadonlyMap<string, ReadonlySet<string>>;
 
-interface Attempt {
+interface SpellingAttempt {
   readonly text: SqlText;
   readonly error: Error | undefined;
 }
 
-/** Each name takes an analysis of the whole text. */
+/** Bounds names times bytes, as correcting each name takes an analysis of the whole text. */
 const mostCorrectedBytes = 16 * 1024 * 1024;
 const columnError = /^column "(.*)" does not exist/s;
 const usingError = /^column "(.*)" specified in USING clause does not exist/s;
@@ -52,7 +52,7 @@ function analysedRange(sql: string): { start?: number; end?: number } {
   return isView || isWord(first, 'prepare') ? { start: top[as]?.end } : {};
 }
 
-/** Spaces stand for what comes before it, so that errors keep their positions. */
+/** The part of a statement that Postgres can check. Spaces replace the text before it, so that errors keep their positions. */
 export function analysedPart(sql: string): string {
   const { start = 0, end } = analysedRange(sql);
   const bytes = Buffer.from(sql);
@@ -83,7 +83,7 @@ export function suspects(sql: string, message: string, position: string | undefi
   return parts;
 }
 
-function placeOf({ text, error }: Attempt): string | undefined {
+function placeOf({ text, error }: SpellingAttempt): string | undefined {
   if (!isUnknownName(error)) return undefined;
   const { position } = error.fields;
   return position === undefined
@@ -93,11 +93,11 @@ function placeOf({ text, error }: Attempt): string | undefined {
 
 /** The one respelling that gets Postgres past the error, if there is one. */
 async function respell(
-  failed: Attempt & { readonly error: SqlError },
+  failed: SpellingAttempt & { readonly error: SqlError },
   spellings: Spellings,
   check: Check,
   signal: AbortSignal,
-): Promise<Attempt | undefined> {
+): Promise<SpellingAttempt | undefined> {
   const tokens = await withParser(
     signal,
     suspects,
@@ -109,7 +109,7 @@ async function respell(
   const groups = failed.error.fields.position === undefined ? [tokens] : tokens.map((token) => [token]);
   for (const group of groups) {
     const written = group[0]?.text ?? '';
-    const working: (Attempt & { readonly name: string })[] = [];
+    const working: (SpellingAttempt & { readonly name: string })[] = [];
     for (const name of spellings.get(written.toLowerCase()) ?? []) {
       const text = edited(
         failed.text,
@@ -141,10 +141,10 @@ export async function correctSpelling(
   check: Check,
   signal = new AbortController().signal,
 ): Promise<SqlText> {
-  let attempt: Attempt = { text, error };
+  let attempt: SpellingAttempt = { text, error };
   const mostNames = Math.floor(mostCorrectedBytes / Buffer.byteLength(text.sql));
   for (let names = 0; isUnknownName(attempt.error); names++) {
-    const next: Attempt | undefined = await respell(
+    const next: SpellingAttempt | undefined = await respell(
       { text: attempt.text, error: attempt.error },
       spellings,
       check,

@@ -79,7 +79,7 @@ export function byteOffset(sql: string, position: number): number {
   return Buffer.byteLength([...sql].slice(0, position - 1).join(''));
 }
 
-/** Without comments. Text that cannot be split into tokens has none, and Postgres will say why. */
+/** The tokens other than comments. Text that cannot be split into tokens has none, and Postgres will say why. */
 export function tokensOf(sql: string): Token[] {
   try {
     return scanSync(sql).tokens.filter(({ tokenName }) => !tokenName.endsWith('_COMMENT'));

@@ -87,7 +87,7 @@ class ScriptedSession {
     await this.output.write(description);
   }
   async execute(_portal, maxRows, syncFollows) {
-    this.calls.push(`execute ${maxRows} ${syncFollows}`);
+    this.calls.push(`execute ${maxRows} ${await syncFollows()}`);
     await this.run(this.parsed.sql, this.binding.parameters[0] ?? this.parsed.sql);
   }
   async close(kind, name) {

@@ -106,6 +106,15 @@ describe('pg_stat_activity', () => {
     expect(await activity(watcher, watcher, 'state, wait_event')).toBe('active|NULL');
   });
 
+  test('shows a sleeper as such', async () => {
+    const [client, watcher] = [await rig.connect(), await rig.connect()];
+    const failed = failure(client, 'SELECT pg_sleep(600)');
+    await reaches(watcher, client, 'active|PgSleep');
+    expect(await activity(watcher, client, 'wait_event_type')).toBe('Timeout');
+    await signal(watcher, 'cancel', client);
+    expect((await failed).code).toBe('57014');
+  });
+
   test("hides the details of other users' connections from all but the owner", async () => {
     const [ida, twin, max, owner] = await Promise.all([as('ida'), as('ida'), as('max'), {}].map(rig.connect));
     await ida.query("SELECT 'secret'");
