@@ -3,38 +3,27 @@ import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadModule } from 'libpg-query';
 import type { User } from '../catalog/access.js';
-import type { Connector } from '../catalog/connector.js';
-import type { MaterializedViewDeclaration, RelationDeclaration, ViewDeclaration } from '../catalog/declarations.js';
 import { SqlError, SqlState } from '../catalog/errors.js';
 import type { Services } from '../catalog/services.js';
 import type { Login, Output } from '../protocol/session.js';
 import { Activity } from './activity.js';
 import type { Shared } from './connection/shared.js';
-import { MemoryAccount } from './engine/memory.js';
-import type { Site } from './engine/site.js';
+import { requireRoom } from './engine/memory.js';
 import { HourlyUse } from './fetch/hourly-use.js';
 import { MaterializedViews } from './materialized/views.js';
 import type { Health, StatementReport } from './observer.js';
 import { builtinsFile } from './postgres/template.js';
-import { LiveCatalog } from './schema/live-catalog.js';
+import { type CatalogOptions, LiveCatalog } from './schema/live-catalog.js';
 import { Session } from './session/session.js';
 import { Committer } from './write/committer.js';
 
-export interface FederationOptions {
-  /** Closed with the federation. */
-  readonly site: Site;
-  readonly connectors: readonly Connector[];
-  readonly views: readonly ViewDeclaration[];
-  readonly materializedViews: readonly MaterializedViewDeclaration[];
-  readonly relations: readonly RelationDeclaration[];
-  readonly users: readonly User[];
+/** The site and the connectors are closed with the federation. */
+export interface FederationOptions extends CatalogOptions {
   /** Materialized views are refreshed as this user, who need not be one of `users`. */
   readonly owner: User;
   readonly services?: Services;
   /** How often the catalog is refreshed; 0 for never. */
   readonly refreshSeconds: number;
-  /** Told of a store, table or refresh that failed while the rest goes on. */
-  warn(problem: Error): void;
   onStatement?(report: StatementReport): void;
 }
 
@@ -106,7 +95,7 @@ export class Federation {
 
   /** Throws 53200 if there is no room for a client's message of this size, and the copies that serving it takes. */
   admitMessage(bytes: number): void {
-    new MemoryAccount(this.shared.memory).charge(copiesOfMessage * bytes);
+    requireRoom(this.shared.memory, 0, copiesOfMessage * bytes);
   }
 
   health(): Health {

@@ -66,6 +66,13 @@ export function collectUnlessRecent(): void {
   if (Date.now() - collectedAt > collectEveryMs) collectGarbage();
 }
 
+/** Throws 53200 unless `hasRoom`. For a thread whose own garbage may be what is in the way. */
+export function requireRoom(limit: MemoryLimit, held: number, more: number): void {
+  if (hasRoom(limit, held, more)) return;
+  collectUnlessRecent();
+  if (!hasRoom(limit, held, more)) throw outOfMemory(limit);
+}
+
 /** Roughly what one statement or transaction holds in JavaScript's memory. It needs no closing. */
 export class MemoryAccount {
   private held = 0;
@@ -77,9 +84,7 @@ export class MemoryAccount {
   charge(bytes: number): void {
     const held = this.held + bytes;
     if (held - this.checked >= stepBytes) {
-      const fits = (): boolean => hasRoom(this.limit, this.held, bytes);
-      if (!fits()) collectUnlessRecent();
-      if (!fits()) throw outOfMemory(this.limit);
+      requireRoom(this.limit, this.held, bytes);
       this.checked = held;
     }
     this.held = held;

@@ -3,8 +3,8 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
 import { type Node, nodesOf } from '../plan/nodes.js';
+import type { InstalledView } from '../schema/install-materialized-view.js';
 import type { Snapshot } from '../schema/snapshot.js';
-import type { InstalledView } from './install.js';
 import { causeFor } from './status.js';
 import type { Version } from './version.js';
 import type { MaterializedViews } from './views.js';
@@ -24,7 +24,7 @@ export class PinnedViews {
   async prepare(statement: Node, signal: AbortSignal): Promise<void> {
     for (const view of this.snapshot.materialized) {
       if (!nodesOf(statement, 'rtable').some(({ fields }) => fields.relid === String(view.oid))) continue;
-      await unlessAborted(this.views.of(view).untilFilled(view), signal);
+      await unlessAborted(this.views.of(view).untilPopulated(view), signal);
       this.pin(view);
     }
   }
@@ -64,7 +64,7 @@ export class PinnedViews {
       });
     }
     // A scan that no plan foresaw, such as one in a function, cannot wait. It has the rows fetched for its next try.
-    void view.untilFilled(installed);
+    void view.untilPopulated(installed);
     const fields = view.failure
       ? {
           detail: `Its last refresh failed: ${causeFor(this.role, view.failure, this.snapshot).message}`,

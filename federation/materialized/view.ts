@@ -1,7 +1,7 @@
 import type { LimitFunction } from 'p-limit';
 import type { MaterializedViewDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { InstalledView } from './install.js';
+import type { InstalledView } from '../schema/install-materialized-view.js';
 import type { Version } from './version.js';
 
 export interface Failure {
@@ -14,7 +14,7 @@ export interface Failure {
 interface ViewHost {
   /** Undefined while the view cannot be created, because a table that it reads has not been found. */
   installed(): InstalledView | undefined;
-  fill(installed: InstalledView): Promise<Version>;
+  populate(installed: InstalledView): Promise<Version>;
   /** Scheduled refreshes take turns. One that a statement waits for does not, since another refresh may be that statement. */
   readonly turn: LimitFunction;
   readonly closing: AbortSignal;
@@ -69,7 +69,7 @@ export class MaterializedView {
   }
 
   /** After a failure readers must wait their time, so that they cannot make it read the stores over and over. */
-  async untilFilled(installed: InstalledView): Promise<void> {
+  async untilPopulated(installed: InstalledView): Promise<void> {
     const { running, failure } = this;
     if (this.versionFor(installed) || !this.isCurrent(installed)) return;
     if (running) await running;
@@ -94,21 +94,21 @@ export class MaterializedView {
   }
 
   /** Starts again if the view was created anew meanwhile, as happens when the refresh itself finds a table changed. */
-  private async fill(): Promise<Version | undefined> {
+  private async populate(): Promise<Version | undefined> {
     const installed = this.host.installed();
     if (!installed) return undefined;
-    const [outcome] = await Promise.allSettled([this.host.fill(installed)]);
+    const [outcome] = await Promise.allSettled([this.host.populate(installed)]);
     const isCurrent = this.isCurrent(installed);
-    if (outcome.status === 'rejected') return isCurrent ? Promise.reject(outcome.reason) : this.fill();
+    if (outcome.status === 'rejected') return isCurrent ? Promise.reject(outcome.reason) : this.populate();
     if (isCurrent) return outcome.value;
     outcome.value.release();
-    return this.fill();
+    return this.populate();
   }
 
   private async run(): Promise<Failure | undefined> {
     try {
       this.host.closing.throwIfAborted();
-      const version = await this.fill();
+      const version = await this.populate();
       this.version?.release();
       this.version = version;
       this.failure = undefined;

@@ -2,9 +2,9 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import type { MaterializedViewDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { InstalledView } from '../schema/install-materialized-view.js';
 import type { LiveCatalog } from '../schema/live-catalog.js';
-import { fill, type Refresher } from './fill.js';
-import type { InstalledView } from './install.js';
+import { populate, type Refresher } from './populate.js';
 import { MaterializedView } from './view.js';
 
 interface ViewsOptions {
@@ -27,7 +27,7 @@ export class MaterializedViews {
       const { name } = declaration;
       const view = new MaterializedView(declaration, {
         installed: () => catalog.current.materialized.find((other) => other.name === name),
-        fill: (installed) => fill(installed, refresher, closing),
+        populate: (installed) => populate(installed, refresher, closing),
         turn,
         closing,
         onFailure({ code }): void {

@@ -3,8 +3,8 @@ import { grantedColumns } from '../../catalog/grants.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { Connection } from '../connection/connection.js';
 import { commandComplete } from '../engine/wire.js';
-import { type InstalledView, viewSchema } from '../materialized/install.js';
 import { causeFor } from '../materialized/status.js';
+import { type InstalledView, viewSchema } from '../schema/install-materialized-view.js';
 import type { Refresh } from '../sql/statements.js';
 
 const command = 'REFRESH MATERIALIZED VIEW';

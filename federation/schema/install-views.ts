@@ -4,17 +4,17 @@ import type { MaterializedViewDeclaration, ViewDeclaration } from '../../catalog
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Engine } from '../engine/engine.js';
 import { firstStoreDevice } from '../functions/index.js';
-import { installMaterializedView, viewSchema } from '../materialized/install.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { correctSpelling, isUnknownName, type Spellings } from '../sql/spelling.js';
 import { parseStatements } from '../sql/statements.js';
 import { viewDdl } from './ddl.js';
+import { installMaterializedView, viewSchema } from './install-materialized-view.js';
 import { dropPlaceholders, installPlaceholders, type Name, placeholderIn, qualifyHint } from './placeholders.js';
 import { spellingsOf, type Unreadable, type Views } from './snapshot.js';
 
 /** Puts the configured views into a worker that is still a superuser. */
 
-interface Declared {
+export interface DeclaredViews {
   readonly views: readonly ViewDeclaration[];
   readonly materializedViews: readonly MaterializedViewDeclaration[];
   readonly users: readonly User[];
@@ -27,7 +27,7 @@ interface Pending extends ViewDeclaration {
 }
 
 /** Materialized views take the first of the stores' devices. */
-export function firstTableDevice({ materializedViews }: Declared): number {
+export function firstTableDevice({ materializedViews }: DeclaredViews): number {
   return firstStoreDevice + materializedViews.length;
 }
 
@@ -60,7 +60,7 @@ function isMalformed(cause: Error): boolean {
 /** Returns all views, old and new, why the others cannot be created, and the placeholders that it made for those. */
 export async function installViews(
   engine: Engine,
-  declared: Declared,
+  declared: DeclaredViews,
   tables: readonly StoreTable[],
   before: Views = { plain: [], materialized: [] },
 ): Promise<{ views: Views; failures: Unreadable[]; placeholders: Name[] }> {

@@ -1,4 +1,3 @@
-import { serialize } from 'pg-protocol';
 import type { User } from '../../catalog/access.js';
 import type { RelationDeclaration } from '../../catalog/declarations.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
@@ -6,7 +5,6 @@ import { qualifiedName } from '../../catalog/quoting.js';
 import { sameShape } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import type { Engine } from '../engine/engine.js';
-import { parseRows } from '../engine/wire.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { devicePath, feedRelation } from '../postgres/template.js';
 import { dropTableDdl, relationDdl, schemaDdl, tableDdl, userDdl } from './ddl.js';
@@ -58,10 +56,11 @@ export async function installTables(
     }
     const device = before?.device ?? devices.next().value;
     const feed = { relation: feedRelation(device), path: devicePath(device) };
-    const { output, error } = await engine.setUp(serialize.query(tableDdl(table, before?.source.table, feed, users)));
-    const [oid, feedOid] = parseRows(output)[0] ?? [];
-    if (error) failures.push({ schema: table.schema, table: table.name, error });
-    else tables.set(qualifiedName(table), { source, device, oid: Number(oid), feedOid: Number(feedOid) });
+    await engine.query(tableDdl(table, before?.source.table, feed, users)).then(
+      ([oids]) =>
+        tables.set(qualifiedName(table), { source, device, oid: Number(oids?.[0]), feedOid: Number(oids?.[1]) }),
+      (error: Error) => failures.push({ schema: table.schema, table: table.name, error }),
+    );
   }
   return { tables: [...tables.values()], failures };
 }
@@ -75,8 +74,11 @@ export function relationName({ from, to }: RelationDeclaration): string {
 }
 
 export async function installRelation(engine: Engine, relation: RelationDeclaration): Promise<void> {
-  const install = async (toIsKey: boolean): Promise<Error | undefined> =>
-    (await engine.setUp(serialize.query(relationDdl(relation, toIsKey)))).error;
+  const install = (toIsKey: boolean): Promise<Error | undefined> =>
+    engine.query(relationDdl(relation, toIsKey)).then(
+      () => undefined,
+      (error: Error) => error,
+    );
   const first = await install(true);
   const error = first instanceof SqlError && first.code === SqlState.invalidForeignKey ? await install(false) : first;
   if (!error) return;

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import type { Connector } from '../../catalog/connector.js';
 import type { RelationDeclaration } from '../../catalog/declarations.js';
 import type { TableChanged } from '../../catalog/errors.js';
 import { qualifiedName } from '../../catalog/quoting.js';
@@ -8,23 +9,31 @@ import { shapeOf } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import { Engine } from '../engine/engine.js';
 import { Image } from '../engine/image.js';
+import type { Site } from '../engine/site.js';
 import { queries } from '../engine/wire.js';
-import type { FederationOptions } from '../federation.js';
 import { functionFeeds } from '../functions/index.js';
 import type { Builtins } from '../plan/builtins.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { estimatesDdl, plainColumnsDdl } from './ddl.js';
 import { byName, installRelation, installSchemasAndUsers, installTables, relationName } from './install.js';
-import { firstTableDevice, installViews } from './install-views.js';
+import { type DeclaredViews, firstTableDevice, installViews } from './install-views.js';
 import { dropPlaceholders, installPlaceholders, placeholdersFor } from './placeholders.js';
 import { mayMean, Snapshot, type Unreadable } from './snapshot.js';
 import { StoreListing } from './store-listing.js';
+
+export interface CatalogOptions extends DeclaredViews {
+  readonly site: Site;
+  readonly connectors: readonly Connector[];
+  readonly relations: readonly RelationDeclaration[];
+  /** Told of a store, table or refresh that failed while the rest goes on. */
+  warn(problem: Error): void;
+}
 
 /** Few, so that a join from a materialized view starts by key. It turns to a scan if the keys prove many. */
 const assumedViewRows = 100;
 
 /** A sentence on the difference between two catalogs. */
-function summaryOf(before: readonly StoreTable[], after: readonly StoreTable[]): string {
+function describeChanges(before: readonly StoreTable[], after: readonly StoreTable[]): string {
   const known = byName(before);
   const pairs = after.map((table) => ({ table, earlier: known.get(qualifiedName(table.source.table)) }));
   const kept = pairs.filter(({ earlier }) => earlier).length;
@@ -51,7 +60,7 @@ export class LiveCatalog {
   private readonly closing = new AbortController();
 
   constructor(
-    private readonly options: FederationOptions,
+    private readonly options: CatalogOptions,
     private readonly builtins: Builtins,
   ) {
     this.stores = options.connectors.map((connector) => new StoreListing(connector, this.closing.signal));
@@ -68,7 +77,7 @@ export class LiveCatalog {
     await Promise.all(this.stores.map((store) => store.discover(background)));
     await this.turn(() => this.load());
     const { tables, unreadable } = this.current;
-    return [summaryOf(before, tables), ...unreadable.map(({ error }) => error.message)].join('; ');
+    return [describeChanges(before, tables), ...unreadable.map(({ error }) => error.message)].join('; ');
   }
 
   refreshTable({ fields: { schema, table = '' } }: TableChanged): Promise<void> {

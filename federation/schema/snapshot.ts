@@ -7,10 +7,9 @@ import { sameShape } from '../../catalog/shape.js';
 import type { Source } from '../../catalog/source.js';
 import { extraColumn } from '../../catalog/table.js';
 import type { Image } from '../engine/image.js';
-import { type InstalledView, viewSchema } from '../materialized/install.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import type { Spellings } from '../sql/spelling.js';
-import { noMerge } from '../write/target.js';
+import { type InstalledView, viewSchema } from './install-materialized-view.js';
 import { type Name, placeholderIn, qualifyHint } from './placeholders.js';
 
 /** A table that discovery could not describe, or with no name, a store that it could not list. */
@@ -134,7 +133,11 @@ export class Snapshot {
       });
     }
     // Postgres would name the table's hidden child.
-    if (/^cannot execute MERGE on relation "pgspan_feed\d+"/.test(message)) return noMerge();
+    if (/^cannot execute MERGE on relation "pgspan_feed\d+"/.test(message)) {
+      return new SqlError(SqlState.featureNotSupported, 'pgspan does not support MERGE into a store table', {
+        hint: 'Use INSERT … ON CONFLICT.',
+      });
+    }
     if (/^cannot ALTER TABLE "pgspan_feed\d+" because it is being used/.test(message)) {
       return new SqlError(code, 'a store table cannot be changed while this connection has a cursor open on it', {
         hint: 'Close the cursor first.',

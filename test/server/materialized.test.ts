@@ -335,17 +335,17 @@ test('pgspan stops during a refresh that waits for its store', async () => {
 test('readers try a failed first refresh again, ever more rarely, also without a schedule', async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const fill = vi.fn().mockRejectedValue(new Error('down'));
+  const populate = vi.fn().mockRejectedValue(new Error('down'));
   const installed = { oid: 1 };
   const view = new MaterializedView(
     { refreshSeconds: 0 },
-    { installed: () => installed, fill, closing: new AbortController().signal, onFailure() {} },
+    { installed: () => installed, populate, closing: new AbortController().signal, onFailure() {} },
   );
   const tries = [];
   for (const seconds of [0, 14, 1, 29, 1]) {
     vi.advanceTimersByTime(seconds * 1000);
-    await view.untilFilled(installed);
-    tries.push(fill.mock.calls.length);
+    await view.untilPopulated(installed);
+    tries.push(populate.mock.calls.length);
   }
   expect(tries).toEqual([1, 1, 2, 2, 3]);
 });

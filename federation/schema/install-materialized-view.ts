@@ -4,7 +4,7 @@ import type { Grantable } from '../../catalog/grants.js';
 import { qualifiedName, quoteText } from '../../catalog/quoting.js';
 import type { Engine } from '../engine/engine.js';
 import { devicePath, feedRelation } from '../postgres/template.js';
-import { grantDdl } from '../schema/ddl.js';
+import { grantDdl } from './ddl.js';
 
 /** A materialized view as Postgres holds it: like a store table, it is empty and has a child that reads a feed. */
 export interface InstalledView extends Grantable {

@@ -3,7 +3,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Login, Output } from '../../protocol/session.js';
 import { splitMessages } from '../engine/wire.js';
 import { Spool } from '../fetch/spool.js';
-import type { InstalledView } from './install.js';
+import type { InstalledView } from '../schema/install-materialized-view.js';
 import { Version } from './version.js';
 
 /** What a refresh runs as. */
@@ -40,7 +40,7 @@ function boundedSpool({ role, scratch }: Refresher): Spool {
 }
 
 /** Runs the view's SELECT in a session of its own, as any client's statement is run. */
-export async function fill(
+export async function populate(
   { select, oid }: InstalledView,
   refresher: Refresher,
   signal: AbortSignal,
