@@ -25,12 +25,12 @@ export interface Connector {
    * What discovery found out about one of the sources, as plain data. Counters that all readers of the table must share,
    * such as those of a rate limiter, are part of it.
    */
-  describe?(source: Source): unknown;
+  describe(source: Source): unknown;
   /**
    * Makes a source that can read splits from what `describe` gave, on a connector of the same configuration in any
    * thread. Sends nothing, and needs no `discover`.
    */
-  attach?(description: unknown): Source;
+  attach(description: unknown): Source;
   close(): Promise<void>;
 }
 
