@@ -11,7 +11,7 @@ import { explainListenFailure, isLoopback, resolveListenAddress } from './addres
 import type { Config, ServerConfig } from './config/config.js';
 import type { Monitor, ServerState } from './monitoring/endpoint.js';
 import { createLog, logProblem, logStatement } from './monitoring/log.js';
-import { database, startFederation } from './stores.js';
+import { database, startFederation } from './start-federation.js';
 import { UserError } from './user-error.js';
 
 export interface Server {

@@ -6,7 +6,7 @@ import { describeCalibration } from '../../federation/cache/calibration-report.j
 import type { Config } from '../config/config.js';
 import { loadConfig, readText } from '../config/load.js';
 import { ProgressLine } from '../output/progress.js';
-import { createCacheStore } from '../stores.js';
+import { createCacheStore } from '../start-federation.js';
 import { UserError } from '../user-error.js';
 import { parsePairs } from './cache-pairs.js';
 import { checked } from './options.js';

@@ -5,7 +5,7 @@ import { titanModel } from '../../connectors/embeddings/provider.js';
 import type { Permissions } from '../../connectors/store.js';
 import { dimensionsOf } from '../../federation/cache/calibration.js';
 import type { CacheConfig, Config } from '../config/config.js';
-import { createCacheStore } from '../stores.js';
+import { createCacheStore } from '../start-federation.js';
 
 export interface ServiceDiagnosis extends Permissions {
   readonly name: string;

@@ -5,7 +5,7 @@ import { chooseUser } from '../config/access.js';
 import { loadConfig } from '../config/load.js';
 import { createMcpServer } from '../mcp/tools.js';
 import { createLog, logProblem, logStatement } from '../monitoring/log.js';
-import { startFederation } from '../stores.js';
+import { startFederation } from '../start-federation.js';
 import { checked } from './options.js';
 import { trapSignals } from './signals.js';
 

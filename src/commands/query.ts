@@ -5,7 +5,7 @@ import { loadConfig } from '../config/load.js';
 import { describeProblem } from '../output/problem.js';
 import { ProgressLine } from '../output/progress.js';
 import { type Format, ResultPrinter } from '../output/results.js';
-import { startFederation } from '../stores.js';
+import { startFederation } from '../start-federation.js';
 import { exitCodeOf, trapSignals } from './signals.js';
 
 export interface QueryOptions {

@@ -5,7 +5,7 @@ import { allowingWrites } from '../config/access.js';
 import type { Config } from '../config/config.js';
 import { loadConfig } from '../config/load.js';
 import { type Server, startServer } from '../server.js';
-import { database } from '../stores.js';
+import { database } from '../start-federation.js';
 import { checked } from './options.js';
 import { trapSignals } from './signals.js';
 

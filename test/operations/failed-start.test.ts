@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { loadConfig } from '../../src/config/load.js';
-import { startFederation } from '../../src/stores.js';
+import { startFederation } from '../../src/start-federation.js';
 import { openSearchUrl } from '../support/opensearch.js';
 
 vi.mock(import('../../federation/postgres/template.js'), async (original) => {
