@@ -64,3 +64,15 @@ test('a long text means what a short one would', async () => {
   const faulty = `SELECT '😀' IN (${list}); ${unquoted} AND wrong`;
   expect([...faulty].slice((await failure(client, faulty)).position - 1).join('')).toBe('wrong');
 });
+
+test('a list too long for a filter expression is read by key, or judged by Postgres', async () => {
+  const client = await rig.connect();
+  const count = (condition, values) => value(client, `SELECT count(*) FROM parts WHERE ${condition}`, values);
+  const numbers = Array.from({ length: 2000 }, (_, index) => index);
+  expect(await count(`"partId" IN (${keys(2000)}, '')`)).toBe('1');
+  expect(rig.dynamodb.counts().operations).toMatchObject({ BatchGetItem: { requests: 20 } });
+  expect(await count(`"partId" NOT IN (${keys(2000)})`)).toBe('0');
+  expect(await count('"unitPrice" = ANY ($1)', [numbers])).toBe('1');
+  expect(await count('"unitPrice" = ANY ($1)', [numbers.slice(3)])).toBe('0');
+  expect(await count(`"unitPrice" = ANY ($1) OR "partId" = 'none'`, [numbers])).toBe('1');
+});

@@ -20,6 +20,9 @@ export interface Filter {
 }
 
 const maxInOperands = 100;
+/** No expression of 4 KB has room for more values. */
+const maxValues = 1400;
+export const tooLong = "the filter would pass DynamoDB's limits on expressions";
 /** The texts that do not begin like an ISO date of the years 1900 to 2199. */
 const unlikeDates: readonly Span[] = [
   { high: { text: '19', inclusive: false } },
@@ -69,6 +72,7 @@ function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Pl
   const type = key?.type ?? usualType(place);
   const form = storedForm(leaf, place, type);
   if (form instanceof Obstacle) return refused(form.reason);
+  if (form.spans.length > maxValues) return refused(tooLong);
   if (leaf.kind === 'compare' && type === 'S' && /[\ud800-\uffff]/.test(leaf.value)) {
     return refused('stores differ on how a filter orders characters beyond U+D7FF');
   }

@@ -51,6 +51,9 @@ export function coverageOf(model: TableModel, index: Index, given: readonly Tupl
     const depth = equal.length;
     const key = index.keys[depth];
     if (!key) return [{ equal }];
+    const values = group.length === 1 && depth === index.keys.length - 1 && pointsOf(group[0]?.[depth] ?? []);
+    // One list of values for the last key needs no grouping, however long it is.
+    if (values) return values.map((value) => ({ equal: [...equal, value] }));
     const byValue = groupByValue(group, depth);
     if (byValue) {
       const conditions = Array.from(byValue, ([value, members]) => conditionsOf(members, [...equal, value]));

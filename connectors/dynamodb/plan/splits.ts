@@ -10,7 +10,7 @@ import { inBatches } from '../model/limits.js';
 import { recheckedColumns } from '../model/matcher.js';
 import { type RecentWrites, recentWritesTo } from '../model/recent-writes.js';
 import { attributesFor, type TableModel } from '../model/table.js';
-import { entityFilters, filterOf } from './filter.js';
+import { entityFilters, filterOf, tooLong } from './filter.js';
 import { isGet, type KeyCondition } from './key-conditions.js';
 import { narrows } from './tuple-domain.js';
 
@@ -74,8 +74,7 @@ export function accessTo(
 
     const narrowsKeys = byKey && narrows(model, index, predicate);
     const hasForm = narrowsKeys || (fits && !(obstacle && isConstant(condition)));
-    if (!hasForm)
-      return { trust: 'local', reason: obstacle ?? "the filter would pass DynamoDB's limits on expressions" };
+    if (!hasForm) return { trust: 'local', reason: obstacle ?? tooLong };
     if (canEvaluate(predicate)) return { trust: 'exact' };
     if (!narrowsKeys && !sendable) return { trust: 'local', reason: 'this way of reading cannot filter on it' };
     const nested = fieldsOf(predicate).some(({ path }) => path.length > 0);

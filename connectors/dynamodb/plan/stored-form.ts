@@ -39,6 +39,9 @@ export interface StoredForm {
 }
 
 const maxPathDepth = 32;
+/** Planning asks for a condition's form for each index and each way of reading. That of a long list is worked out once. */
+const longList = 100;
+const formsOfLists = new WeakMap<ValueLeaf, Record<string, StoredForm | Obstacle>>();
 
 export function placeOf(model: TableModel, field: Field): Place | Obstacle {
   const column = columnOf(model, field.column);
@@ -73,6 +76,15 @@ export function usualType({ type, format }: Place): StoredType {
 }
 
 export function storedForm(leaf: ValueLeaf, place: Place, stored: StoredType): StoredForm | Obstacle {
+  if (!('values' in leaf) || leaf.values.length < longList) return formOf(leaf, place, stored);
+  const forms = formsOfLists.get(leaf) ?? {};
+  formsOfLists.set(leaf, forms);
+  const key = `${stored} ${place.format}`;
+  forms[key] ??= formOf(leaf, place, stored);
+  return forms[key];
+}
+
+function formOf(leaf: ValueLeaf, place: Place, stored: StoredType): StoredForm | Obstacle {
   const isEquality = leaf.kind === 'in' || leaf.kind === 'overlaps';
   if (place.type === 'text' && stored === 'N' && isEquality) {
     const numbers = leaf.values.filter((value) => canonicalDecimal(value) === value);
@@ -133,6 +145,8 @@ function storable(spans: readonly Span[], exact: boolean, type: StoredType): Sto
 
 /** Drops the single values that cannot exist, and the bounds that DynamoDB would refuse. */
 export function acceptedSpans(spans: readonly Span[], accepts: (text: string) => boolean): StoredForm {
+  if (spans.every(({ low, high }) => (!low || accepts(low.text)) && (!high || high === low || accepts(high.text))))
+    return { spans, exact: true };
   let exact = true;
   const kept = (bound: Bound | undefined): Bound | undefined => {
     if (!bound || accepts(bound.text)) return bound;
