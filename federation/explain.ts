@@ -2,11 +2,10 @@ import type { AccessPath } from '../catalog/read.js';
 import { indexSearch } from './fetch/nearest.js';
 import type { ReadReport } from './fetch/table-read.js';
 import { dollarsFor, type Tally } from './fetch/tally.js';
-import type { ReadChoice } from './plan/choices.js';
-import { describeExpression } from './plan/describe.js';
-import { earlyStops } from './plan/early-stops.js';
+import { describeExpression } from './plan/analysis/describe.js';
+import type { PushedCondition, ReadChoice } from './plan/choices.js';
 import type { PlanTree } from './plan/plan-tree.js';
-import type { Condition } from './plan/references.js';
+import { nearestLimits } from './plan/rules/nearest-neighbour-pushdown.js';
 import { callColumn, isAboutCall, isFunctionTable } from './plan/table-functions.js';
 import { postgresFdwSearchPath, remoteEstimate } from './remote-estimate.js';
 import type { Settings } from './settings.js';
@@ -54,7 +53,7 @@ function extent({ choice, keysFrom }: ReadReport): string {
   const order =
     choice.kind === 'aggregate'
       ? []
-      : choice.request.order.map(({ column, descending, nearTo }) =>
+      : choice.access.request.order.map(({ column, descending, nearTo }) =>
           nearTo ? `${nearTo.distance} distance on ${column}` : `${column}${descending ? ' DESC' : ''}`,
         );
   const ordered = order.length > 0 ? ` by ${order.join(', ')}` : '';
@@ -66,16 +65,16 @@ function extent({ choice, keysFrom }: ReadReport): string {
         ? `the first ${choice.limit.rows} rows${ordered}`
         : `rows${ordered} until the LIMIT has ${choice.limit.rows}`;
     case 'aggregate': {
-      const measures = choice.request.measures.map((measure) =>
+      const measures = choice.access.request.measures.map((measure) =>
         measure.kind === 'rows' ? 'count(*)' : `${measure.kind}(${measure.column})`,
       );
-      const groups = choice.request.groups.map(({ column, truncate }) =>
+      const groups = choice.access.request.groups.map(({ column, truncate }) =>
         truncate ? `${truncate.unit} of ${column}` : column,
       );
       return `${measures.join(', ') || 'groups'}${groups.length > 0 ? ` by ${groups.join(', ')}` : ''}`;
     }
     case 'lookup': {
-      const { keyFields, rowsPerKey } = choice.request;
+      const { keyFields, rowsPerKey } = choice.access.request;
       const keys = keyFields.map(({ column, path }) => [column, ...path].join('.')).join(', ');
       if (isFunctionTable(choice.reference.table))
         return `${rowsPerKey ? `the first ${rowsPerKey} rows` : 'rows'} of each call`;
@@ -101,12 +100,12 @@ function actual({ requests, records, readUnits, bytes }: Tally, milliseconds: nu
   };
 }
 
-function conditionsOf({ reference, request, access }: ReadChoice, tree: PlanTree): Entry['Conditions'] {
+function conditionsOf({ reference, access }: ReadChoice): Entry['Conditions'] {
   const [scan] = reference.scans;
-  const text = ({ qual }: Condition): string =>
-    qual && scan ? describeExpression(qual, scan, tree.builtins) : 'the conditions of any of its references';
+  const text = ({ expression }: PushedCondition): string =>
+    expression && scan ? describeExpression(expression, scan) : 'the conditions of any of its references';
   return reference.conditions.flatMap((condition) => {
-    const verdict = access.verdicts[request.filter.indexOf(condition.predicate)];
+    const verdict = access.verdicts[access.request.filter.indexOf(condition.predicate)];
     if (!verdict || (isFunctionTable(reference.table) && isAboutCall(condition.predicate))) return [];
     const reason = verdict.trust !== 'exact' && { Reason: verdict.reason };
     return [{ Condition: text(condition), Trust: verdict.trust, ...reason }];
@@ -119,14 +118,12 @@ function columnsOf({ reference: { table, columns } }: ReadChoice): readonly stri
 
 function vectorSearchOf(choice: ReadChoice, tree: PlanTree, consistentRead: boolean): string | undefined {
   const { table, scans } = choice.reference;
-  const stop = earlyStops(tree).find(
-    ({ scan, order }) => order[0]?.nearTo && scans.some(({ node }) => node === scan.node),
-  );
-  if (!stop || choice.kind === 'aggregate') return undefined;
-  if (choice.kind === 'limit' && choice.request.order[0]?.nearTo) return 'approximate';
+  const limit = nearestLimits(tree).find(({ scan }) => scans.some(({ relation }) => relation === scan.relation));
+  if (!limit || choice.kind === 'aggregate') return undefined;
+  if (choice.kind === 'limit' && choice.access.request.order[0]?.nearTo) return 'approximate';
   const search = indexSearch(
     table.source,
-    { ...choice.request, order: stop.order, expectedRows: stop.rows },
+    { ...choice.access.request, order: limit.order, expectedRows: limit.rows },
     consistentRead,
   );
   return `exact  (${typeof search === 'string' ? search : 'the rest of the query needs all these rows, or reads them by key'})`;
@@ -186,7 +183,7 @@ export function explainLines(
         Access: report.choice.access.path,
         Reads: report.extent ?? extent(report),
         Columns: columnsOf(report.choice),
-        Conditions: conditionsOf(report.choice, tree),
+        Conditions: conditionsOf(report.choice),
         'Vector Search': vectorSearchOf(report.choice, tree, consistentRead),
         Estimated: estimated(report.choice.access),
         ...(totals && { Actual: actual(report.tally, report.tally.milliseconds) }),

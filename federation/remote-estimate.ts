@@ -1,5 +1,4 @@
 import type { AccessPath } from '../catalog/read.js';
-import { numberOf } from './plan/nodes.js';
 import type { PlanTree } from './plan/plan-tree.js';
 
 /** What postgres_fdw with `use_remote_estimate` reads from the end of EXPLAIN's first line. */
@@ -15,10 +14,10 @@ function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-export function remoteEstimate({ root: { node } }: PlanTree, accesses: readonly AccessPath[]): string {
+export function remoteEstimate({ root }: PlanTree, accesses: readonly AccessPath[]): string {
   const records = sum(accesses.map((access) => access.records));
   const cost = sum(accesses.map((access) => access.requests)) * requestCost + records * recordCost;
-  // Postgres knows which steps reduce rows, but not how few of them a read by key gives.
-  const rows = Math.max(1, Math.round(Math.min(numberOf(node, 'plan_rows'), records)));
-  return `(cost=0.00..${cost.toFixed(2)} rows=${rows} width=${numberOf(node, 'plan_width')})`;
+  // Postgres knows which nodes reduce rows, but not how few of them a read by key gives.
+  const rows = Math.max(1, Math.round(Math.min(root.rows, records)));
+  return `(cost=0.00..${cost.toFixed(2)} rows=${rows} width=${root.width})`;
 }

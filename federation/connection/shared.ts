@@ -3,7 +3,7 @@ import type { Activity } from '../activity.js';
 import type { MemoryLimit } from '../engine/memory.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import type { MaterializedViews } from '../materialized/views.js';
-import type { Builtins } from '../plan/builtins.js';
+import type { Builtins } from '../postgres/builtins.js';
 import type { LiveCatalog } from '../schema/live-catalog.js';
 import type { Committer } from '../write/committer.js';
 

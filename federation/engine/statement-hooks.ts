@@ -1,6 +1,6 @@
 import { SqlState } from '../../catalog/errors.js';
-import { withMisfitChecks } from '../plan/misfit-checks.js';
-import { readNode, writeNode } from '../plan/nodes.js';
+import { editPlan } from '../plan/planner.js';
+import { readPlan, relationsInText, writePlan } from '../postgres/plan/statement.js';
 import type { Planner } from '../postgres/planner-hook.js';
 import type { Hooks, Postgres, RelationAccess } from '../postgres/postgres.js';
 import { locateStaged, planOnStaged, type StagedRelation } from '../postgres/staging/staged-plans.js';
@@ -58,7 +58,8 @@ export class StatementHooks implements Hooks {
         feed,
         ...this.staged.filter(({ feedOid }) => feedOid === feed.feedOid).map(({ oid }) => ({ ...feed, feedOid: oid })),
       ]);
-    return suspects.length > 0 ? writeNode(withMisfitChecks(readNode(revised ?? plan()), suspects)) : revised;
+    const checked = suspects.length > 0 && editPlan(readPlan(revised ?? plan()), { suspects });
+    return checked ? writePlan(checked) : revised;
   }
 
   beforeExecution(accesses: readonly RelationAccess[]): void {
@@ -88,8 +89,7 @@ export class StatementHooks implements Hooks {
 
   /** The main thread checks what a query within a function takes from `_extra`, as it does for the statement itself. */
   private vetted(plan: string): string | undefined {
-    const relations = Array.from(plan.matchAll(/:relid (\d+)/g), ([, oid]) => Number(oid));
-    return relations.some((oid) => this.storeTables.has(oid)) ? this.revised(planDevice, plan) : undefined;
+    return relationsInText(plan).some((oid) => this.storeTables.has(oid)) ? this.revised(planDevice, plan) : undefined;
   }
 
   private revised(device: number, plan: string): string | undefined {

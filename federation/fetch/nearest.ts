@@ -4,7 +4,7 @@ import { rewritten } from '../../catalog/rewrite.js';
 import type { Source } from '../../catalog/source.js';
 import type { Row } from '../../catalog/table.js';
 import type { NearestPlan, NearestRequest, VectorSearch } from '../../catalog/vectors.js';
-import type { Anchor, NearTo } from '../plan/nearness.js';
+import type { Anchor, NearTo } from '../plan/rules/nearest-neighbour-pushdown.js';
 import { readComparingVectors } from './anchor-reads.js';
 import { isFirstSight } from './first-sight.js';
 

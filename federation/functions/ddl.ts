@@ -1,10 +1,10 @@
 import type { CalledFunction, Parameter, TableFunction } from '../../catalog/functions.js';
 import { quoteName, quoteText, typeName } from '../../catalog/quoting.js';
+import { memberGuard } from '../plan/json/member-guard.js';
 import { callColumn } from '../plan/table-functions.js';
 import { callPath, callSetting, feedDdl, feedRelation, hiddenSchema } from '../postgres/template.js';
 import { columnsOf } from './function-table.js';
 import { calledFunctions, firstFunctionDevice, tableFunctions } from './index.js';
-import { memberGuard } from './member-guard.js';
 
 /** The SQL side of pgspan's own functions. */
 

@@ -1,7 +1,7 @@
 import type { CalledFunction, TableFunction } from '../../catalog/functions.js';
 import { cacheFunctions } from '../cache/index.js';
 import type { FedTable } from '../engine/messages.js';
-import type { Builtins } from '../plan/builtins.js';
+import type { Builtins } from '../postgres/builtins.js';
 import { reportNames } from '../postgres/reports.js';
 import { searchFunctions } from '../search/index.js';
 import { listMisfits } from './misfits.js';

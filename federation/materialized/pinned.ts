@@ -2,7 +2,7 @@ import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
-import { type Node, nodesOf } from '../plan/nodes.js';
+import { type Plan, relationsOf } from '../postgres/plan/statement.js';
 import type { InstalledView } from '../schema/install-materialized-view.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { causeFor } from './status.js';
@@ -21,9 +21,9 @@ export class PinnedViews {
   ) {}
 
   /** Waits for the first refresh of those that the plan reads. */
-  async prepare(statement: Node, signal: AbortSignal): Promise<void> {
+  async prepare(statement: Plan, signal: AbortSignal): Promise<void> {
     for (const view of this.snapshot.materialized) {
-      if (!nodesOf(statement, 'rtable').some(({ fields }) => fields.relid === String(view.oid))) continue;
+      if (!relationsOf(statement).includes(view.oid)) continue;
       await unlessAborted(this.views.of(view).untilPopulated(view), signal);
       this.pin(view);
     }

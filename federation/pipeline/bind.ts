@@ -3,8 +3,8 @@ import type { PlannedStatement } from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Spool } from '../fetch/spool.js';
 import { Postponed } from '../functions/calls.js';
-import { type Node, readNode, writeNode } from '../plan/nodes.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import { type Plan, readPlan } from '../postgres/plan/statement.js';
 import type { Explain, Query } from '../sql/statements.js';
 import type { SqlText } from '../sql/text.js';
 import { writerOf } from '../write/changes.js';
@@ -12,8 +12,7 @@ import { requireNoNewTable, type Target, targetOf, unsupported } from '../write/
 import { withSpellingCorrected } from './analyser.js';
 import { conclude, statementVisit, withoutRowLimit } from './client-statement.js';
 import type { Execution } from './execution.js';
-import { checkJsonUse } from './json-use.js';
-import { cachedPlan, considerCaching } from './plan-cache.js';
+import { cachedPlan } from './plan-cache.js';
 import type { Reply } from './request.js';
 
 /** The bind stage: Postgres parses and plans the statement, and is stopped just before it would read a store table. */
@@ -26,7 +25,9 @@ export interface BoundStatement {
 
 export interface BoundRead extends BoundStatement {
   readonly kind: 'read';
-  readonly plan: Node;
+  readonly plan: Plan;
+  /** Set if the plan is from the plan cache, and so Postgres was not visited. */
+  readonly isCached?: boolean;
   /** Set if Postgres must run this plan rather than plan again. */
   readonly fixedPlan?: string | undefined;
   /** For EXECUTE, the text of the PREPARE, which is what Postgres plans. */
@@ -35,7 +36,7 @@ export interface BoundRead extends BoundStatement {
 
 export interface BoundWrite extends BoundStatement {
   readonly kind: 'write';
-  readonly plan: Node;
+  readonly plan: Plan;
   readonly target: Target;
 }
 
@@ -59,29 +60,24 @@ export async function bind(statement: Query | Explain, execution: Execution): Pr
 }
 
 async function bindQuery(written: Query, execution: Execution, explain?: Explain): Promise<Bound> {
-  const { connection, call, scope, tables, signal } = execution;
+  const { connection, call } = execution;
   const cached = explain ? undefined : cachedPlan(written, call, connection);
-  if (cached) return { kind: 'read', ...cached };
+  if (cached) return { kind: 'read', isCached: true, ...cached };
 
   if (written.cursor === 'plain') connection.transaction.requireBlock('DECLARE CURSOR');
   const preparedSql = connection.transaction.state.session.prepared.find(({ name }) => name === written.executes)?.sql;
   const { query, result } = await attempt(written, execution, (sql) => ({ kind: 'capture', sql: preparedSql || sql }));
   if (result.plan === undefined) return { kind: 'answered', reply: await conclude(query, result, connection) };
 
-  const plan = readNode(result.plan);
+  const plan = readPlan(result.plan);
   const target = targetOf(plan, (oid) => connection.lease.snapshot.tableByOid(oid));
   if (target) {
     if (explain?.analyze) throw unsupported('EXPLAIN ANALYZE cannot change a store table', 'Leave out ANALYZE.');
     if (!explain) admitWrite(query, plan, target, connection);
     return { kind: 'write', query, explain, plan, target };
   }
-  const read = { kind: 'read', query, explain, preparedSql } as const;
-  const { members = [], guarded } = (await checkJsonUse(plan, connection, scope)) ?? {};
-  if (guarded) return { ...read, plan: guarded, fixedPlan: writeNode(guarded) };
-  const namesAreFixed = members.every(({ operand }) => operand.tag === 'CONST');
-  if (!explain && !tables.calls.wereMade && namesAreFixed) await considerCaching(query, call, connection, signal);
   // The arguments of EXECUTE are worked out anew when it runs, but the reads suit those of this plan.
-  return { ...read, plan, fixedPlan: query.executes && result.plan };
+  return { kind: 'read', query, explain, preparedSql, plan, fixedPlan: query.executes && result.plan };
 }
 
 /** The data is taken whole before Postgres sees it, so that a slow client holds no worker. */
@@ -124,7 +120,7 @@ async function attempt(
   return { query: { ...written, text }, result };
 }
 
-function admitWrite(query: Query, plan: Node, target: Target, connection: Connection): void {
+function admitWrite(query: Query, plan: Plan, target: Target, connection: Connection): void {
   if (query.executes)
     throw unsupported(
       'EXECUTE cannot change a store table',

@@ -3,12 +3,13 @@ import { callMessages, plainCall } from '../connection/call.js';
 import type { Step, Visit } from '../connection/lease.js';
 import { parseRows } from '../engine/wire.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
-import { type Node, readNode, writeNode } from '../plan/nodes.js';
+import { editPlan } from '../plan/planner.js';
+import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { Backlog } from '../write/backlog.js';
 import type { PendingChange } from '../write/changes.js';
 import { writerOf } from '../write/changes.js';
 import { insertionOf } from '../write/differences.js';
-import { insertedRows, mayWriteEarly } from '../write/inserted-rows.js';
+import { mayWriteEarly } from '../write/inserted-rows.js';
 import { requireBudget, type Target } from '../write/target.js';
 import { type Execution, partialPlanStep } from './execution.js';
 import type { PlannedBulkInsert } from './plan.js';
@@ -50,25 +51,26 @@ async function* piecesOf(backlog: Backlog, target: Target): AsyncIterable<Iterab
 
 /** The visit that selects the rows. If feeds are staged, Postgres plans the INSERT anew, and the rows are cut from that. */
 async function selectionOf(
-  { query, target, rows, reads, isGuarded }: PlannedBulkInsert,
+  { query, target, rows, reads }: PlannedBulkInsert,
   fetched: Fetched,
   execution: Execution,
 ): Promise<Pick<Visit, 'revisePlan'> & { staging: Staging; step: Step }> {
-  const { call, scope, tables } = execution;
+  const { call, scope } = execution;
   const { settings } = scope.host;
   // Parameters in another encoding would have the rows printed in it.
-  if (fetched.plan !== undefined || isGuarded || (settings.encoding && call?.parameters.length)) {
-    const plan = fetched.plan ?? writeNode(rows);
+  if (fetched.plan !== undefined || (settings.encoding && call?.parameters.length)) {
+    const plan = fetched.plan ?? writePlan(rows);
     const staging = await stageFixedPlan(plan, { isCursor: false }, execution);
     return { staging, step: partialPlanStep(plan, scope.offers(), staging) };
   }
   const staging = await stage(reads.tree, { isFixed: false, isCursor: false }, execution);
-  if (!staging.tables) return { staging, step: partialPlanStep(writeNode(rows), scope.offers(), staging) };
+  if (!staging.tables) return { staging, step: partialPlanStep(writePlan(rows), scope.offers(), staging) };
   const { sql } = query.text;
   const body = callMessages(sql, { ...(call ?? plainCall), resultFormats: [], portal: '', maxRows: 0 });
   const planned = { sql, feeds: scope.offers(), plan: undefined, staged: staging.tables, writes: target.table.oid };
+  const selectsInserted = { table: target.table.source.table, timeZone: settings.timeZone };
   const revisePlan = async (plan: string): Promise<string> =>
-    writeNode(insertedRows(tables.treeOf(readNode(plan)), target, settings) as Node);
+    writePlan(editPlan(readPlan(plan), { selectsInserted }) as Plan);
   return { staging, step: { body, statement: { kind: 'feed', ...planned, isRevised: true } }, revisePlan };
 }
 

@@ -9,9 +9,9 @@ import type { HourlyUse } from '../fetch/hourly-use.js';
 import { Substitutions } from '../fetch/on-error.js';
 import { FetchScope } from '../fetch/scope.js';
 import { PinnedViews } from '../materialized/pinned.js';
-import { readNode, writeNode } from '../plan/nodes.js';
+import { editPlan } from '../plan/planner.js';
+import { readPlan, writePlan } from '../postgres/plan/statement.js';
 import { reportsWrites } from '../write/committer.js';
-import { checkJsonUse } from './json-use.js';
 import type { Request } from './request.js';
 import { type Staging, stagePartialPlan } from './stage.js';
 import { StatementTables } from './statement-tables.js';
@@ -34,8 +34,9 @@ export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], { tab
 
 /** Checks the plan of a query within a function. Resolves to one to run instead, or to an empty text. */
 async function vetPlan(plan: string, connection: Connection): Promise<string> {
-  const guarded = (await checkJsonUse(readNode(plan), connection, undefined))?.guarded;
-  return guarded ? writeNode(guarded) : '';
+  const checksMembers = { tableByOid: (oid: number) => connection.lease.snapshot.tableByOid(oid), values: new Map() };
+  const guarded = editPlan(readPlan(plan), { checksMembers });
+  return guarded ? writePlan(guarded) : '';
 }
 
 /** Whatever `work` opens is closed when it ends, or else when its cursor does. */

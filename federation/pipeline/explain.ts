@@ -3,7 +3,7 @@ import { commandComplete, textRow } from '../engine/wire.js';
 import { explainLines } from '../explain.js';
 import { type Fetched, previewReads } from '../fetch/fetch-reads.js';
 import type { ReadReport } from '../fetch/table-read.js';
-import type { Node } from '../plan/nodes.js';
+import type { Plan } from '../postgres/plan/statement.js';
 import type { Explain } from '../sql/statements.js';
 import { previewConflicts } from '../write/conflicts.js';
 import type { Target } from '../write/target.js';
@@ -27,7 +27,7 @@ export async function explain(
   const verbose =
     options.verbose &&
     reads.every(({ choice }) => grantedColumns(connection.role, choice.reference.table.source.table) === 'all');
-  const lines = explainLines(tables.treeOf(planned.plan as Node), reads, totals, { ...options, ...settings, verbose });
+  const lines = explainLines(tables.treeOf(planned.plan as Plan), reads, totals, { ...options, ...settings, verbose });
   if (!call) await connection.send((await describeQuery(planned.query, [], connection, signal)).rows);
   const rows = lines.map((line) => textRow(line, settings.encoding));
   return { kind: 'unsent', messages: [...rows, commandComplete('EXPLAIN')] };
@@ -37,7 +37,7 @@ function plannedReads(planned: Planned, { connection, tables }: Execution): Read
   const reads = planned.reads ? previewReads(planned.reads) : [];
   if (planned.kind !== 'rehearsal' || !planned.plan) return reads;
   const table = tables.byDevice(planned.target.table.device);
-  if (looksUpConflicts(planned)) reads.push(previewConflicts(planned.plan, table));
+  if (looksUpConflicts(planned)) reads.push(previewConflicts(tables.treeOf(planned.plan), table));
   const remark = recheckRemark(planned.target, connection.transaction.status !== 'I');
   return reads.map((read) => (read.choice.reference.table === table ? { ...read, remark } : read));
 }

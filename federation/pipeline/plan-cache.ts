@@ -3,9 +3,9 @@ import { type Call, callMessages, plainCall } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
 import type { Step } from '../connection/lease.js';
 import { queries } from '../engine/wire.js';
-import { type Node, readNode } from '../plan/nodes.js';
 import { type PlanTemplate, planTemplate } from '../plan/plan-template.js';
-import { valueType } from '../plan/types.js';
+import { type Plan, readLastingPlan } from '../postgres/plan/statement.js';
+import { typeWithId } from '../postgres/plan/types.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { constantsApart } from '../sql/constants-apart.js';
 import { spellingShape } from '../sql/known-spellings.js';
@@ -33,16 +33,11 @@ function changesMeaning(sql: string): boolean {
   return tokensOf(sql).some(({ text }) => /['$]$/.test(text) && movingTime.test(text));
 }
 
-/** V8 walks and copies the objects of its own parser much faster than those that grew field by field. */
-function compacted(plan: Node): Node {
-  return JSON.parse(JSON.stringify(plan));
-}
-
 function parameterText({ parameters, parameterFormats, types }: Call, place: number): string | undefined {
   const value = parameters[place];
   if (!value) return undefined;
   const bytes = Buffer.from(value.buffer, value.byteOffset, value.length);
-  const type = valueType(types[place] ?? 0)?.type;
+  const type = typeWithId(types[place] ?? 0).value?.type;
   if (parameterFormats[parameterFormats.length > 1 ? place : 0] !== 1 || type === 'text') return bytes.toString();
   if (type === 'bigint' && bytes.length === 8) return String(bytes.readBigInt64BE());
   const isShort = (type === 'smallint' && bytes.length === 2) || (type === 'integer' && bytes.length === 4);
@@ -53,7 +48,7 @@ export function cachedPlan(
   written: Query,
   call: Call | undefined,
   connection: Connection,
-): { query: Query; plan: Node } | undefined {
+): { query: Query; plan: Plan } | undefined {
   if (!isCacheable(written, connection)) return undefined;
   const names = call ? undefined : spellingShape(written.text.sql, connection.lease.snapshot.spellings);
   const query = { ...written, text: respelled(written.text, [], connection, names) };
@@ -63,7 +58,7 @@ export function cachedPlan(
   return plan ? { query, plan } : undefined;
 }
 
-/** For a statement that has just been bound. The second time, Postgres is asked for its generic plan. */
+/** For a statement that has just been bound and planned. The second time, Postgres is asked for its generic plan. */
 export async function considerCaching(
   query: Query,
   call: Call | undefined,
@@ -83,8 +78,7 @@ export async function considerCaching(
     { body: callMessages(sql, { ...values, portal: '', maxRows: 0 }), statement: { kind: 'capture', sql } },
   ];
   const { plan } = await connection.lease.visit({ steps, signal, rollsBack: 'always' });
-  const template =
-    plan && plan.length <= longestPlan && planTemplate(compacted(readNode(plan)), connection.shared.builtins);
+  const template = plan && plan.length <= longestPlan && planTemplate(readLastingPlan(plan));
   if (template) cache.set(key, template);
 }
 

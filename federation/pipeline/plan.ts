@@ -1,14 +1,14 @@
 import { extraColumn } from '../../catalog/table.js';
 import type { Spool } from '../fetch/spool.js';
-import type { Node } from '../plan/nodes.js';
-import type { ChosenReads } from '../plan/planner.js';
+import { computedUses } from '../plan/json/members.js';
+import { type ChosenReads, editPlan } from '../plan/planner.js';
+import type { Plan } from '../postgres/plan/statement.js';
 import { withExtraDependencies } from '../write/extra-dependencies.js';
-import { insertedRows } from '../write/inserted-rows.js';
 import { StagedMisfits } from '../write/staged-misfits.js';
-import { isScannedOnce, type Target, withoutRechecks } from '../write/target.js';
+import { isScannedOnce, type Target } from '../write/target.js';
 import type { BoundCopy, BoundRead, BoundStatement, BoundWrite } from './bind.js';
 import type { Execution } from './execution.js';
-import { checkJsonUse } from './json-use.js';
+import { considerCaching } from './plan-cache.js';
 import { planReads } from './plan-reads.js';
 
 /** The plan stage: chooses the reads of a statement, and for a write how its changes are worked out. */
@@ -25,7 +25,7 @@ export interface PlannedRehearsal extends BoundStatement {
   readonly autocommit: boolean;
   /** COPY has `data`, and neither a plan nor reads. */
   readonly data?: Spool;
-  readonly plan?: Node;
+  readonly plan?: Plan;
   readonly reads?: ChosenReads;
   readonly misfits?: StagedMisfits;
   /** Set if it names members of `_extra` that must be checked as it runs. */
@@ -37,43 +37,54 @@ export interface PlannedBulkInsert extends BoundStatement {
   readonly kind: 'bulk insert';
   readonly target: Target;
   /** Selects the rows to insert. */
-  readonly rows: Node;
-  readonly plan: Node;
+  readonly rows: Plan;
+  readonly plan: Plan;
   readonly reads: ChosenReads;
-  readonly isGuarded: boolean;
 }
 
 export type Planned = PlannedRead | PlannedRehearsal | PlannedBulkInsert;
 
 export async function plan(bound: BoundRead | BoundWrite | BoundCopy, execution: Execution): Promise<Planned> {
-  const { scope, tables, signal } = execution;
+  const { tables, signal } = execution;
   if (bound.kind === 'copy') {
     tables.toChange(bound.target.table.device, false);
     return { ...bound, kind: 'rehearsal', autocommit: await isAutocommit(bound, execution) };
   }
   if (bound.explain?.analyze !== false) await execution.views.prepare(bound.plan, signal);
-  if (bound.kind === 'write') return planWrite(bound, execution);
-  return { ...bound, reads: await planReads(bound.plan, tables, scope) };
+  return bound.kind === 'write' ? planWrite(bound, execution) : planRead(bound, execution);
+}
+
+async function planRead(bound: BoundRead, execution: Execution): Promise<PlannedRead> {
+  const { connection, call, tables, signal } = execution;
+  const { query, explain, isCached } = bound;
+  const pauses = query.cursor ? 'before any row' : call?.maxRows && !explain ? 'between rows' : undefined;
+  const reads = await planReads(bound.plan, execution, { pauses, jsonChecks: isCached ? 'skip' : undefined });
+  // A cached plan skips the checks of JSON members, so their names must be the same at every call.
+  const namesAreFixed = reads.extra?.members.every(({ operand }) => operand.kind === 'constant') ?? true;
+  if (!isCached && !explain && !tables.calls.wereMade && namesAreFixed)
+    await considerCaching(query, call, connection, signal);
+  return { ...bound, reads };
 }
 
 async function planWrite(bound: BoundWrite, execution: Execution): Promise<Planned> {
   const { connection, scope, tables } = execution;
-  const extra = await checkJsonUse(bound.plan, connection, scope, bound.target.dependsOn.includes(extraColumn));
-  const target = extra ? withExtraDependencies(bound.target, extra) : bound.target;
-  const changed = tables.toChange(target.table.device, isScannedOnce(bound.plan, target));
-  const statement = withoutRechecks(extra?.guarded ?? bound.plan);
-  const isGuarded = extra?.guarded !== undefined;
+  const { settings } = scope;
+  const { table, dependsOn } = bound.target;
+  const changed = tables.toChange(table.device, isScannedOnce(bound.plan, bound.target));
   const autocommit = await isAutocommit(bound, execution);
 
   // Temporary objects can bring rules, which make several plans of one statement.
-  const mayStream = autocommit && !scope.settings.atomicWrites && !connection.lease.isDedicated;
-  const rows = mayStream && insertedRows(tables.treeOf(statement), target, scope.settings);
-  if (rows) {
-    tables.dropVersions(target.table.device);
-    return { ...bound, kind: 'bulk insert', target, rows, isGuarded, reads: await planReads(rows, tables, scope) };
-  }
-  const reads = await planReads(statement, tables, scope, changed);
-  const misfits = new StagedMisfits(target.table, reads.tree);
+  const mayStream = autocommit && !settings.atomicWrites && settings.printsCanonically && !connection.lease.isDedicated;
+  const selectsInserted = { table: table.source.table, timeZone: settings.timeZone };
+  const rows = mayStream ? editPlan(bound.plan, { selectsInserted }) : undefined;
+  if (rows) tables.dropVersions(table.device);
+
+  const jsonChecks = dependsOn.includes(extraColumn) ? 'always' : undefined;
+  const reads = await planReads(rows ?? bound.plan, execution, { jsonChecks, target: rows ? undefined : changed });
+  const target = reads.extra ? withExtraDependencies(bound.target, reads.extra) : bound.target;
+  if (rows) return { ...bound, kind: 'bulk insert', target, rows, reads };
+  const isGuarded = reads.extra !== undefined && computedUses(reads.extra).length > 0;
+  const misfits = new StagedMisfits(table, reads.tree);
   return { ...bound, kind: 'rehearsal', target, autocommit, reads, misfits, isGuarded };
 }
 

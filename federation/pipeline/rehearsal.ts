@@ -2,17 +2,17 @@ import type { OutputSink, Step } from '../connection/lease.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
 import { MessageSpool } from '../fetch/message-spool.js';
-import { type Node, readNode, writeNode } from '../plan/nodes.js';
+import { editPlan } from '../plan/planner.js';
+import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { withSourcePosition } from '../sql/text.js';
 import { feedConflicts } from '../write/conflicts.js';
 import { MatchedRows } from '../write/matched-rows.js';
-import { isRowTooBig, packingSql, readingPacked } from '../write/packed-rows.js';
+import { isRowTooBig, packingSql } from '../write/packed-rows.js';
 import { canonicalOutputSql, differenceSql, stageSql } from '../write/staging.js';
-import { ignoringConflicts, requireBudget } from '../write/target.js';
+import { requireBudget } from '../write/target.js';
 import { statementVisit, withoutRowLimit } from './client-statement.js';
 import type { Execution } from './execution.js';
 import { targetFeed } from './fetch.js';
-import { checkJsonUse } from './json-use.js';
 import { looksUpConflicts, type PlannedRehearsal } from './plan.js';
 import { stage, unstaged } from './stage.js';
 
@@ -41,7 +41,8 @@ export async function rehearse(write: PlannedRehearsal, execution: Execution): P
     } catch (error) {
       // An upsert can fail only because a key is taken for new, so its error stands once all its keys are looked up.
       if (write.target.command !== 'upsert' || !write.plan || scope.signal.aborted) throw error;
-      if (await foundConflicts(await rehearseOnce(write, execution, ignoringConflicts(write.plan)))) continue;
+      const probe = editPlan(write.plan, { probesConflicts: true });
+      if (await foundConflicts(await rehearseOnce(write, execution, probe))) continue;
       throw error;
     }
     requireBudget(rehearsed.matched.writes + connection.transaction.writes.written, scope);
@@ -53,7 +54,7 @@ export async function rehearse(write: PlannedRehearsal, execution: Execution): P
 async function rehearseOnce(
   write: PlannedRehearsal,
   execution: Execution,
-  plan?: Node,
+  plan?: Plan,
   isPacked = false,
 ): Promise<Rehearsed> {
   const { connection, scope } = execution;
@@ -75,9 +76,10 @@ async function rehearseOnce(
   });
   // Postgres plans the statement anew on the staged rows, and so the edits of its plan are made anew too.
   const revisePlan = async (text: string): Promise<string> => {
-    const staged = readNode(text);
-    const guarded = (isGuarded && (await checkJsonUse(staged, connection, undefined))?.guarded) || staged;
-    return writeNode(isPacked ? readingPacked(guarded, target) : guarded);
+    const checksMembers =
+      isGuarded && write.reads ? { tableByOid: write.reads.tree.tableByOid, values: write.reads.values } : undefined;
+    const edited = editPlan(readPlan(text), { checksMembers, packed: isPacked ? target.table : undefined });
+    return edited ? writePlan(edited) : text;
   };
   // The edits for guards and packed rows know only the plans that scan feeds and the table's own columns.
   const mayStage = write.reads && !plan && !isGuarded && !isPacked;
@@ -89,7 +91,7 @@ async function rehearseOnce(
         kind: 'feed',
         sql: query.text.sql,
         feeds: scope.offers(),
-        plan: plan && writeNode(plan),
+        plan: plan && writePlan(plan),
         isRevised: !plan && (isGuarded || isPacked),
         writes: target.table.oid,
         staged: staging.tables,

@@ -4,8 +4,8 @@ import type { FeedOffer } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
 import type { FetchScope } from '../fetch/scope.js';
 import type { PinnedViews } from '../materialized/pinned.js';
-import { nodesOf, numberOf, readNode } from '../plan/nodes.js';
-import type { PlanTree } from '../plan/plan-tree.js';
+import { isScan, type PlanTree } from '../plan/plan-tree.js';
+import { parentOf, readPlan, repeatsWorkInText } from '../postgres/plan/statement.js';
 import type { StagedTable } from '../postgres/staging/staged-plans.js';
 import { agreementIn } from '../staging/agreement.js';
 import { mayRepeatWork, type StagedFeed, StagingChoice } from '../staging/choose.js';
@@ -38,17 +38,15 @@ interface Circumstances {
 }
 
 export const unstaged: Staging = { steps: [] };
-const repeatingNode = /\{(?:NESTLOOP|HASHJOIN|MERGEJOIN|SUBPLAN|RECURSIVEUNION) /;
 
-function relationsOf({ statement }: PlanTree, { scope, views, connection }: StagingHost): RelationOf {
+function relationsOf({ plan }: PlanTree, { scope, views, connection }: StagingHost): RelationOf {
   const known = new Map<number, FedRelation | undefined>();
-  return ({ node, table }) => {
-    if (node.tag !== 'FOREIGNSCAN') return undefined;
-    const place = numberOf(node, 'scanrelid');
-    const feedOid = Number(nodesOf(statement, 'rtable')[place - 1]?.fields.relid);
+  return (node) => {
+    if (node.kind !== 'scan' || !node.isFeed) return undefined;
+    const feedOid = node.oid as number;
+    const table = isScan(node) ? node.table : undefined;
     if (known.has(feedOid)) return known.get(feedOid);
-    const child = nodesOf(statement, 'appendRelations').find((entry) => numberOf(entry, 'child_relid') === place);
-    const parentOid = (child && numberOf(child, 'parent_reloid')) || undefined;
+    const parentOid = parentOf(plan, node.relation);
     const view = connection.lease.snapshot.materialized.find(({ oid }) => oid === parentOid);
     const feed = table && scope.plannedFeed(table, []);
     const offer = view && views.offers().find(({ device }) => device === view.device);
@@ -82,8 +80,8 @@ function stepsFor(chosen: readonly StagedFeed[], offers: readonly FeedOffer[], w
 
 /** For a plan that runs while reads are under way. */
 export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], host: StagingHost): Staging {
-  if (!repeatingNode.test(plan)) return unstaged;
-  const tree = host.tables.treeOf(readNode(plan));
+  if (!repeatsWorkInText(plan)) return unstaged;
+  const tree = host.tables.treeOf(readPlan(plan));
   const choice = choiceFor(tree, { isFixed: true, isCursor: false }, host);
   return stepsFor(choice.isWorthIt ? choice.feeds().filter(({ relation }) => relation.isComplete) : [], offers);
 }
@@ -96,7 +94,7 @@ export async function stage(given: PlanTree, circumstances: Circumstances, host:
   if (!choice.isWorthIt) {
     if (circumstances.isFixed || !choice.isInDoubt) return unstaged;
     const plan = await circumstances.planWithSizes?.();
-    if (plan && !choiceFor(tables.treeOf(readNode(plan)), circumstances, host).isWorthIt) return unstaged;
+    if (plan && !choiceFor(tables.treeOf(readPlan(plan)), circumstances, host).isWorthIt) return unstaged;
   }
   for (const { relation } of choice.feeds()) {
     const feed = relation.isComplete ? undefined : scope.plannedFeed(tables.byDevice(relation.device), []);
@@ -112,6 +110,6 @@ export async function stageFixedPlan(
   circumstances: Omit<Circumstances, 'isFixed'>,
   host: StagingHost,
 ): Promise<Staging> {
-  if (!repeatingNode.test(plan)) return unstaged;
-  return stage(host.tables.treeOf(readNode(plan)), { ...circumstances, isFixed: true }, host);
+  if (!repeatsWorkInText(plan)) return unstaged;
+  return stage(host.tables.treeOf(readPlan(plan)), { ...circumstances, isFixed: true }, host);
 }

@@ -7,8 +7,8 @@ import type { Substitutions } from '../fetch/on-error.js';
 import { Calls } from '../functions/calls.js';
 import { functionSource } from '../functions/function-table.js';
 import { firstFunctionDevice, functionFeeds, tableFunctions } from '../functions/index.js';
-import type { Node } from '../plan/nodes.js';
 import { buildPlanTree, type PlanTree, type StoreTable } from '../plan/plan-tree.js';
+import type { Plan } from '../postgres/plan/statement.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { withOwnWrites } from '../write/own-writes.js';
 import type { PendingWrites } from '../write/pending.js';
@@ -39,13 +39,8 @@ export class StatementTables {
     return table;
   }
 
-  /** The tree of a plan, which takes the feeds of the `filled` devices for given, and `standIns` for their devices' tables. */
-  treeOf(statement: Node, filled?: ReadonlySet<number>, standIns?: ReadonlyMap<number, StoreTable>): PlanTree {
-    const tableByOid = (oid: number): StoreTable | undefined => {
-      const table = this.byOid(oid);
-      return !table || filled?.has(table.device) ? undefined : (standIns?.get(table.device) ?? table);
-    };
-    return buildPlanTree(statement, tableByOid, this.shared.builtins);
+  treeOf(plan: Plan): PlanTree {
+    return buildPlanTree(plan, (oid) => this.byOid(oid));
   }
 
   private byOid(oid: number): StoreTable | undefined {

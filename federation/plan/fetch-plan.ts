@@ -1,15 +1,16 @@
+import { project, selectFromScan, selectOf } from '../postgres/plan/edits.js';
+import type { Expression } from '../postgres/plan/expressions.js';
+import { type Plan, writePlan } from '../postgres/plan/statement.js';
+import { fieldOf } from './analysis/fields.js';
+import { dependsOnRowOrder, type Origin, scansBehind } from './analysis/origins.js';
+import { streamedScans } from './analysis/streaming.js';
 import type { ReadChoice } from './choices.js';
-import { streamedScans } from './early-stops.js';
-import { standsAlone, targetList } from './expressions.js';
-import { fieldOf } from './fields.js';
-import { type Node, withFields, writeNode } from './nodes.js';
-import { dependsOnRowOrder, type Origin, scansBehind } from './origins.js';
-import { noParameters, projection, selectOf } from './plan-nodes.js';
-import { type PlanTree, qualsOf, type Scan, scansUnder } from './plan-tree.js';
-import type { ChosenReads } from './planner.js';
-import { keepingApart, markOf } from './rows-apart.js';
+import { type PlanTree, type Scan, scansUnder, standsAlone } from './plan-tree.js';
+import { editPlan } from './planner.js';
+import type { Planning } from './rule.js';
+import { markOf } from './rules/row-marks.js';
 
-/** The chosen choices, spelled out to the point where running them takes no knowledge of plans. */
+/** The chosen reads, spelled out to the point where running them takes no knowledge of plans. */
 
 export interface ScheduledRead {
   readonly choice: ReadChoice;
@@ -19,8 +20,10 @@ export interface ScheduledRead {
   readonly mark: string | undefined;
   /** For a lookup: where its keys come from. */
   readonly suppliers: readonly Supplier[];
-  /** For a beginning that may be too short: a plan that gives the LIMIT's rows, and the other reads that it takes. */
+  /** For a LIMIT that may fall short: a plan that gives the LIMIT's rows, and the other reads that it takes. */
   readonly trial: { readonly plan: string; readonly reads: readonly ReadChoice[] } | undefined;
+  /** The settings that must keep their values for its rows to be all that Postgres needs. Mostly there are none. */
+  readonly reliesOn: readonly string[];
 }
 
 export type Supplier = { readonly reads: readonly ReadChoice[] } & (
@@ -37,36 +40,48 @@ export interface FetchPlan {
   readonly mayStopEarly: boolean;
 }
 
+/** The scan's conditions that can be applied to its rows beforehand, to spare keys. */
+function keyConditions(scan: Scan, tree: PlanTree): Expression[] {
+  return scan.conditions.filter((condition) => standsAlone(condition, tree));
+}
+
 /** The key's columns, if each row that the read delivers is one that Postgres would take a key from. */
-function keyColumns(
-  scan: Scan,
-  expressions: readonly Node[],
-  supplier: ReadChoice,
-  tree: PlanTree,
-): number[] | undefined {
-  const { reference, access, request } = supplier;
-  const isSettled = (qual: Node): boolean => {
-    const predicate = reference.conditions.find((condition) => condition.qual === qual)?.predicate;
-    return access.verdicts[predicate ? request.filter.indexOf(predicate) : -1]?.trust === 'exact';
+function keyColumns(origin: Origin & { kind: 'scan' }, supplier: ReadChoice, tree: PlanTree): number[] | undefined {
+  const { reference, access } = supplier;
+  const isSettled = (condition: Expression): boolean => {
+    const predicate = reference.conditions.find(({ expression }) => expression === condition)?.predicate;
+    return access.verdicts[predicate ? access.request.filter.indexOf(predicate) : -1]?.trust === 'exact';
   };
-  const columns = expressions.map((expression) => {
-    const field = fieldOf(expression, scan, tree.builtins);
+  const columns = origin.expressions.map((expression) => {
+    const field = fieldOf(expression, origin.scan);
     // A real's shortest spelling is not that of the double it is compared as.
     return field && field.path.length === 0 && !field.array && field.type !== 'real'
       ? reference.columns.indexOf(field.column)
       : -1;
   });
-  return !columns.includes(-1) && keyQuals(scan, tree).every(isSettled) ? columns : undefined;
+  return !columns.includes(-1) && keyConditions(origin.scan, tree).every(isSettled) ? columns : undefined;
 }
 
-function keyQuals(scan: Scan, tree: PlanTree): Node[] {
-  return qualsOf(scan).filter((qual) => standsAlone(qual, tree.builtins));
+function originsOf(choice: ReadChoice): readonly Origin[] {
+  return choice.kind === 'lookup' ? choice.join.supply : [];
 }
 
-/** `edited` says that the tree is no longer the one that Postgres would make of the statement. */
-export function fetchPlan({ choices, tree, isEdited: edited }: ChosenReads): FetchPlan {
-  const apart = keepingApart(choices, tree);
-  const write = (statement: Node): string => writeNode(apart?.(statement) ?? statement);
+/** The reads that leave out rows on account of a provisional scan: its own, and those that take keys from it. */
+function provisionalReads({ choices, provisional }: Planning): ReadChoice[] {
+  if (!provisional) return [];
+  const affected = new Set(provisional.scans);
+  return choices.filter((choice) => {
+    const { scans } = choice.reference;
+    if (![...scans, ...originsOf(choice).flatMap(scansBehind)].some((scan) => affected.has(scan))) return false;
+    for (const scan of scans) affected.add(scan);
+    return choice.kind !== 'all' || choice.access.verdicts.some(({ trust }) => trust !== 'local');
+  });
+}
+
+export function fetchPlan(planning: Planning): FetchPlan {
+  const { choices, tree } = planning;
+  const markedReads = choices.filter(markOf);
+  const write = (plan: Plan): string => writePlan(editPlan(plan, { markedReads }) ?? plan);
   const readsOf = (scans: readonly Scan[]): ReadChoice[] =>
     choices.filter(({ reference }) => reference.scans.some((scan) => scans.includes(scan)));
 
@@ -74,25 +89,19 @@ export function fetchPlan({ choices, tree, isEdited: edited }: ChosenReads): Fet
     const reads = readsOf(scansBehind(origin));
     const { expressions } = origin;
     if (origin.kind === 'subplan')
-      return [{ kind: 'feeds', reads, plan: write(selectOf(projection(expressions, origin.step?.node), tree)) }];
-    const [read] = reads;
-    if (!read) return [];
-    const columns = keyColumns(origin.scan, expressions, read, tree);
+      return [{ kind: 'feeds', reads, plan: write(selectOf(project(expressions, origin.node), tree.plan)) }];
+    if (!reads[0]) return [];
+    const columns = keyColumns(origin, reads[0], tree);
     if (columns) return [{ kind: 'columns', reads, columns }];
-    const keys = withFields(origin.scan.node, {
-      targetlist: targetList(expressions),
-      qual: keyQuals(origin.scan, tree),
-      ...noParameters,
-    });
-    return [{ kind: 'rows', reads, plan: writeNode(withFields(selectOf(keys, tree), { subplans: null })) }];
+    const keys = selectFromScan(origin.scan, expressions, keyConditions(origin.scan, tree), tree.plan);
+    return [{ kind: 'rows', reads, plan: writePlan(keys) }];
   };
 
-  const origins = choices.flatMap((choice) => (choice.kind === 'lookup' ? choice.join.supply : []));
-  const trialLimits = choices.flatMap((choice) =>
-    choice.kind === 'limit' && !choice.certain ? [choice.limit.limit] : [],
-  );
-  const awaited = new Set([...origins.flatMap(scansBehind), ...trialLimits.flatMap(scansUnder)]);
+  const origins = choices.flatMap(originsOf);
+  const tried = choices.flatMap((choice) => (choice.kind === 'limit' && !choice.certain ? [choice.limit.node] : []));
+  const awaited = new Set([...origins.flatMap(scansBehind), ...tried.flatMap(scansUnder)]);
   const streamed = streamedScans(tree);
+  const provisional = provisionalReads(planning);
   const reads = choices.map((choice) => ({
     choice,
     mark: markOf(choice),
@@ -100,17 +109,18 @@ export function fetchPlan({ choices, tree, isEdited: edited }: ChosenReads): Fet
       choice.kind === 'all' &&
       !choice.reference.shared &&
       choice.reference.scans.every((scan) => streamed.has(scan) && !awaited.has(scan)),
-    suppliers: choice.kind === 'lookup' ? choice.join.supply.flatMap(supplierOf) : [],
+    suppliers: originsOf(choice).flatMap(supplierOf),
     trial:
       choice.kind === 'limit' && !choice.certain
         ? {
-            plan: write(selectOf(projection([], choice.limit.limit.node), tree)),
-            reads: readsOf(scansUnder(choice.limit.limit)).filter((other) => other !== choice),
+            plan: write(selectOf(project([], choice.limit.node), tree.plan)),
+            reads: readsOf(scansUnder(choice.limit.node)).filter((other) => other !== choice),
           }
         : undefined,
+    reliesOn: (provisional.includes(choice) && planning.provisional?.settings) || [],
   }));
   // Another plan could break ties another way, and then need keys that were not looked up.
-  const isFixed = edited || apart !== undefined || origins.some(dependsOnRowOrder);
-  const mayStopEarly = tree.steps.some(({ node, subplans }) => node.tag === 'LIMIT' || subplans.length > 0);
-  return { reads, mayStopEarly, plan: isFixed ? write(tree.statement) : undefined };
+  const isFixed = planning.isEdited || markedReads.length > 0 || origins.some(dependsOnRowOrder);
+  const mayStopEarly = tree.nodes.some(({ kind, subqueries }) => kind === 'limit' || subqueries.length > 0);
+  return { reads, mayStopEarly, plan: isFixed ? write(tree.plan) : undefined };
 }

@@ -4,8 +4,8 @@ import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { vector } from '@electric-sql/pglite-pgvector';
 import { type Conversion, conversionsFile, conversionsQuery, libraryFolder } from '../encodings/libraries.js';
-import { builtinsQuery } from '../plan/builtins.js';
-import { firstUserObjectId } from '../plan/types.js';
+import { builtinsQuery } from './builtins.js';
+import { firstUserObjectId } from './raw/oids.js';
 import { builtinsFile, templateArchive } from './template.js';
 import { templateSql } from './template-sql.js';
 

@@ -1,6 +1,6 @@
 import { functionsSql } from '../functions/ddl.js';
-import { firstUserObjectId } from '../plan/types.js';
 import { activitySql } from './activity-sql.js';
+import { firstUserObjectId } from './raw/oids.js';
 import { type ReportName, reportNames, reports } from './reports.js';
 import { stagingRoutinesSql } from './staging/routines.js';
 import { databaseName, failFunction, feedDdl, feedRelation, hiddenSchema, napPath } from './template.js';

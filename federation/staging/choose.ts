@@ -1,11 +1,10 @@
-import { argumentsOf } from '../plan/expressions.js';
-import { flagOf, nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
-import { wholeRowMember } from '../plan/permissions.js';
-import { type PlanTree, type Step, stepsUnder } from '../plan/plan-tree.js';
+import { nodesUnder, type PlanTree } from '../plan/plan-tree.js';
+import { isKind, type PlanNode } from '../postgres/plan/nodes.js';
+import { relationUses } from '../postgres/plan/statement.js';
 import { findIndexes, type Index, type IndexContext } from './indexes.js';
 import type { FedRelation } from './relation.js';
 import { leavesBehind } from './trace.js';
-import { isJoin, matchConditions, Work } from './work.js';
+import { Work } from './work.js';
 
 /**
  * The rule "stage tables". A feed has neither indexes nor statistics, so a plan that scans one again and again, or that
@@ -23,8 +22,8 @@ export interface StagedFeed {
 const stagingCost = { row: 8, table: 15_000 };
 
 /** Whether the plan has any node that could make staging worth while. */
-export function mayRepeatWork({ steps }: PlanTree): boolean {
-  return steps.some((step) => isJoin(step) || step.subplans.length > 0 || step.node.tag === 'RECURSIVEUNION');
+export function mayRepeatWork({ nodes }: PlanTree): boolean {
+  return nodes.some((node) => isKind(node, 'join', 'recursive union') || node.subqueries.length > 0);
 }
 
 export class StagingChoice {
@@ -47,27 +46,27 @@ export class StagingChoice {
    */
   get isInDoubt(): boolean {
     const { work, threshold } = this;
-    const { steps } = this.context.tree;
-    const joins = steps.filter(isJoin);
+    const { nodes } = this.context.tree;
+    const joins = nodes.filter((node) => isKind(node, 'join'));
     const crowded = (joins.length > 1 ? joins : [])
-      .flatMap((step) =>
-        matchConditions(step)
-          .flatMap(argumentsOf)
-          .flatMap((expression) => leavesBehind({ step, expression })),
+      .flatMap((node) =>
+        node.keyConditions.flatMap(({ args }) => args).flatMap((expression) => leavesBehind({ node, expression })),
       )
-      .filter(({ step, expression }) => work.ofJoinOn(step, expression) > threshold);
-    const hashesMuch = (step: Step): boolean =>
-      step.subplans.some(
-        ({ call, root }) => flagOf(call, 'useHashTable') && work.rows(step) * work.rows(root) > 10 * threshold,
+      .filter(({ node, expression }) => work.ofJoinOn(node, expression) > threshold);
+    const hashesMuch = (node: PlanNode): boolean =>
+      node.subqueries.some(
+        ({ call, root }) => call.runs === 'into a hash' && work.rows(node) * work.rows(root) > 10 * threshold,
       );
-    return new Set(crowded.map(({ step }) => step)).size > 1 || steps.some(hashesMuch);
+    return new Set(crowded.map(({ node }) => node)).size > 1 || nodes.some(hashesMuch);
   }
 
   /** The feeds that are looked up, scanned again, or joined. One that is still being read is left if its end may not be needed. */
   feeds(): StagedFeed[] {
     const { tree, relationOf, isFixed, isCursor } = this.context;
     const indexes = findIndexes(this.context);
-    const joined = new Set(isFixed ? [] : tree.steps.filter(isJoin).flatMap((join) => [...stepsUnder(join)]));
+    const joined = new Set(
+      isFixed ? [] : tree.nodes.filter((node) => isKind(node, 'join')).flatMap((join) => [...nodesUnder(join)]),
+    );
     const readToTheEnd = new Set(consumed(tree.root, isCursor));
     const relations = new Set<FedRelation>();
     for (const [scan, runs] of this.work.runs) {
@@ -88,14 +87,11 @@ export class StagingChoice {
 }
 
 /** The nodes of which every row is taken. */
-function consumed(step: Step, mayStop: boolean): Step[] {
-  const { tag } = step.node;
-  const stops = tag === 'LIMIT' || (mayStop && !['SORT', 'HASH', 'AGG'].includes(tag));
-  return [...(mayStop ? [] : [step]), ...step.inputs.flatMap((input) => consumed(input, stops))];
+function consumed(node: PlanNode, mayStop: boolean): PlanNode[] {
+  const stops = node.kind === 'limit' || (mayStop && !isKind(node, 'sort', 'hash', 'aggregate'));
+  return [...(mayStop ? [] : [node]), ...node.inputs.flatMap((input) => consumed(input, stops))];
 }
 
-function readsWholeRows({ statement }: PlanTree, { parentOid }: FedRelation): boolean {
-  return nodesOf(statement, 'permInfos').some(
-    (entry) => numberOf(entry, 'relid') === parentOid && numbersOf(entry, 'selectedCols').includes(wholeRowMember),
-  );
+function readsWholeRows({ plan }: PlanTree, { parentOid }: FedRelation): boolean {
+  return relationUses(plan).some(({ oid, readsWholeRow }) => oid === parentOid && readsWholeRow);
 }

@@ -1,29 +1,24 @@
-import type { Builtins } from '../plan/builtins.js';
-import { argumentsOf, functionName, operatorSymbol, standsAlone, typeIdOf } from '../plan/expressions.js';
+import { roleOf, sideOf } from '../plan/analysis/joins.js';
+import { type PlanTree, standsAlone } from '../plan/plan-tree.js';
 import {
-  contains,
-  findNodes,
-  findTagged,
-  type Node,
-  nodeOf,
-  nodesOf,
-  numberOf,
-  numbersOf,
-  replaceNodes,
-  withFields,
-  writeNode,
-} from '../plan/nodes.js';
-import { isSelfContained, outputsOf, type PlanTree, qualsOf, type Step } from '../plan/plan-tree.js';
-import { timestampTypeId, typeIds, valueType } from '../plan/types.js';
+  allWithin,
+  columnsWithin,
+  type Expression,
+  fingerprint,
+  has,
+  withTrait,
+} from '../postgres/plan/expressions.js';
+import type { PlanNode } from '../postgres/plan/nodes.js';
+import { type SqlType, types, unknownType } from '../postgres/plan/types.js';
+import { overIndexedTable } from '../postgres/staging/index-keys.js';
 import type { FedRelation, RelationOf } from './relation.js';
-import { inputsBehind, leavesBehind } from './trace.js';
-import { isJoin, matchConditions } from './work.js';
+import { leavesBehind } from './trace.js';
 
 /** Finds the indexes that an administrator would make for one plan: on what it compares with other rows, and sorts by. */
 
 export interface IndexKey {
   /** Over the table's columns. */
-  readonly expression: Node;
+  readonly expression: Expression;
   /** Equal for equal keys. */
   readonly text: string;
 }
@@ -33,12 +28,12 @@ export interface Index {
   readonly method: 'btree' | 'gin' | 'gist';
   readonly keys: readonly IndexKey[];
   /** The scan's own conditions, which may keep a key's expression from the rows on which it would fail. */
-  readonly filter: readonly Node[];
+  readonly filter: readonly Expression[];
 }
 
 /** One side of a comparison that an index of the scan's table could serve. */
 interface Term {
-  readonly scan: Step;
+  readonly scan: PlanNode;
   readonly key: IndexKey;
   readonly use: 'equality' | 'range' | 'containment';
   /** Whether the other side changes from one outer row to the next. */
@@ -63,137 +58,126 @@ const uses: Readonly<Record<string, Term['use']>> = {
 const followsSettings =
   /^(timestamp(tz)?(_(pl|mi)_interval)?|date|date_trunc|date_part|extract|to_(char|date|timestamp|number|jsonb)|concat(_ws)?|textanycat|anytextcat)$/;
 const mostIndexes = 8;
+const timeTypes = [types.date, types.timestamptz, types.timestamp];
 
-function overFirstRelation(expression: Node): Node {
-  return replaceNodes(expression, (node) => {
-    if (node.tag !== 'VAR') return undefined;
-    return withFields(node, { varno: 1, varnullingrels: ['b'], varnosyn: 0, varattnosyn: 0 });
-  });
+function useOf(condition: Expression): Term['use'] | undefined {
+  if (condition.kind === 'row comparison') return 'range';
+  if (condition.kind === 'null test') return 'equality';
+  const isUseless = condition.kind === 'distinct test' || (condition.kind === 'list test' && !condition.any);
+  return isUseless ? undefined : uses[condition.operator ?? ''];
 }
 
 class IndexFinder {
   readonly indexes: Index[] = [];
   /** Keys that must stay without an index. */
   readonly barred = new Set<string>();
-  private readonly builtins: Builtins;
   /** False if the time zone or the date style may change while the plan runs. */
   private readonly keepsSettings: boolean;
 
   constructor(private readonly context: IndexContext) {
-    this.builtins = context.tree.builtins;
-    const maySet = (call: Node): boolean => (functionName(call, this.builtins) ?? 'set_config') === 'set_config';
-    this.keepsSettings = !context.isCursor && !findTagged(context.tree.statement, 'FUNCEXPR').some(maySet);
+    this.keepsSettings = !context.isCursor && context.tree.trustsSettings;
   }
 
-  visit(step: Step): void {
-    if (step.inputs.length === 0) this.addConjunction(step, qualsOf(step));
+  visit(node: PlanNode): void {
+    if (node.inputs.length === 0) this.addConjunction(node, node.conditions);
     else if (this.context.isFixed) return;
-    else if (isJoin(step)) this.addConjunction(step, [...matchConditions(step), ...nodesOf(step.node, 'joinqual')]);
-    else if (!isSelfContained(step)) for (const order of this.ordersOf(step)) this.addOrder(step, order);
+    else if (node.kind === 'join') this.addConjunction(node, [...node.keyConditions, ...node.joinConditions]);
+    else if (!node.isSelfContained) for (const order of this.ordersOf(node)) this.addOrder(node, order);
   }
 
   /** Equalities come first in each index, and then one range. Each arm of an OR gets indexes of its own. */
-  private addConjunction(step: Step, conditions: readonly Node[], isArm = false): void {
-    const terms = conditions.flatMap((condition) => this.termsOf(step, condition));
+  private addConjunction(node: PlanNode, conditions: readonly Expression[], isArm = false): void {
+    const terms = conditions.flatMap((condition) => this.termsOf(node, condition));
     for (const scan of new Set(terms.map((term) => term.scan))) {
       const own = terms.filter((term) => term.scan === scan && (term.varies || isArm || term.use === 'equality'));
       if (!isArm && !own.some(({ varies }) => varies)) continue;
       this.add(scan, 'btree', equalities(own));
       for (const { key, use } of own) {
-        const isMultiple = valueType(typeIdOf(key.expression))?.array || typeIdOf(key.expression) === typeIds.jsonb;
+        const isMultiple = key.expression.type.value?.array || key.expression.type === types.jsonb;
         if (use === 'range') this.add(scan, 'btree', [...equalities(own), key]);
         if (use === 'containment') this.add(scan, isMultiple ? 'gin' : 'gist', [key]);
       }
     }
     for (const condition of conditions) {
-      if (condition.fields.boolop !== 'or' || (step.inputs.length === 0 && !contains(condition, 'PARAM'))) continue;
-      for (const arm of argumentsOf(condition))
-        this.addConjunction(step, arm.fields.boolop === 'and' ? argumentsOf(arm) : [arm], true);
+      if (condition.kind !== 'or' || (node.inputs.length === 0 && !has(condition, 'parameter'))) continue;
+      for (const arm of condition.args) this.addConjunction(node, arm.kind === 'and' ? arm.args : [arm], true);
     }
   }
 
   /** What a node sorts by, or takes the least or greatest of. */
-  private ordersOf(step: Step): Node[][] {
-    const sortKeys = numbersOf(step.node, 'sortColIdx').map((column) => outputsOf(step)[column - 1] as Node);
-    const extremes = findTagged(step.expressions, 'AGGREF')
-      .filter((call) => /^(min|max)$/.test(functionName(call, this.builtins) ?? ''))
-      .map((call) => nodesOf(call, 'args').map((entry) => nodeOf(entry, 'expr') as Node));
+  private ordersOf(node: PlanNode): Expression[][] {
+    const sortKeys = node.kind === 'sort' ? node.order.map(({ column }) => node.outputs[column - 1] as Expression) : [];
+    const extremes = withTrait(node.expressions, 'aggregate')
+      .filter(({ functionName }) => functionName === 'min' || functionName === 'max')
+      .map(({ args }) => [...args]);
     return [sortKeys, ...extremes];
   }
 
-  private addOrder(step: Step, order: readonly Node[]): void {
-    const keys = order.map((expression) => this.keysBehind(step, expression));
+  private addOrder(node: PlanNode, order: readonly Expression[]): void {
+    const keys = order.map((expression) => this.keysBehind(node, expression));
     for (const { scan } of keys[0] ?? []) {
       const own = keys.flatMap((each) => each.filter((other) => other.scan === scan).map(({ key }) => key));
-      this.add(scan, 'btree', [...equalities(qualsOf(scan).flatMap((each) => this.termsOf(scan, each))), ...own]);
+      this.add(scan, 'btree', [...equalities(scan.conditions.flatMap((each) => this.termsOf(scan, each))), ...own]);
     }
   }
 
-  private termsOf(step: Step, condition: Node): Term[] {
-    const isRows = condition.tag === 'ROWCOMPAREEXPR';
-    const use = isRows
-      ? 'range'
-      : condition.tag === 'NULLTEST'
-        ? 'equality'
-        : condition.tag === 'DISTINCTEXPR' || condition.fields.useOr === 'false'
-          ? undefined
-          : uses[operatorSymbol(condition, this.builtins) ?? ''];
+  private termsOf(node: PlanNode, condition: Expression): Term[] {
+    const use = useOf(condition);
     if (!use) return [];
-    const operands = isRows
-      ? ['largs', 'rargs'].map((side) => nodesOf(condition, side)[0] as Node)
-      : argumentsOf(condition);
-    const indexed = condition.tag === 'SCALARARRAYOPEXPR' ? operands.slice(0, 1) : operands;
+    const [pair] = condition.kind === 'row comparison' ? condition.pairs : [];
+    const operands = pair ? [pair.left, pair.right] : condition.args;
+    const indexed = condition.kind === 'list test' ? operands.slice(0, 1) : operands;
     return indexed.flatMap((operand, place) => {
       const other = operands[1 - place];
-      const sides = (expression: Node | undefined): unknown[] =>
-        findTagged(expression, 'VAR').map(({ fields }) => fields.varno);
+      const sides = (expression: Expression | undefined): number[] =>
+        columnsWithin(expression ?? []).map(({ side }) => side);
       if (sides(other).some((side) => sides(operand).includes(side))) return [];
-      const keys = this.keysBehind(step, operand);
+      const keys = this.keysBehind(node, operand);
       // Around a change of clocks, timestamps that are in order do not give instants that are in order.
-      if (other && typeIdOf(operand) === timestampTypeId && typeIdOf(other) === typeIds.timestamptz)
+      if (other && operand.type === types.timestamp && other.type === types.timestamptz)
         for (const { key } of keys) this.barred.add(key.text);
-      if (this.isPreserved(step, operand)) return [];
-      return keys.map((found) => ({ ...found, use, varies: contains(other, 'VAR', 'PARAM') }));
+      if (this.isPreserved(node, operand)) return [];
+      return keys.map((found) => ({
+        ...found,
+        use,
+        varies: !!other && (has(other, 'column') || has(other, 'parameter')),
+      }));
     });
   }
 
   /** A join that gives each row of one side, matched or not, never looks that side up. */
-  private isPreserved(step: Step, expression: Node): boolean {
-    const preserved = { 1: 0, 5: 0, 3: 1, 7: 1 }[numberOf(step.node, 'jointype')];
-    return preserved !== undefined && inputsBehind({ step, expression })[0] === step.inputs[preserved];
+  private isPreserved(node: PlanNode, expression: Expression): boolean {
+    const side = sideOf(expression);
+    return node.kind === 'join' && node.joinType !== 'full' && side !== undefined && !roleOf(node, side).dropsUnmatched;
   }
 
-  private keysBehind(step: Step, operand: Node): Pick<Term, 'scan' | 'key'>[] {
-    return leavesBehind({ step, expression: operand }).flatMap(({ step: scan, expression: found }) => {
-      const expression = overFirstRelation(found.tag === 'RELABELTYPE' ? (nodeOf(found, 'arg') as Node) : found);
-      const isKey = this.mayIndex(scan, expression) && !Number.isNaN(typeIdOf(expression));
-      return isKey ? [{ scan, key: { expression, text: writeNode(expression) } }] : [];
+  private keysBehind(node: PlanNode, operand: Expression): Pick<Term, 'scan' | 'key'>[] {
+    return leavesBehind({ node, expression: operand }).flatMap(({ node: scan, expression: found }) => {
+      const expression = overIndexedTable(found.kind === 'relabel' ? (found.args[0] as Expression) : found);
+      const isKey = this.mayIndex(scan, expression) && expression.type !== unknownType;
+      return isKey ? [{ scan, key: { expression, text: fingerprint(expression) } }] : [];
     });
   }
 
   /** An index would pass over a misfit as if it were NULL, where the statement must fail. */
-  private mayIndex(scan: Step, expression: Node): boolean {
+  private mayIndex(scan: PlanNode, expression: Expression): boolean {
     const relation = this.context.relationOf(scan);
-    const isUnfit = (node: Node): boolean => {
-      const column = numberOf(node, 'varattno');
-      if (node.tag === 'VAR') return column <= 0 || relation?.misfitColumns.includes(column) !== false;
-      if (node.tag === 'COERCEVIAIO') {
-        const types = [node, ...argumentsOf(node)].map(typeIdOf);
-        const isTime = (id: number): boolean => [typeIds.date, typeIds.timestamptz, timestampTypeId].includes(id);
-        return !types.every((id) => (isTime(id) ? this.keepsSettings : valueType(id) || id === typeIds.jsonb));
-      }
-      const called = this.builtins.functions[Number(node.fields.funcid ?? node.fields.opfuncid)];
-      if (!called) return node.tag === 'SQLVALUEFUNCTION';
-      return !called.immutable && !(this.keepsSettings && followsSettings.test(called.name));
+    const stable = withTrait(expression, 'stable');
+    const isSpelledAlike = (type: SqlType): boolean =>
+      timeTypes.includes(type) ? this.keepsSettings : type.value !== undefined || type === types.jsonb;
+    const isFit = (part: Expression): boolean => {
+      if (part.kind === 'column') return part.number > 0 && relation?.misfitColumns.includes(part.number) === false;
+      if (part.kind === 'text cast') return [part, ...part.args].every(({ type }) => isSpelledAlike(type));
+      return !stable.includes(part) || (this.keepsSettings && followsSettings.test(part.functionName ?? ''));
     };
-    return standsAlone(expression, this.builtins) && findNodes(expression, isUnfit).length === 0;
+    return standsAlone(expression, this.context.tree) && allWithin(expression).every(isFit);
   }
 
-  private add(scan: Step, method: Index['method'], keys: readonly IndexKey[]): void {
+  private add(scan: PlanNode, method: Index['method'], keys: readonly IndexKey[]): void {
     const relation = this.context.relationOf(scan);
     if (!relation || keys.length === 0) return;
-    const filter = qualsOf(scan).filter((each) => contains(each, 'VAR') && this.mayIndex(scan, each));
-    this.indexes.push({ relation, method, keys, filter: filter.map(overFirstRelation) });
+    const filter = scan.conditions.filter((each) => has(each, 'column') && this.mayIndex(scan, each));
+    this.indexes.push({ relation, method, keys, filter: filter.map(overIndexedTable) });
   }
 }
 
@@ -210,7 +194,7 @@ function isPrefixOf(index: Index, other: Index): boolean {
 
 export function findIndexes(context: IndexContext): Index[] {
   const finder = new IndexFinder(context);
-  for (const step of context.tree.steps) finder.visit(step);
+  for (const node of context.tree.nodes) finder.visit(node);
   const wanted = finder.indexes.map((index) => {
     const keys = [...new Map(index.keys.map((key) => [key.text, key])).values()];
     return { ...index, keys: keys.filter(({ text }) => !finder.barred.has(text)) };

@@ -1,4 +1,4 @@
-import type { Step } from '../plan/plan-tree.js';
+import type { PlanNode } from '../postgres/plan/nodes.js';
 
 /** What staging knows of the rows in one feed. */
 export interface FedRelation {
@@ -16,4 +16,4 @@ export interface FedRelation {
 }
 
 /** Undefined for a node that scans no feed. */
-export type RelationOf = (step: Step) => FedRelation | undefined;
+export type RelationOf = (node: PlanNode) => FedRelation | undefined;

@@ -1,7 +1,5 @@
 import { quoteText } from '../../catalog/quoting.js';
-import { typeIdOf } from '../plan/expressions.js';
-import { numberOf, writeNode } from '../plan/nodes.js';
-import { logical } from '../plan/terms.js';
+import { indexArguments } from '../postgres/staging/index-keys.js';
 import {
   analyzeRoutine,
   indexRoutine,
@@ -30,16 +28,13 @@ function literal(text: string): string {
 
 /** If an expression fails on some row, the index is built of the rows that pass the scan's filter, or else without it. */
 function indexSql(table: string, { method, keys, filter }: Index): string {
-  const attempt = (used: Index['keys'], predicate = ''): string => {
+  const attempt = (used: Index['keys'], predicate: Index['filter'] = []): string => {
     const all = used.map(({ expression }) => expression);
-    const columns = all.map((key) => (key.tag === 'VAR' ? numberOf(key, 'varattno') : 0));
-    const expressions = all.filter(({ tag }) => tag !== 'VAR');
-    const nodes = literal(expressions.length > 0 ? writeNode(expressions) : '');
-    return `${indexRoutine}(${table}, '${method}', '{${columns}}', '{${all.map(typeIdOf)}}', ${nodes}, ${literal(predicate)})`;
+    return `${indexRoutine}(${table}, '${method}', ${indexArguments(all, predicate).map(literal).join(', ')})`;
   };
-  const plain = keys.filter(({ expression }) => expression.tag === 'VAR');
+  const plain = keys.filter(({ expression }) => expression.kind === 'column');
   const attempts = [attempt(keys)];
-  if (plain.length < keys.length && filter.length > 0) attempts.push(attempt(keys, writeNode(logical('and', filter))));
+  if (plain.length < keys.length && filter.length > 0) attempts.push(attempt(keys, filter));
   if (plain.length < keys.length && plain.length > 0) attempts.push(attempt(plain));
   return `SELECT COALESCE(${attempts.map((call) => `NULLIF(${call}, false)`).join(', ')})`;
 }

@@ -1,26 +1,26 @@
-import { innerInput } from '../plan/expressions.js';
-import { findTagged, type Node, numberOf } from '../plan/nodes.js';
-import { type Step, throughOutputs } from '../plan/plan-tree.js';
+import { sideOf } from '../plan/analysis/joins.js';
+import { throughOutputs } from '../plan/plan-tree.js';
+import { type Expression, has } from '../postgres/plan/expressions.js';
+import type { PlanNode } from '../postgres/plan/nodes.js';
 
 /** Follows an expression from the node that evaluates it down to the scans that its columns come from. */
 
 export interface Traced {
-  readonly step: Step;
+  readonly node: PlanNode;
   /** Over what that node sees: its inputs' outputs, or for a scan its table's columns. */
-  readonly expression: Node;
+  readonly expression: Expression;
 }
 
 /** The inputs that give all of the expression's columns: one, each branch of a union, or none. */
-export function inputsBehind({ step, expression }: Traced): readonly Step[] {
-  const sides = new Set(findTagged(expression, 'VAR').map((column) => numberOf(column, 'varno')));
-  if (sides.size !== 1) return [];
-  if (step.node.tag.endsWith('APPEND')) return step.inputs;
-  return step.inputs.slice(...(sides.has(innerInput) ? [1, 2] : [0, 1]));
+export function inputsBehind({ node, expression }: Traced): readonly PlanNode[] {
+  const side = sideOf(expression);
+  if (side === undefined) return [];
+  return node.kind === 'append' ? node.inputs : node.inputs.slice(side, side + 1);
 }
 
 export function leavesBehind(traced: Traced): Traced[] {
-  if (traced.step.inputs.length === 0) return findTagged(traced.expression, 'VAR').length > 0 ? [traced] : [];
-  return inputsBehind(traced).flatMap((step) =>
-    (throughOutputs(step, [traced.expression]) ?? []).flatMap((expression) => leavesBehind({ step, expression })),
+  if (traced.node.inputs.length === 0) return has(traced.expression, 'column') ? [traced] : [];
+  return inputsBehind(traced).flatMap((node) =>
+    (throughOutputs(node, [traced.expression]) ?? []).flatMap((expression) => leavesBehind({ node, expression })),
   );
 }

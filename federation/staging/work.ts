@@ -1,7 +1,7 @@
-import { constantValues } from '../plan/constants.js';
-import { argumentsOf } from '../plan/expressions.js';
-import { findTagged, flagOf, type Node, nodeOf, nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
-import { isSelfContained, type PlanTree, type Step, stepsUnder, throughOutputs } from '../plan/plan-tree.js';
+import { nodesUnder, type PlanTree, throughOutputs } from '../plan/plan-tree.js';
+import { type Expression, withTrait } from '../postgres/plan/expressions.js';
+import { isKind, type NodeOf, type PlanNode } from '../postgres/plan/nodes.js';
+import { constantValues } from '../postgres/plan/values.js';
 import type { RelationOf } from './relation.js';
 import { inputsBehind } from './trace.js';
 
@@ -16,33 +16,26 @@ const rowVisit = 0.15;
 /** Postgres expects a recursion to end after ten steps. */
 const leastRecursionRows = 1000;
 
-const joinTags = ['HASHJOIN', 'MERGEJOIN', 'NESTLOOP'];
-/** Semi and anti joins, which give no row twice. */
-const filteringJoins = [4, 5, 6, 7];
 /** These keep their input's rows, and use them again unless a parameter of the input has changed. */
-const keepingTags = ['HASH', 'MATERIAL', 'SORT', 'CTESCAN'];
+const keepingKinds = ['hash', 'material', 'sort', 'cte scan'];
 
-export function isJoin({ node }: Step): boolean {
-  return joinTags.includes(node.tag);
-}
-
-export function matchConditions({ node }: Step): Node[] {
-  return [...nodesOf(node, 'hashclauses'), ...nodesOf(node, 'mergeclauses')];
+function isNestedLoop(node: PlanNode): boolean {
+  return node.kind === 'join' && node.method === 'nested loop';
 }
 
 /** The column that a key is, or that it converts. */
-function columnOf(key: Node): number | undefined {
-  if (key.tag === 'VAR') return numberOf(key, 'varattno');
-  const [only, ...others] = argumentsOf(key);
-  return only && others.length === 0 && key.tag !== 'AGGREF' ? columnOf(only) : undefined;
+function columnOf(key: Expression): number | undefined {
+  if (key.kind === 'column') return key.number;
+  const [only, ...others] = key.args;
+  return only && others.length === 0 && key.kind !== 'aggregate' ? columnOf(only) : undefined;
 }
 
 export class Work {
   total = 0;
   /** How often each scan of a feed runs. */
-  readonly runs = new Map<Step, number>();
-  private readonly knownRows = new Map<Step, number>();
-  private readonly counted = new Set<Step>();
+  readonly runs = new Map<PlanNode, number>();
+  private readonly knownRows = new Map<PlanNode, number>();
+  private readonly counted = new Set<PlanNode>();
 
   constructor(
     { root }: PlanTree,
@@ -52,101 +45,99 @@ export class Work {
   }
 
   /** What a join on this key alone would cost, if its other side were like this one. */
-  ofJoinOn(step: Step, key: Node): number {
-    return this.rows(step) ** 2 * this.agreement(step, [key]) * rowVisit;
+  ofJoinOn(node: PlanNode, key: Expression): number {
+    return this.rows(node) ** 2 * this.agreement(node, [key]) * rowVisit;
   }
 
   /** `wanted` is how many rows a LIMIT takes. In a recursion Postgres may keep either side of a join, so none counts as kept. */
-  private add(step: Step, runs: number, wanted: number, isRecursive: boolean): void {
-    const { node, inputs } = step;
-    const relation = this.relationOf(step);
-    if (relation) this.runs.set(step, runs);
+  private add(node: PlanNode, runs: number, wanted: number, isRecursive: boolean): void {
+    const { inputs } = node;
+    const relation = this.relationOf(node);
+    if (relation) this.runs.set(node, runs);
     const taken = inputs.reduce((sum, input) => sum + this.rows(input), 0);
-    const compared = node.tag === 'NESTLOOP' || node.fields.joinqual ? this.pairs(step) : 0;
+    const compared =
+      node.kind === 'join' && (isNestedLoop(node) || node.joinConditions.length > 0) ? this.pairs(node) : 0;
     this.total += runs * (relation ? relation.rows + feedOpening : (taken + compared) * rowVisit);
 
-    for (const { call, root } of step.subplans) {
-      const isOnce = flagOf(call, 'useHashTable') || nodesOf(node, 'initPlan').includes(call);
-      const calls = isOnce ? 1 : this.calls(step, call, wanted, Math.max(taken, compared));
-      if (isSelfContained(root)) this.addOnce(root);
+    for (const { call, root } of node.subqueries) {
+      const isOnce = call.runs !== 'for each row';
+      const calls = isOnce ? 1 : this.calls(node, call, wanted, Math.max(taken, compared));
+      if (root.isSelfContained) this.addOnce(root);
       else this.add(root, runs * calls, Infinity, isRecursive);
     }
     for (const [place, input] of inputs.entries()) {
-      if (node.tag === 'RECURSIVEUNION' && place === 1) this.add(input, runs * this.rows(step), Infinity, true);
-      else if (keepingTags.includes(node.tag) && isSelfContained(input) && (!isRecursive || node.tag === 'CTESCAN'))
+      if (node.kind === 'recursive union' && place === 1) this.add(input, runs * this.rows(node), Infinity, true);
+      else if (keepingKinds.includes(node.kind) && input.isSelfContained && (!isRecursive || node.kind === 'cte scan'))
         this.addOnce(input);
-      else if (node.tag === 'NESTLOOP' && place === 1 && input.node.tag !== 'MATERIAL')
-        this.add(input, runs * this.rows(inputs[0] as Step), Infinity, isRecursive);
-      else this.add(input, runs, node.tag === 'LIMIT' ? this.rows(step) : Infinity, isRecursive);
+      else if (isNestedLoop(node) && place === 1 && input.kind !== 'material')
+        this.add(input, runs * this.rows(inputs[0] as PlanNode), Infinity, isRecursive);
+      else this.add(input, runs, node.kind === 'limit' ? this.rows(node) : Infinity, isRecursive);
     }
   }
 
-  private addOnce(step: Step): void {
-    if (this.counted.has(step)) return;
-    this.counted.add(step);
-    this.add(step, 1, Infinity, false);
+  private addOnce(node: PlanNode): void {
+    if (this.counted.has(node)) return;
+    this.counted.add(node);
+    this.add(node, 1, Infinity, false);
   }
 
   /** A subquery among a node's outputs is called for each row that it gives, and any other for each that it sees. */
-  private calls(step: Step, call: Node, wanted: number, seen: number): number {
-    const outputs = step.node.fields.targetlist;
-    const isOutput =
-      findTagged(outputs, 'SUBPLAN').includes(call) &&
-      !findTagged(findTagged(outputs, 'AGGREF'), 'SUBPLAN').includes(call);
-    return isOutput ? Math.min(this.rows(step), wanted) : Math.max(this.rows(step), seen);
+  private calls(node: PlanNode, call: Expression, wanted: number, seen: number): number {
+    const holdsCall = (expressions: readonly Expression[]): boolean =>
+      withTrait(expressions, 'subquery').includes(call);
+    const isOutput = holdsCall(node.outputs) && !holdsCall(withTrait(node.outputs, 'aggregate'));
+    return isOutput ? Math.min(this.rows(node), wanted) : Math.max(this.rows(node), seen);
   }
 
-  rows(step: Step): number {
-    const rows = this.knownRows.get(step) ?? Math.max(1, this.estimateRows(step));
-    this.knownRows.set(step, rows);
+  rows(node: PlanNode): number {
+    const rows = this.knownRows.get(node) ?? Math.max(1, this.estimateRows(node));
+    this.knownRows.set(node, rows);
     return rows;
   }
 
-  private estimateRows(step: Step): number {
-    const { node, inputs } = step;
-    if (node.tag === 'WORKTABLESCAN') return 1;
-    if (node.tag === 'RECURSIVEUNION')
-      return Math.max(leastRecursionRows, ...Array.from(stepsUnder(step), (each) => this.relationOf(each)?.rows ?? 0));
-    if (inputs.length === 0) return this.relationOf(step)?.rows ?? numberOf(node, 'plan_rows');
-    if (node.tag === 'AGG' && numberOf(node, 'aggstrategy') === 0) return 1;
+  private estimateRows(node: PlanNode): number {
+    const { inputs } = node;
+    if (node.kind === 'work table scan') return 1;
+    if (node.kind === 'recursive union')
+      return Math.max(leastRecursionRows, ...Array.from(nodesUnder(node), (each) => this.relationOf(each)?.rows ?? 0));
+    if (inputs.length === 0) return this.relationOf(node)?.rows ?? node.rows;
+    if (node.kind === 'aggregate' && node.groupColumns.length === 0 && !node.hasGroupingSets) return 1;
     const sizes = inputs.map((input) => this.rows(input));
-    if (isJoin(step)) {
-      const type = numberOf(node, 'jointype');
-      if (filteringJoins.includes(type)) return sizes[type < 6 ? 0 : 1] as number;
-      return Math.max(this.pairs(step), type === 0 ? 0 : Math.max(...sizes));
+    if (node.kind === 'join') {
+      const { joinType } = node;
+      // Semi and anti joins give no row twice.
+      if (/semi|anti/.test(joinType)) return sizes[joinType.startsWith('right') ? 1 : 0] as number;
+      return Math.max(this.pairs(node), joinType === 'inner' ? 0 : Math.max(...sizes));
     }
     const taken = sizes.reduce((sum, size) => sum + size);
-    if (node.tag === 'PROJECTSET')
-      return (taken * numberOf(node, 'plan_rows')) / Math.max(1, numberOf((inputs[0] as Step).node, 'plan_rows'));
-    if (node.tag !== 'LIMIT') return taken;
-    const bound = (field: string, otherwise: number): number => {
-      const expression = nodeOf(node, field);
-      return expression ? Number(constantValues(expression)?.[0] ?? Infinity) : otherwise;
-    };
-    return Math.min(taken, bound('limitCount', Infinity) + bound('limitOffset', 0));
+    if (node.kind === 'project set') return (taken * node.rows) / Math.max(1, (inputs[0] as PlanNode).rows);
+    if (node.kind !== 'limit') return taken;
+    const bound = (expression: Expression | undefined, otherwise: number): number =>
+      expression ? Number(constantValues(expression)?.[0] ?? Infinity) : otherwise;
+    return Math.min(taken, bound(node.count, Infinity) + bound(node.offset, 0));
   }
 
   /** The pairs of rows that agree in the join's keys. The side with the more distinct keys decides, as with a foreign key. */
-  private pairs(join: Step): number {
-    const keys = matchConditions(join).flatMap(argumentsOf);
+  private pairs(join: NodeOf<'join'>): number {
+    const keys = join.keyConditions.flatMap(({ args }) => args);
     const chances = join.inputs.map((input) => this.agreementThrough(join, input, keys));
     return join.inputs.reduce((product, input) => product * this.rows(input), Math.min(...chances));
   }
 
   /** The chance that two rows of the input agree in those of the node's keys that come from it. */
-  private agreementThrough(step: Step, input: Step, keys: readonly Node[]): number {
-    const own = keys.filter((expression) => inputsBehind({ step, expression }).includes(input));
+  private agreementThrough(node: PlanNode, input: PlanNode, keys: readonly Expression[]): number {
+    const own = keys.filter((expression) => inputsBehind({ node, expression }).includes(input));
     if (own.length === 0) return 1;
-    const groupKeys = numbersOf(input.node, 'grpColIdx').length + numbersOf(input.node, 'uniqColIdx').length;
+    const groupKeys = isKind(input, 'aggregate', 'unique') ? input.groupColumns.length : 0;
     const chance =
       groupKeys > 0 && own.length >= groupKeys ? 0 : this.agreement(input, throughOutputs(input, own) ?? []);
     return Math.max(chance, 1 / this.rows(input));
   }
 
-  private agreement(step: Step, keys: readonly Node[]): number {
+  private agreement(node: PlanNode, keys: readonly Expression[]): number {
     const columns = keys.flatMap((key) => columnOf(key) ?? []);
-    if (step.inputs.length === 0) return (columns.length > 0 ? this.relationOf(step)?.agreement(columns) : 1) ?? 1;
-    const chances = step.inputs.map((input) => this.agreementThrough(step, input, keys));
-    return isJoin(step) ? chances.reduce((product, chance) => product * chance) : Math.max(...chances);
+    if (node.inputs.length === 0) return (columns.length > 0 ? this.relationOf(node)?.agreement(columns) : 1) ?? 1;
+    const chances = node.inputs.map((input) => this.agreementThrough(node, input, keys));
+    return node.kind === 'join' ? chances.reduce((product, chance) => product * chance) : Math.max(...chances);
   }
 }

@@ -5,8 +5,7 @@ import type { FetchScope } from '../fetch/scope.js';
 import type { ReadReport } from '../fetch/table-read.js';
 import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';
-import { findTagged, type Node, nodeOf, numberOf } from '../plan/nodes.js';
-import type { StoreTable } from '../plan/plan-tree.js';
+import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
 import { byPrimaryKey, planByKeys, readByKeys } from './key-lookup.js';
 
 function conflictRequest(table: Table): LookupRequest {
@@ -34,14 +33,14 @@ export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, scope:
 }
 
 /** For EXPLAIN: the read that `feedConflicts` would make for the rows that the plan expects to insert. */
-export function previewConflicts(statement: Node, table: StoreTable): ReadReport {
+export function previewConflicts({ nodes }: PlanTree, table: StoreTable): ReadReport {
   const { source } = table;
-  const input = findTagged(statement, 'MODIFYTABLE').flatMap((modify) => nodeOf(modify, 'lefttree') ?? []);
+  const input = nodes.find(({ kind }) => kind === 'modify')?.inputs[0];
   const request = conflictRequest(source.table);
-  const plan = planByKeys(source, request, numberOf(input[0] as Node, 'plan_rows'));
+  const plan = planByKeys(source, request, input?.rows ?? 1);
   const access = { splits: [], ordered: false, ...plan };
   const reference = { table, scans: [], columns: request.columns, conditions: [], shared: false };
-  const choice = { kind: 'all', reference, request, access, rows: access.rows, cost: costOf(access) } as const;
+  const choice = { kind: 'all', reference, access, rows: access.rows, cost: costOf(access) } as const;
   const extent = 'splits' in plan ? undefined : 'the rows that have the keys to be inserted';
   return { choice, extent, keysFrom: [], tally: new Tally(), rows: 0 };
 }

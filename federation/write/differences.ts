@@ -3,7 +3,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Column, Row, Table, Value } from '../../catalog/table.js';
 import { arrayLiteral } from '../../catalog/values/array-literal.js';
 import type { Contents } from '../../catalog/writing.js';
-import { printedScalar } from '../plan/constants.js';
+import { printedScalar } from '../postgres/plan/values.js';
 import type { PendingChange } from './changes.js';
 import { type Target, unsupported } from './target.js';
 

@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { printedName } from '../../catalog/quoting.js';
 import { extraColumn } from '../../catalog/table.js';
-import type { ExtraReading } from '../fetch/extra-members.js';
+import type { ExtraReading } from '../plan/json/members.js';
 import type { Target } from './target.js';
 
 /**

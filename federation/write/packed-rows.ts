@@ -1,19 +1,15 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { qualifiedName, quoteName, quoteText } from '../../catalog/quoting.js';
 import { extraColumn, type Table } from '../../catalog/table.js';
-import { call, castThroughText, innerInput, integerConstant } from '../plan/expressions.js';
-import { type Item, type Node, nodesOf, numberOf, replaceNodes, withFields } from '../plan/nodes.js';
-import { typeIds } from '../plan/types.js';
 import { hiddenSchema } from '../postgres/template.js';
 import type { Target } from './target.js';
 
 /**
  * A row must fit one page of 8 kB, and Postgres can move only large values out of it. A row of several hundred small ones
  * is therefore staged packed: its key as usual, and in `_extra` a list of the texts of each value and then of the whole
- * row. A trigger packs each row that is stored, and the statement's plan is edited to read the list.
+ * row. A trigger packs each row that is stored, and the plan edit `packed rows` has the statement read the list.
  */
 
-const jsonbElementText = 3216;
 const packer = `${hiddenSchema}.pgspan_pack`;
 
 export function isRowTooBig(error: unknown): boolean {
@@ -48,36 +44,4 @@ export function unpackedSql(table: Table): string {
   const name = qualifiedName(table);
   const whole = `(packed.${extraColumn} ->> ${table.columns.length})::${name}`;
   return `(SELECT packed.cmin, packed.xmax, whole.* FROM ONLY ${name} packed, unnest(ARRAY[${whole}]) whole)`;
-}
-
-/** The statement with each column of the staged table, and of ON CONFLICT's EXCLUDED, taken from the list. */
-export function readingPacked(statement: Node, { table: { oid, source } }: Target): Node {
-  const { columns, primaryKey } = source.table;
-  const relations = nodesOf(statement, 'rtable');
-  const extra = columns.findIndex(({ name }) => name === extraColumn) + 1;
-  const unpacked = (variable: Node): Node => {
-    const number = numberOf(variable, 'varattno');
-    if (number < 0 || primaryKey.includes(columns[number - 1]?.name ?? '')) return variable;
-    const place = number === 0 ? columns.length : number - 1;
-    const list = withFields(variable, { varattno: extra, vartype: typeIds.jsonb, vartypmod: -1, varcollid: 0 });
-    const text = call(jsonbElementText, typeIds.text, [list, integerConstant('integer', place)]);
-    const value = castThroughText(text, numberOf(variable, 'vartype'));
-    return withFields(value, { resultcollid: numberOf(variable, 'varcollid') });
-  };
-  const edited = <T extends Item>(item: T, inConflictClause: boolean): T =>
-    replaceNodes(item, (node) => {
-      if (node.tag === 'MODIFYTABLE') {
-        const fields = Object.entries(node.fields).map(([name, part]) => [
-          name,
-          edited(part, name.startsWith('onConflict')),
-        ]);
-        return { tag: node.tag, fields: Object.fromEntries(fields) };
-      }
-      if (node.tag !== 'VAR') return undefined;
-      const input = numberOf(node, 'varno');
-      const relation = relations[input - 1];
-      const isStaged = relation ? numberOf(relation, 'relid') === oid : inConflictClause && input === innerInput;
-      return isStaged ? unpacked(node) : undefined;
-    });
-  return edited(statement, false);
 }

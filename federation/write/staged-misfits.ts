@@ -1,13 +1,10 @@
 import type { Column, Row, ScalarType, Table, Value } from '../../catalog/table.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
-import { columnsIn } from '../plan/fields.js';
-import { nodesOf, numberOf, numbersOf } from '../plan/nodes.js';
-import { insertPermission, wholeRowMember } from '../plan/permissions.js';
-import { type PlanTree, qualsOf, type StoreTable } from '../plan/plan-tree.js';
+import { columnsIn } from '../plan/analysis/fields.js';
+import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
+import { isKind } from '../postgres/plan/nodes.js';
+import { relationUses } from '../postgres/plan/statement.js';
 import type { Difference } from './differences.js';
-
-/** Steps that neither join rows nor drop any, but by the scan's conditions. */
-const plainStep = /^(?:MODIFYTABLE|RESULT|APPEND|FOREIGNSCAN)$/;
 
 const unlikelyNumber = '-31997';
 
@@ -39,22 +36,23 @@ export class StagedMisfits {
   /** By the record's key as JSON, and then by column. */
   private readonly hidden = new Map<string, Map<string, Value>>();
 
-  constructor({ source: { table }, oid }: StoreTable, { statement, steps, scans }: PlanTree) {
-    const entries = nodesOf(statement, 'permInfos').filter((entry) => numberOf(entry, 'relid') === oid);
-    const named = (field: string): string[] => {
-      const members = entries.flatMap((entry) => numbersOf(entry, field));
-      const isNamed = (at: number): boolean =>
-        members.includes(wholeRowMember) || members.includes(wholeRowMember + at + 1);
-      return table.columns.filter((_, at) => isNamed(at)).map(({ name }) => name);
+  constructor({ source: { table }, oid }: StoreTable, { plan, nodes, scans }: PlanTree) {
+    const uses = relationUses(plan).filter((use) => use.oid === oid);
+    const named = (set: 'readColumns' | 'updatedColumns'): string[] => {
+      const numbers = uses.flatMap((use) => use[set]);
+      return table.columns.filter((_, at) => numbers.includes(0) || numbers.includes(at + 1)).map(({ name }) => name);
     };
     this.table = table;
-    this.read = new Set(named('selectedCols'));
-    this.assigned = new Set(named('updatedCols'));
+    this.read = new Set(named('readColumns'));
+    this.assigned = new Set(named('updatedColumns'));
 
     const [scan, ...others] = scans;
-    const isPlain = steps.every(({ node, subplans }) => plainStep.test(node.tag) && subplans.length === 0);
-    const inserts = entries.some((entry) => numberOf(entry, 'requiredPerms') & insertPermission);
-    const tested = scan && others.length === 0 && isPlain && !inserts && columnsIn(qualsOf(scan), scan);
+    // Only such a plan neither joins rows nor drops any, but by the scan's conditions.
+    const isPlain = nodes.every(
+      (node) => (node === scan || isKind(node, 'modify', 'result', 'append')) && node.subqueries.length === 0,
+    );
+    const inserts = uses.some((use) => use.inserts);
+    const tested = scan && others.length === 0 && isPlain && !inserts && columnsIn(scan.conditions, scan);
     this.deciding = new Set([...table.primaryKey, ...(tested ? tested.map(({ name }) => name) : this.read)]);
   }
 

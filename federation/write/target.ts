@@ -1,17 +1,9 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { FetchScope } from '../fetch/scope.js';
-import {
-  findTagged,
-  type Node,
-  nodeOf,
-  nodesOf,
-  numberOf,
-  numbersOf,
-  replaceNodes,
-  withFields,
-} from '../plan/nodes.js';
-import { wholeRowMember, writePermissions } from '../plan/permissions.js';
-import type { StoreTable } from '../plan/plan-tree.js';
+import type { StoreTable, TableByOid } from '../plan/plan-tree.js';
+import { decodePlan } from '../postgres/plan/decode.js';
+import { isKind } from '../postgres/plan/nodes.js';
+import { isSelect, type Plan, type RelationUse, relationsOf, relationUses } from '../postgres/plan/statement.js';
 import { howToRaise } from '../settings.js';
 import { tokensOf } from '../sql/text.js';
 
@@ -32,9 +24,6 @@ export interface Target {
   readonly filtersOnExtra?: boolean;
 }
 
-const commands: Readonly<Record<number, Target['command']>> = { 2: 'update', 3: 'insert', 4: 'delete' };
-const doNothing = 1;
-
 export function unsupported(message: string, hint: string): SqlError {
   return new SqlError(SqlState.featureNotSupported, message, { hint });
 }
@@ -52,33 +41,26 @@ export function requireBudget(rows: number, { settings, role }: FetchScope, qual
 
 function columnsUsed(
   { oid, source }: StoreTable,
-  permissions: readonly Node[],
+  uses: readonly RelationUse[],
 ): Pick<Target, 'dependsOn' | 'sets' | 'readsWholeRow'> {
-  const own = permissions.filter((entry) => numberOf(entry, 'relid') === oid);
-  const membersOf = (set: string): Set<number> => new Set(own.flatMap((entry) => numbersOf(entry, set)));
-  const [selected, updated] = [membersOf('selectedCols'), membersOf('updatedCols')];
+  const own = uses.filter((use) => use.oid === oid);
+  const [selected, updated] = [own.flatMap((use) => use.readColumns), own.flatMap((use) => use.updatedColumns)];
   const names = source.table.columns.map(({ name }) => name);
-  const namesIn = (...sets: Set<number>[]): string[] =>
-    names.filter((_, index) => sets.some((set) => set.has(wholeRowMember + index + 1)));
-  const readsWholeRow = selected.has(wholeRowMember);
+  const namesIn = (...sets: number[][]): string[] =>
+    names.filter((_, index) => sets.some((set) => set.includes(index + 1)));
+  const readsWholeRow = own.some((use) => use.readsWholeRow);
   return { dependsOn: readsWholeRow ? names : namesIn(selected, updated), sets: namesIn(updated), readsWholeRow };
 }
 
 /** Undefined if the statement only reads the stores. */
-export function targetOf(statement: Node, tableByOid: (oid: number) => StoreTable | undefined): Target | undefined {
-  const permissions = nodesOf(statement, 'permInfos');
-  const written = permissions
-    .filter((entry) => numberOf(entry, 'requiredPerms') & writePermissions)
-    .flatMap((entry) => tableByOid(numberOf(entry, 'relid')) ?? []);
+export function targetOf(statement: Plan, tableByOid: TableByOid): Target | undefined {
+  const uses = relationUses(statement);
+  const written = uses.flatMap(({ oid, writes }) => (writes && tableByOid(oid)) || []);
   const [table] = written;
   if (!table) return undefined;
 
-  const [modify, ...others] = findTagged(statement, 'MODIFYTABLE');
-  const relation = modify && nodesOf(statement, 'rtable')[numberOf(modify, 'nominalRelation') - 1];
-  if (
-    !modify ||
-    (others.length === 0 && (written.length > 1 || !relation || numberOf(relation, 'relid') !== table.oid))
-  ) {
+  const [modify, ...others] = decodePlan(statement).filter((node) => isKind(node, 'modify'));
+  if (!modify || (others.length === 0 && (written.length > 1 || modify.oid !== table.oid))) {
     const hint =
       'Compute the new value in the UPDATE, as in SET n = n + 1, or repeat the values that you read in its WHERE and check the row count.';
     throw unsupported('the rows of a store cannot be locked', hint);
@@ -89,63 +71,29 @@ export function targetOf(statement: Node, tableByOid: (oid: number) => StoreTabl
       'Use one statement for each, in a transaction.',
     );
   }
-  const command = commands[numberOf(modify, 'operation')];
-  if (!command) throw noMerge();
+  const { command, onConflict } = modify;
+  if (command !== 'insert' && command !== 'update' && command !== 'delete') throw noMerge();
   return {
     table,
-    command: numberOf(modify, 'onConflictAction') > 0 ? 'upsert' : command,
-    ignoresConflicts: numberOf(modify, 'onConflictAction') === doNothing,
-    ...columnsUsed(table, permissions),
+    command: onConflict ? 'upsert' : command,
+    ignoresConflicts: onConflict === 'do nothing',
+    ...columnsUsed(table, uses),
   };
 }
 
 /** An INSERT may look up its keys besides. */
-export function isScannedOnce(statement: Node, { command, table }: Target): boolean {
-  const feeds = nodesOf(statement, 'rtable').filter((relation) => numberOf(relation, 'relid') === table.feedOid);
+export function isScannedOnce(statement: Plan, { command, table }: Target): boolean {
+  const feeds = relationsOf(statement).filter((oid) => oid === table.feedOid);
   return (command === 'update' || command === 'delete') && feeds.length === 1;
 }
 
 /** The table that CREATE TABLE AS or SELECT INTO makes is in no plan, and would be taken back with the staged rows. */
-export function requireNoNewTable(statement: Node, sql: string): void {
-  if (numberOf(statement, 'commandType') in commands) return;
+export function requireNoNewTable(statement: Plan, sql: string): void {
+  if (!isSelect(statement)) return;
   const words = tokensOf(sql).map(({ text }) => text.toLowerCase());
   if (!words.some((word, at) => word === 'create' || (word === 'into' && words[at - 1] !== 'insert'))) return;
   throw unsupported(
     'a statement that changes a store table cannot create a table',
     'Use one statement for each, in a transaction.',
   );
-}
-
-/** The statement without DO UPDATE, nor with a RETURNING of its own. On an empty table it inserts each of its keys once. */
-export function ignoringConflicts(statement: Node): Node {
-  const root = nodeOf(statement, 'planTree');
-  const edited = replaceNodes(statement, (node) =>
-    node.tag === 'MODIFYTABLE'
-      ? withFields(node, {
-          onConflictAction: doNothing,
-          ...(node === root && { returningLists: null, targetlist: null }),
-        })
-      : undefined,
-  );
-  return withFields(edited, { hasReturning: false });
-}
-
-/**
- * Every scan of a write depends on a parameter that would make it start over for a row changed concurrently. No row ever
- * is here, and with the parameter no part of the plan could run alone to give keys.
- */
-export function withoutRechecks(statement: Node): Node {
-  const rechecks = findTagged(statement, 'MODIFYTABLE').map((modify) => numberOf(modify, 'epqParam'));
-  const strip = (node: Node): Node | undefined => {
-    if (!('extParam' in node.fields)) return undefined;
-    const fields = Object.entries(node.fields).map(([name, item]) => [name, replaceNodes(item, strip)]);
-    const extParam = [
-      'b',
-      ...numbersOf(node, 'extParam')
-        .filter((id) => !rechecks.includes(id))
-        .map(String),
-    ];
-    return withFields({ tag: node.tag, fields: Object.fromEntries(fields) }, { extParam });
-  };
-  return replaceNodes(statement, strip);
 }

@@ -2,7 +2,7 @@ import { PGlite } from '@electric-sql/pglite';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { quoteName } from '../../catalog/quoting.js';
-import { readNode, writeNode } from '../../federation/plan/nodes.js';
+import { readNode, writeNode } from '../../federation/postgres/raw/nodes.js';
 
 const settings = { seed: 1, numRuns: 1000 };
 const oddities = [...' \t\n\r\f\v(){}[]<>:"\'\\+-.1bé😀\u00a0\u2028', '<>', '1 [', '4 [ 1 ]', ':location', '{CONST'];

@@ -1,8 +1,6 @@
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
-import { argumentsOf, functionName } from '../expressions.js';
-import { fieldOf, printedFieldOf } from '../fields.js';
-import { flagOf } from '../nodes.js';
-import { spelledAlike } from '../types.js';
+import { spelledAlike } from '../../postgres/plan/types.js';
+import { fieldOf, printedFieldOf } from '../analysis/fields.js';
 import { type ConditionRule, narrowedBy, testIn, valuesAs } from './operands.js';
 import { equalsAny, isComparison, present, withinBounds } from './predicates.js';
 
@@ -12,25 +10,24 @@ import { equalsAny, isComparison, present, withinBounds } from './predicates.js'
 const roundingMargin = 1e-15;
 
 /** `amount > $1` with a float for `$1`, which makes Postgres round the column. */
-export const roundedField: ConditionRule = (qual, context) => {
-  const { scan, builtins } = context;
-  const test = testIn(qual, builtins, 'OPEXPR');
-  if (!test || functionName(test.subject, builtins) !== 'float8') return undefined;
-  const [exact] = argumentsOf(test.subject);
-  const field = exact && fieldOf(exact, scan, builtins);
+export const roundedField: ConditionRule = (condition, context) => {
+  const test = testIn(condition, context, 'call');
+  if (test?.subject.functionName !== 'float8') return undefined;
+  const [exact] = test.subject.args;
+  const field = exact && fieldOf(exact, context.scan);
   if (!field || !spelledAlike(field.type, 'numeric') || !(test.symbol === '=' || isComparison(test.symbol))) {
     return undefined;
   }
   const value = Number(valuesAs('double precision', test.operand, context)?.[0] ?? Number.NaN);
   const margin = Math.max(Math.abs(value), 1) * roundingMargin;
   const [start, end] = [value - margin, value + margin].map((bound) => canonicalDecimal(String(bound)));
-  return start && end ? narrowedBy(withinBounds(field, test.symbol, start, end), qual, context) : undefined;
+  return start && end ? narrowedBy(withinBounds(field, test.symbol, start, end), condition, context) : undefined;
 };
 
 /** `id::text = '7'` and `id::text IN (…)`. */
-export const printedField: ConditionRule = (qual, context) => {
-  const test = testIn(qual, context.builtins, 'OPEXPR', 'SCALARARRAYOPEXPR');
-  if (test?.symbol !== '=' || (qual.tag !== 'OPEXPR' && !flagOf(qual, 'useOr'))) return undefined;
+export const printedField: ConditionRule = (condition, context) => {
+  const test = testIn(condition, context, 'call', 'list test');
+  if (test?.symbol !== '=' || (condition.kind === 'list test' && !condition.any)) return undefined;
   const printed = printedFieldOf(test.subject, context.scan);
   const texts = printed && valuesAs('text', test.operand, context);
   if (!texts) return undefined;
@@ -38,5 +35,5 @@ export const printedField: ConditionRule = (qual, context) => {
   const values = present(texts)
     .filter((text) => spelling.test(text))
     .map((text) => (field.type === 'uuid' ? text : (canonicalDecimal(text) ?? null)));
-  return narrowedBy(equalsAny(field, values), qual, context);
+  return narrowedBy(equalsAny(field, values), condition, context);
 };

@@ -1,19 +1,19 @@
 import type { Predicate } from '../../../catalog/predicate.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
-import { castThroughText } from '../expressions.js';
-import { jsonPathOf } from '../fields.js';
-import { typeIds } from '../types.js';
-import { type ConditionRule, narrowedBy, testIn } from './operands.js';
+import { textCast } from '../../postgres/plan/builders.js';
+import { types } from '../../postgres/plan/types.js';
+import { jsonPathOf } from '../analysis/fields.js';
+import { type ConditionRule, narrowedBy, testIn, valuesAs } from './operands.js';
 import { allOf, equalsAny } from './predicates.js';
 
 /** A number with this many digits may be rounded as the JSON is parsed. */
 const longNumber = /[\d.]{16}/;
 
 /** `j @> '{"a": 1}'` implies `(j ->> 'a')::numeric = 1`, and so for each scalar that is not in a list. */
-export const containment: ConditionRule = (qual, context) => {
-  const test = testIn(qual, context.builtins, 'OPEXPR');
-  const container = test?.symbol === '@>' ? jsonPathOf(test.subject, context.scan, context.builtins) : undefined;
-  const json = test && container && context.evaluate(castThroughText(test.operand, typeIds.text))?.[0];
+export const containment: ConditionRule = (condition, context) => {
+  const test = testIn(condition, context, 'call');
+  const container = test?.symbol === '@>' ? jsonPathOf(test.subject, context.scan) : undefined;
+  const json = test && container && valuesAs('text', textCast(test.operand, types.text), context)?.[0];
   if (!container || !json) return undefined;
 
   const membersOf = (object: unknown, parent: readonly string[]): Predicate[] => {
@@ -27,5 +27,5 @@ export const containment: ConditionRule = (qual, context) => {
     });
   };
   const implied = membersOf(JSON.parse(json), container.path);
-  return implied.length > 0 ? narrowedBy(allOf(implied), qual, context) : undefined;
+  return implied.length > 0 ? narrowedBy(allOf(implied), condition, context) : undefined;
 };

@@ -1,6 +1,5 @@
 import type { Predicate } from '../../../catalog/predicate.js';
-import { argumentsOf } from '../expressions.js';
-import type { Node } from '../nodes.js';
+import type { Expression } from '../../postgres/plan/expressions.js';
 import { printedField, roundedField } from './cast-fields.js';
 import { containment } from './containment.js';
 import { distinctTest, listTest, operatorTest, truthTest } from './field-tests.js';
@@ -11,11 +10,11 @@ import { truncatedTime } from './truncated-time.js';
 
 /** Turns a scan's conditions into predicates. It is an allow-list: whatever no rule knows stays opaque. */
 
-const andOr: ConditionRule = (qual, context) => {
-  const { boolop } = qual.fields;
-  if (boolop !== 'and' && boolop !== 'or') return undefined;
-  const operands = argumentsOf(qual).map((operand) => predicateOf(operand, context));
-  return boolop === 'and' ? allOf(operands) : anyOf(operands);
+const andOr: ConditionRule = (condition, context) => {
+  const { kind } = condition;
+  if (kind !== 'and' && kind !== 'or') return undefined;
+  const operands = condition.args.map((operand) => predicateOf(operand, context));
+  return kind === 'and' ? allOf(operands) : anyOf(operands);
 };
 
 const rules: readonly ConditionRule[] = [
@@ -31,10 +30,10 @@ const rules: readonly ConditionRule[] = [
   printedField,
 ];
 
-export function predicateOf(qual: Node, context: ConditionContext): Predicate {
+export function predicateOf(condition: Expression, context: ConditionContext): Predicate {
   for (const rule of rules) {
-    const predicate = rule(qual, context);
+    const predicate = rule(condition, context);
     if (predicate) return predicate;
   }
-  return opaque(qual, context);
+  return opaque(condition, context);
 }

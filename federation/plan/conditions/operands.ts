@@ -1,34 +1,31 @@
 import type { Predicate } from '../../../catalog/predicate.js';
 import type { ScalarType } from '../../../catalog/table.js';
-import type { Builtins } from '../builtins.js';
-import { constantValues, type Values } from '../constants.js';
-import { describeExpression } from '../describe.js';
-import { argumentsOf, call, functionName, operatorSymbol, standsAlone, typeIdOf } from '../expressions.js';
-import { contains, type Node, numberOf } from '../nodes.js';
-import type { Scan } from '../plan-tree.js';
-import { firstUserObjectId, spelledAlike, timestampTypeId, typeIds, valueType } from '../types.js';
+import { call } from '../../postgres/plan/builders.js';
+import type { Expression } from '../../postgres/plan/expressions.js';
+import { spelledAlike, types } from '../../postgres/plan/types.js';
+import { constantValues, printedValues, type Values } from '../../postgres/plan/values.js';
+import { describeExpression } from '../analysis/describe.js';
+import type { Evaluate } from '../folded-values.js';
+import { isFoldable, type PlanTree, type Scan } from '../plan-tree.js';
 import { allOf } from './predicates.js';
 
 /** What all rules for conditions share. */
 
 export interface ConditionContext {
   readonly scan: Scan;
-  readonly builtins: Builtins;
-  /**
-   * The value of an expression that is the same for all rows but not a constant, such as `now() - interval '1 day'`.
-   * A first pass only collects them, so a rule asks for all that it needs before it looks at any answer.
-   */
-  evaluate(expression: Node): Values | undefined;
+  readonly tree: PlanTree;
+  /** Constant folding finds its expressions by a dry run, so a rule asks for all that it needs before it looks at any. */
+  readonly evaluate: Evaluate;
 }
 
 /** Undefined where the rule does not apply. */
-export type ConditionRule = (qual: Node, context: ConditionContext) => Predicate | undefined;
+export type ConditionRule = (condition: Expression, context: ConditionContext) => Predicate | undefined;
 
 /** `subject symbol operand`, where the operand is the same for all rows. */
-export interface Test {
-  readonly subject: Node;
+export interface OperatorTest {
+  readonly subject: Expression;
   readonly symbol: string;
-  readonly operand: Node;
+  readonly operand: Expression;
   /** Whether the statement has it the other way round. */
   readonly mirrored: boolean;
 }
@@ -36,50 +33,52 @@ export interface Test {
 const mirrors = new Map(
   Object.entries({ '=': '=', '<>': '<>', '<': '>', '<=': '>=', '>': '<', '>=': '<=', '&&': '&&', '<@': '@>' }),
 );
-/** The casts that an operator between timestamptz and these types applies. */
-const castsToTimestamptz = new Map<number, number>([
-  [typeIds.date, 1174],
-  [timestampTypeId, 2028],
-]);
 
-function isSameForAllRows(expression: Node, builtins: Builtins): boolean {
-  return !contains(expression, 'VAR') && standsAlone(expression, builtins);
-}
-
-export function testBetween(left: Node, symbol: string, right: Node, builtins: Builtins): Test | undefined {
-  if (isSameForAllRows(right, builtins)) return { subject: left, symbol, operand: right, mirrored: false };
+export function testBetween(
+  left: Expression,
+  symbol: string,
+  right: Expression,
+  { tree }: ConditionContext,
+): OperatorTest | undefined {
+  if (isFoldable(right, tree)) return { subject: left, symbol, operand: right, mirrored: false };
   const mirror = mirrors.get(symbol);
-  if (!mirror || !isSameForAllRows(left, builtins)) return undefined;
-  return { subject: right, symbol: mirror, operand: left, mirrored: true };
+  return mirror && isFoldable(left, tree)
+    ? { subject: right, symbol: mirror, operand: left, mirrored: true }
+    : undefined;
 }
 
-/** The test that the condition makes, if it is a node of one of these kinds. */
-export function testIn(qual: Node, builtins: Builtins, ...tags: string[]): Test | undefined {
-  const [left, right] = argumentsOf(qual);
-  const symbol = functionName(qual, builtins) === 'starts_with' ? '^@' : operatorSymbol(qual, builtins);
-  const userCollation = numberOf(qual, 'inputcollid') >= firstUserObjectId;
-  if (!tags.includes(qual.tag) || !left || !right || !symbol || userCollation) return undefined;
-  return testBetween(left, symbol, right, builtins);
+/** The test that the condition makes, if it is of one of these kinds. */
+export function testIn(
+  { kind, args: [left, right], functionName, operator, collation }: Expression,
+  context: ConditionContext,
+  ...kinds: readonly Expression['kind'][]
+): OperatorTest | undefined {
+  const symbol = functionName === 'starts_with' ? '^@' : operator;
+  if (!kinds.includes(kind) || !left || !right || !symbol || collation === 'custom') return undefined;
+  return testBetween(left, symbol, right, context);
 }
 
-export function asTimestamptz(operand: Node): Node {
-  const cast = castsToTimestamptz.get(typeIdOf(operand));
-  return cast ? call(cast, typeIds.timestamptz, [operand]) : operand;
+/** Spells out the cast that an operator between timestamptz and another type of time applies. */
+export function asTimestamptz(operand: Expression): Expression {
+  if (operand.type === types.date) return call('dateToTimestamptz', operand);
+  return operand.type === types.timestamp ? call('timestampToTimestamptz', operand) : operand;
 }
 
-/** The operand's values, if they are spelled as those of the type are. */
-export function valuesAs(type: ScalarType, operand: Node, { evaluate }: ConditionContext): Values | undefined {
+/** The operand's values, if they are known and are spelled as those of the type are. */
+export function valuesAs(type: ScalarType, operand: Expression, context: ConditionContext): Values | undefined {
   const expression = type === 'timestamptz' ? asTimestamptz(operand) : operand;
-  const kind = valueType(typeIdOf(expression));
-  if (!kind || !spelledAlike(kind.type, type)) return undefined;
-  return expression.tag === 'CONST' ? constantValues(expression) : evaluate(expression);
+  const { value } = expression.type;
+  if (!value || !spelledAlike(value.type, type)) return undefined;
+  if (expression.kind === 'constant') return constantValues(expression);
+  const printed = isFoldable(expression, context.tree) ? context.evaluate(expression) : undefined;
+  return printed === undefined ? undefined : printedValues(value, printed);
 }
 
-export function opaque(qual: Node, { scan, builtins }: ConditionContext): Predicate {
-  return { kind: 'opaque', text: describeExpression(qual, scan, builtins) };
+export function opaque(condition: Expression, { scan }: ConditionContext): Predicate {
+  return { kind: 'opaque', text: describeExpression(condition, scan) };
 }
 
 /** For a predicate that only follows from the condition. The opaque part keeps a store from calling it exact. */
-export function narrowedBy(implied: Predicate, qual: Node, context: ConditionContext): Predicate {
-  return allOf([implied, opaque(qual, context)]);
+export function narrowedBy(implied: Predicate, condition: Expression, context: ConditionContext): Predicate {
+  return allOf([implied, opaque(condition, context)]);
 }

@@ -1,7 +1,7 @@
 import type { Comparison, Field, Predicate } from '../../../catalog/predicate.js';
 import type { Value } from '../../../catalog/table.js';
-import type { Values } from '../constants.js';
-import { ordersByBytes } from '../types.js';
+import type { Collation } from '../../postgres/plan/expressions.js';
+import type { Values } from '../../postgres/plan/values.js';
 
 /** Builds predicates in their simplest form. */
 
@@ -44,11 +44,11 @@ export function compareWith(
   field: Field,
   symbol: string,
   value: Value | null,
-  collation: number,
+  collation: Collation,
 ): Predicate | undefined {
   if (value === null) return never;
   if (symbol === '=' || symbol === '<>') return { kind: 'in', field, values: [value], negated: symbol === '<>' };
-  if (!ordersByBytes(collation)) return undefined;
+  if (collation !== 'binary') return undefined;
   if (isComparison(symbol)) return { kind: 'compare', field, operator: symbol, value };
   if (field.type !== 'text') return undefined;
   if (symbol === '^@') return { kind: 'like', field, pattern: `${value.replace(/[\\%_]/g, '\\$&')}%`, negated: false };

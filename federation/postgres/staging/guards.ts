@@ -1,4 +1,7 @@
-import { argumentsOf, typeIdOf } from '../../plan/expressions.js';
+import { and, caseOf, nullOf } from '../plan/builders.js';
+import { unknownType } from '../plan/types.js';
+import type { Planner } from '../planner-hook.js';
+import { decodeExpression } from '../raw/decode-expression.js';
 import {
   contains,
   findNodes,
@@ -6,13 +9,13 @@ import {
   type Item,
   type Node,
   nodeOf,
+  nodesOf,
   numberOf,
+  raw,
   replaceNodes,
   withFields,
   writeNode,
-} from '../../plan/nodes.js';
-import { choice, logical, nullOf } from '../../plan/terms.js';
-import type { Planner } from '../planner-hook.js';
+} from '../raw/nodes.js';
 
 /**
  * An index scan works out its key before any other condition, so `a.k <> 0 AND b.v > 70 / a.k` would divide by zero.
@@ -36,7 +39,7 @@ function relationsIn(expression: Node): string[] {
 
 /** `condition` must stand where NULL is as good as false. */
 export function withGuardedOperands(condition: Node, isFiltered: IsFiltered, planner: Planner): Node {
-  const parts = argumentsOf(condition);
+  const parts = nodesOf(condition, 'args');
   if (condition.fields.boolop === 'or')
     return withFields(condition, { args: parts.map((arm) => withGuardedOperands(arm, () => false, planner)) });
   if (condition.fields.boolop !== 'and') return condition;
@@ -48,15 +51,17 @@ export function withGuardedOperands(condition: Node, isFiltered: IsFiltered, pla
       !planner.isVolatile(writeNode(part)),
   );
   const guarded = (operand: Node, comparison: Node): Node => {
-    if (!contains(operand, 'FUNCEXPR', 'OPEXPR', 'COERCEVIAIO') || Number.isNaN(typeIdOf(operand))) return operand;
+    const result = decodeExpression(operand);
+    if (!contains(operand, 'FUNCEXPR', 'OPEXPR', 'COERCEVIAIO') || result.type === unknownType) return operand;
     const relations = relationsIn(operand);
     if (relationsIn(comparison).every((relation) => relations.includes(relation))) return operand;
     const own = guards.filter((guard) => relationsIn(guard).every((relation) => relations.includes(relation)));
-    return own.length === 0 ? operand : choice([[logical('and', own), operand]], nullOf(typeIdOf(operand)));
+    if (own.length === 0) return operand;
+    return caseOf([{ condition: and(own.map(decodeExpression)), result }], nullOf(result.type))[raw];
   };
   const args = parts.map((part) =>
     part.tag === 'OPEXPR' || (part.tag === 'SCALARARRAYOPEXPR' && part.fields.useOr === 'true')
-      ? withFields(part, { args: argumentsOf(part).map((operand) => guarded(operand, part)) })
+      ? withFields(part, { args: nodesOf(part, 'args').map((operand) => guarded(operand, part)) })
       : withGuardedOperands(part, isFiltered, planner),
   );
   return withFields(condition, { args });

@@ -1,3 +1,6 @@
+import { and } from '../plan/builders.js';
+import type { Planner } from '../planner-hook.js';
+import { decodeExpression } from '../raw/decode-expression.js';
 import {
   contains,
   type Item,
@@ -5,13 +8,12 @@ import {
   nodeOf,
   nodesOf,
   numberOf,
+  raw,
   readNode,
   replaceNodes,
   withFields,
   writeNode,
-} from '../../plan/nodes.js';
-import { logical } from '../../plan/terms.js';
-import type { Planner } from '../planner-hook.js';
+} from '../raw/nodes.js';
 import { hiddenSchema, superuserOid } from '../template.js';
 import { withGuardedConditions, withGuardedOperands } from './guards.js';
 
@@ -108,7 +110,8 @@ function stagedScan(scan: Node, { name, oid }: StagedRelation, planner: Planner)
   const renumbered = (node: Node, from: Item | undefined, to: Item | undefined): Node =>
     node.tag === 'VAR' && node.fields.varno === from ? withFields(node, { varno: to ?? null }) : node;
   const conditions = nodesOf(scan, 'qual').filter((each) => contains(each, 'VAR') && !contains(each, 'SUBPLAN'));
-  const guarded = withGuardedOperands(logical('and', conditions), (relation) => relation !== 'outer', planner);
+  const all = conditions.length > 0 ? and(conditions.map(decodeExpression))[raw] : null;
+  const guarded = all && withGuardedOperands(all, (relation) => relation !== 'outer', planner);
   const quals = editAll(guarded, (node) => renumbered(node, scanrelid, '1'));
   const query = editAll(readNode(planner.analyse(`SELECT FROM ${hiddenSchema}.${name}`)), (node) => {
     if (node.tag === 'RTEPERMISSIONINFO') return withStatistics(node, oid);

@@ -1,0 +1,91 @@
+import { commandTypes, insertPermission, plainRelation, wholeRowMember, writePermissions } from '../raw/enums.js';
+import { flagOf, type Node, nodesOf, numberOf, numbersOf, raw, readNode, writeNode } from '../raw/nodes.js';
+
+/** The plan of a whole statement, and what it says about the relations that it uses. */
+
+/** `decodePlan` shows its nodes. */
+export interface Plan {
+  readonly [raw]: Node;
+}
+
+/** Reads a plan in the form in which it travels to and from a worker. */
+export function readPlan(text: string): Plan {
+  return { [raw]: readNode(text) };
+}
+
+/** For a plan that will be used many times. V8 copies the objects of its own parser faster than those built field by field. */
+export function readLastingPlan(text: string): Plan {
+  return { [raw]: JSON.parse(JSON.stringify(readNode(text))) };
+}
+
+export function writePlan(plan: Plan): string {
+  return writeNode(plan[raw]);
+}
+
+/** The object ids of the relations in a plan's text, which spares reading the plan. */
+export function relationsInText(text: string): number[] {
+  return Array.from(text.matchAll(/:relid (\d+)/g), ([, oid]) => Number(oid));
+}
+
+/** Whether a plan's text has a join, a subquery or a recursion. */
+export function repeatsWorkInText(text: string): boolean {
+  return /\{(?:NESTLOOP|HASHJOIN|MERGEJOIN|SUBPLAN|RECURSIVEUNION) /.test(text);
+}
+
+/** The object ids of the tables and views that the plan names, once for each time that it does. */
+export function relationsOf(plan: Plan): number[] {
+  return nodesOf(plan[raw], 'rtable').flatMap((relation) => numberOf(relation, 'relid') || []);
+}
+
+/** The object id of the relation at this place in the plan, if that is a table. */
+export function tableAt(plan: Plan, relation: number | undefined): number | undefined {
+  const entry = relation === undefined ? undefined : (plan[raw].fields.rtable as Node[] | null)?.[relation - 1];
+  return entry && numberOf(entry, 'rtekind') === plainRelation ? numberOf(entry, 'relid') : undefined;
+}
+
+/** The object id of the table from which the one at this place in the plan inherits. */
+export function parentOf(plan: Plan, relation: number): number | undefined {
+  const child = nodesOf(plan[raw], 'appendRelations').find((entry) => numberOf(entry, 'child_relid') === relation);
+  return (child && numberOf(child, 'parent_reloid')) || undefined;
+}
+
+export function isSelect(plan: Plan): boolean {
+  return commandTypes[numberOf(plan[raw], 'commandType')] === 'select';
+}
+
+export function writesInCte(plan: Plan): boolean {
+  return flagOf(plan[raw], 'hasModifyingCTE');
+}
+
+/** Whether it keeps the identities or copies of rows, as FOR UPDATE does, and a write for the rows that it joins to. */
+export function marksRows(plan: Plan): boolean {
+  return nodesOf(plan[raw], 'rowMarks').length > 0;
+}
+
+/** One mention of a table or view in the statement. Columns count from one. */
+export interface RelationUse {
+  readonly oid: number;
+  readonly inserts: boolean;
+  /** It changes or locks rows. */
+  readonly writes: boolean;
+  /** It uses the row as one value. */
+  readonly readsWholeRow: boolean;
+  readonly readColumns: readonly number[];
+  readonly updatedColumns: readonly number[];
+}
+
+export function relationUses(plan: Plan): RelationUse[] {
+  return nodesOf(plan[raw], 'permInfos').map((entry) => {
+    const columns = (set: string): number[] => numbersOf(entry, set).map((member) => member - wholeRowMember);
+    const permissions = numberOf(entry, 'requiredPerms');
+    const readColumns = columns('selectedCols');
+    return {
+      oid: numberOf(entry, 'relid'),
+      inserts: (permissions & insertPermission) !== 0,
+      writes: (permissions & writePermissions) !== 0,
+      readsWholeRow: readColumns.includes(0),
+      readColumns,
+      updatedColumns: columns('updatedCols'),
+    };
+  });
+}
