@@ -2,50 +2,18 @@ import pLimit from 'p-limit';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Identity, WaitEvent } from '../activity.js';
 import type { Engine } from '../engine/engine.js';
-import {
-  copyDevice,
-  type Exchange,
-  type ExchangeStep,
-  type FeedChunk,
-  type FeedRequest,
-  revisionDevice,
-} from '../engine/messages.js';
 import { Preempted, type WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
-import type { FetchScope } from '../fetch/scope.js';
-import type { Spool } from '../fetch/spool.js';
-import { isVolatile } from '../functions/calls.js';
 import type { RandomState } from '../postgres/backend.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { uncancelled } from './deadline.js';
+import { FeedServer } from './feed-server.js';
 import { OwnReports } from './own-reports.js';
 import type { Shared } from './shared.js';
 import { type ConnectionState, serialized } from './state.js';
-
-export type OutputSink = (bytes: Uint8Array) => Promise<void>;
-
-export interface Step extends ExchangeStep {
-  /** Takes the output that comes before the result's. Without it, the result has all. */
-  readonly output?: OutputSink;
-}
-
-/** One command to a worker. */
-export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
-  readonly steps: readonly Step[];
-  readonly signal: AbortSignal;
-  /** What the statement's text suggests. Without it, the size of the feeds decides. */
-  readonly use?: WorkerUse | undefined;
-  /** The statement that the visit is part of. It serves the feeds, and the visit's effects are the statement's. */
-  readonly scope?: FetchScope;
-  /** The data of a COPY FROM STDIN. */
-  readonly data?: Spool | undefined;
-  /** Edits the plan of a statement that `isRevised`. */
-  revisePlan?(plan: string): Promise<string>;
-  /** It may be stopped and sent again, as long as the client has had none of its output. */
-  readonly repeatable?: boolean;
-}
+import { expectedUse, type Visit } from './visit.js';
 
 /** The connection that a lease serves. */
 export interface Tenant {
@@ -74,17 +42,6 @@ interface Dedicated {
 }
 
 const waitEvents = { client: 'ClientWrite', store: 'PgspanStore', sleep: 'PgSleep', nothing: undefined } as const;
-const copyChunkBytes = 256 * 1024;
-/** Postgres gets through feeds of this size at once. */
-const shortFeedBytes = 64 * 1024;
-const shortFeedRows = 1000;
-
-function useByFeeds({ steps }: Visit): WorkerUse {
-  const feeds = steps.flatMap(({ statement }) => (statement?.kind === 'feed' ? statement.feeds : []));
-  return feeds.some(({ bytes, rows }) => (bytes ? bytes.length > shortFeedBytes : rows > shortFeedRows))
-    ? 'long'
-    : 'short';
-}
 
 /**
  * Gives one connection a Postgres of its own, out of shared workers. Each visit brings the connection's state along.
@@ -92,18 +49,13 @@ function useByFeeds({ steps }: Visit): WorkerUse {
  */
 export class Lease {
   snapshot: Snapshot;
-  /** How many calls of pgspan's volatile functions it has made, whose effects no rollback undoes. */
-  volatileCalls = 0;
-  readonly reports: OwnReports;
+  readonly feeds: FeedServer;
   /** The worker that is running a visit. */
   private running: Engine | undefined;
   private tenure: Tenure = { kind: 'shared' };
   private retained = false;
   private newestSeen: Snapshot | undefined;
   private readonly turn = pLimit(1);
-  /** The runs of statements that have ended but for a cursor. */
-  private readonly cursors = new Map<number, FetchScope>();
-  private openScopes: readonly number[] = [];
 
   constructor(
     private readonly shared: Shared,
@@ -111,7 +63,7 @@ export class Lease {
     private readonly tenant: Tenant,
   ) {
     this.snapshot = shared.catalog.current;
-    this.reports = new OwnReports(identity, shared);
+    this.feeds = new FeedServer(new OwnReports(identity, shared));
   }
 
   /** What a running statement waits for, unless Postgres is computing. Between its visits that is a store. */
@@ -163,7 +115,7 @@ export class Lease {
   /** Resolves to the outcome, whose error is Postgres's or says why its effects were refused. */
   visit(visit: Visit): Promise<Result> {
     return this.turn(async () => {
-      const result = await this.send(visit, visit.use ?? useByFeeds(visit)).catch((error: unknown) => {
+      const result = await this.send(visit, expectedUse(visit)).catch((error: unknown) => {
         if (error instanceof Preempted) return undefined;
         throw error;
       });
@@ -174,12 +126,6 @@ export class Lease {
   /** Resolves once the visits asked for so far are over. */
   idle(): Promise<void> {
     return this.turn(() => {});
-  }
-
-  /** Closes the scope, now or when its last cursor is gone. */
-  async finish(scope: FetchScope): Promise<void> {
-    if (this.openScopes.includes(scope.id)) this.cursors.set(scope.id, scope);
-    else await scope.close();
   }
 
   requireIntactCursors(): void {
@@ -278,14 +224,14 @@ export class Lease {
     }
     const savepoints = dedicated && holdings.inTransaction ? dedicated.savepoints : 0;
     this.tenure = { kind: 'dedicated', engine, holdings, savepoints, hasBrokenCursor };
-    this.closeCursors(result.openScopes);
+    this.feeds.closeCursors(result.openScopes);
   }
 
   private giveBack(engine: Engine, isSpoiled: boolean): void {
     this.tenure = { kind: 'shared' };
     if (isSpoiled) this.snapshot.image.pool.retire(engine);
     else this.snapshot.image.pool.release(engine);
-    this.closeCursors([]);
+    this.feeds.closeCursors([]);
   }
 
   private loseWorker(engine: Engine, cause: unknown): never {
@@ -321,35 +267,12 @@ export class Lease {
       {
         signal: visit.signal,
         output: async (bytes, step) => visit.steps[step]?.output?.(bytes) ?? void early.push(bytes),
-        feed: (request) => this.serve(request, visit),
+        feed: (request) => this.feeds.serve(request, visit),
       },
     );
     const result = await exchanged.finally(() => {
       this.running = undefined;
     });
     return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
-  }
-
-  private async serve(request: FeedRequest, visit: Visit): Promise<FeedChunk> {
-    const { scope: current, data, repeatable, revisePlan } = visit;
-    if (request.device === revisionDevice && revisePlan)
-      return { bytes: Buffer.from(await revisePlan(request.question as string)), next: 'end' };
-    if (request.device === copyDevice && data)
-      return { bytes: data.read(request.position, copyChunkBytes), next: 'ready' };
-    const own = this.reports.answer(request, visit);
-    if (own) return own;
-    const scope = request.scope === current?.id ? current : this.cursors.get(request.scope);
-    if (!scope) throw new Error('a feed was read after its statement had ended');
-    if (request.question && isVolatile(request.question)) this.volatileCalls++;
-    return scope.serve(request, repeatable === true && !request.afterOutput);
-  }
-
-  private closeCursors(stillOpen: readonly number[]): void {
-    this.openScopes = stillOpen;
-    for (const [id, scope] of this.cursors) {
-      if (stillOpen.includes(id)) continue;
-      this.cursors.delete(id);
-      void scope.close();
-    }
   }
 }

@@ -3,10 +3,10 @@ import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from '
 import { serialize } from 'pg-protocol';
 import { encodingNamed } from '../encodings/encoding.js';
 import { utf8Id } from '../encodings/libraries.js';
-import { decodeError } from '../encodings/messages.js';
 import { type DeviceHandle, Postgres } from '../postgres/postgres.js';
 import { reportNames } from '../postgres/reports.js';
 import { callPath, callSetting, devicePath, napPath } from '../postgres/template.js';
+import { decodeError } from './client-encoding.js';
 import { FeedDevices } from './feed-devices.js';
 import {
   type BootOptions,

@@ -1,7 +1,7 @@
 import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Connection } from '../connection/connection.js';
-import { inClientEncoding } from '../encodings/messages.js';
+import { inClientEncoding } from '../engine/client-encoding.js';
 import type { Result } from '../engine/running-exchange.js';
 import { findMessage } from '../engine/wire.js';
 import {

@@ -1,6 +1,6 @@
 import { duplicateKey } from '../../catalog/write-errors.js';
 import { callMessages, plainCall } from '../connection/call.js';
-import type { Step, Visit } from '../connection/lease.js';
+import type { Step, Visit } from '../connection/visit.js';
 import { parseRows } from '../engine/wire.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
 import { editPlan } from '../plan/planner.js';

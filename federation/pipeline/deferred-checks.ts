@@ -1,4 +1,4 @@
-import type { OutputSink, Visit } from '../connection/lease.js';
+import type { OutputSink, Visit } from '../connection/visit.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Execution } from './execution.js';
 

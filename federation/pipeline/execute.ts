@@ -1,4 +1,4 @@
-import type { OutputSink, Visit } from '../connection/lease.js';
+import type { OutputSink, Visit } from '../connection/visit.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
 import { explained } from '../sql/statements.js';
 import { type InsertedRows, startBulkInsert } from './bulk-insert.js';

@@ -1,7 +1,7 @@
 import { type ErrorFields, SqlState } from '../../catalog/errors.js';
 import { callMessages, plainCall } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
-import type { Step } from '../connection/lease.js';
+import type { Step } from '../connection/visit.js';
 import { type FeedChunk, type FeedOffer, planDevice } from '../engine/messages.js';
 import { partSql } from '../engine/statement-hooks.js';
 import { parseRows } from '../engine/wire.js';
@@ -105,6 +105,6 @@ export async function withExecution<T>(
   } finally {
     signal.removeEventListener('abort', stop);
     if (!scope.signal.aborted) reportSubstitutions();
-    await lease.finish(scope);
+    await lease.feeds.finish(scope);
   }
 }

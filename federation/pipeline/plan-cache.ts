@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { type Call, callMessages, plainCall } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
-import type { Step } from '../connection/lease.js';
+import type { Step } from '../connection/visit.js';
 import { queries } from '../engine/wire.js';
 import { type PlanTemplate, planTemplate } from '../plan/plan-template.js';
 import { type Plan, readLastingPlan } from '../postgres/plan/statement.js';

@@ -1,4 +1,4 @@
-import type { OutputSink, Step } from '../connection/lease.js';
+import type { OutputSink, Step } from '../connection/visit.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
 import { MessageSpool } from '../fetch/message-spool.js';

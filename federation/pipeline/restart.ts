@@ -39,7 +39,7 @@ async function retryOnCatalogChange<T>(
   attempt: () => Promise<T>,
 ): Promise<T> {
   const { lease, transaction } = connection;
-  const effects = (): number => connection.sends + lease.volatileCalls;
+  const effects = (): number => connection.sends + lease.feeds.volatileCalls;
   const effectsBefore = effects();
   const holdsNothing = (): boolean => !lease.isDedicated && transaction.writes.size === 0;
   const heldNothing = holdsNothing();

@@ -1,5 +1,5 @@
 import type { Connection } from '../connection/connection.js';
-import type { Step } from '../connection/lease.js';
+import type { Step } from '../connection/visit.js';
 import type { FeedOffer } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
 import type { FetchScope } from '../fetch/scope.js';

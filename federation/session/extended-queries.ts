@@ -2,7 +2,7 @@ import { serialize } from 'pg-protocol';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Binding } from '../../protocol/session.js';
 import type { Connection, PreparedStatement } from '../connection/connection.js';
-import { recodeDescription } from '../encodings/messages.js';
+import { recodeDescription } from '../engine/client-encoding.js';
 import {
   commandComplete,
   emptyQueryResponse,

@@ -99,7 +99,7 @@ export class Recorder {
   private leaveTransaction(): void {
     this.transactionStartedAt = undefined;
     this.timeouts.endTransaction();
-    this.connection.lease.reports.endTransaction();
+    this.connection.lease.feeds.reports.endTransaction();
   }
 
   private async recordAs<T>(text: string, run: () => Promise<T>): Promise<T> {
@@ -116,7 +116,7 @@ export class Recorder {
     } finally {
       this.running = undefined;
       this.timeouts.endStatement();
-      connection.lease.reports.endStatement();
+      connection.lease.feeds.reports.endStatement();
       const { user, processId } = connection.identity;
       const { requests, records, bytes, readUnits } = connection.progress;
       connection.shared.activity.record({

@@ -1,7 +1,7 @@
 import { SqlError } from '../../catalog/errors.js';
-import { message, splitMessages, withNames } from '../engine/wire.js';
-import type { Encoding } from './encoding.js';
-import { untranslatableCharacter } from './routines.js';
+import type { Encoding } from '../encodings/encoding.js';
+import { untranslatableCharacter } from '../encodings/routines.js';
+import { message, splitMessages, withNames } from './wire.js';
 
 /**
  * Postgres converts a client's parameters, rows and COPY data itself, as only it knows where a binary value has text.

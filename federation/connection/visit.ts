@@ -1,0 +1,39 @@
+import type { Exchange, ExchangeStep } from '../engine/messages.js';
+import type { WorkerUse } from '../engine/pool.js';
+import type { FetchScope } from '../fetch/scope.js';
+import type { Spool } from '../fetch/spool.js';
+
+export type OutputSink = (bytes: Uint8Array) => Promise<void>;
+
+export interface Step extends ExchangeStep {
+  /** Takes the output that comes before the result's. Without it, the result has all. */
+  readonly output?: OutputSink;
+}
+
+/** One command to a worker. */
+export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
+  readonly steps: readonly Step[];
+  readonly signal: AbortSignal;
+  /** What the statement's text suggests. Without it, the size of the feeds decides. */
+  readonly use?: WorkerUse | undefined;
+  /** The statement that the visit is part of. It serves the feeds, and the visit's effects are the statement's. */
+  readonly scope?: FetchScope;
+  /** The data of a COPY FROM STDIN. */
+  readonly data?: Spool | undefined;
+  /** Edits the plan of a statement that `isRevised`. */
+  revisePlan?(plan: string): Promise<string>;
+  /** It may be stopped and sent again, as long as the client has had none of its output. */
+  readonly repeatable?: boolean;
+}
+
+/** Postgres gets through feeds of this size at once. */
+const shortFeedBytes = 64 * 1024;
+const shortFeedRows = 1000;
+
+export function expectedUse({ use, steps }: Visit): WorkerUse {
+  if (use) return use;
+  const feeds = steps.flatMap(({ statement }) => (statement?.kind === 'feed' ? statement.feeds : []));
+  return feeds.some(({ bytes, rows }) => (bytes ? bytes.length > shortFeedBytes : rows > shortFeedRows))
+    ? 'long'
+    : 'short';
+}
