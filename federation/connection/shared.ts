@@ -12,7 +12,7 @@ export interface Shared {
   readonly catalog: LiveCatalog;
   readonly views: MaterializedViews;
   readonly activity: Activity;
-  /** By the name of the role. */
+  /** What each role has used in the last hour, by the role's name. */
   readonly hours: ReadonlyMap<string, HourlyUse>;
   readonly committer: Committer;
   readonly builtins: Builtins;

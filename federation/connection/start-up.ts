@@ -18,7 +18,7 @@ export interface StartUp {
   readonly random: RandomState;
 }
 
-/** The generator is there only if one of the settings seeds it. */
+/** What Postgres makes of start-up settings. It has a generator only if one of them is a seed. */
 type Checked = Pick<StartUp, 'values'> & { readonly seeded: RandomState | undefined };
 
 /** Postgres checks the settings, unless it has done so for another connection with the same ones. */

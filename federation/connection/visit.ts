@@ -22,7 +22,7 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   readonly data?: Spool | undefined;
   /** Edits the plan of a statement that `isRevised`. */
   revisePlan?(plan: string): Promise<string>;
-  /** It may be stopped and sent again, as long as the client has had none of its output. */
+  /** The visit may be stopped and sent again, as long as the client has had none of its output. */
   readonly repeatable?: boolean;
 }
 

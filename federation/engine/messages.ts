@@ -43,7 +43,7 @@ export interface Client {
   readonly diskMegabytes: number;
   /** The connection's `SessionState` as JSON, which a worker need not parse again if it is the last exchange's. */
   readonly state: string;
-  /** Undefined while the connection starts, when one of its settings may be a seed. */
+  /** The connection's generator. It has none while it starts, as one of its start-up settings may be a seed. */
   readonly random: RandomState | undefined;
   /** What `now()` says if the transaction begins in this worker, in milliseconds since 1970. */
   readonly transactionStart: number;
@@ -55,7 +55,7 @@ export interface Client {
 export interface Exchange {
   readonly kind: 'exchange';
   readonly client?: Client | undefined;
-  /** They run in order, until one fails. */
+  /** The steps run in order, until one fails. */
   readonly steps: readonly ExchangeStep[];
   /** When the transaction must be left as it was before the steps. Their `Effects` are reported even so. */
   readonly rollsBack?: 'on failure' | 'always' | undefined;
@@ -71,11 +71,11 @@ export interface ExchangeStep {
   readonly body: Uint8Array;
   /** The named portal that the body opens. It is closed again unless it is left suspended. */
   readonly portal?: string | undefined;
-  /** That of the body and its output, unless it is UTF-8. The outcome's error is in UTF-8 even so. */
+  /** The encoding of the body and its output, unless it is UTF-8. The outcome's error is in UTF-8 even so. */
   readonly encoding?: string | undefined;
   /** The body is pgspan's own, and runs as a superuser. */
   readonly privileged?: boolean | undefined;
-  /** Its output is dropped. */
+  /** The step's output is dropped. */
   readonly unheard?: boolean | undefined;
   readonly statement?: PlannedStatement | undefined;
 }
@@ -83,17 +83,17 @@ export interface ExchangeStep {
 export type PlannedStatement =
   /** Stop the statement before it reads a store table, and return its plan. */
   | { readonly kind: 'capture'; readonly sql: string; readonly feeds?: readonly FeedOffer[] }
-  /** Serve it the planned feeds, and run `plan` in place of its own if there is one. */
+  /** Serve the statement the planned feeds, and run `plan` in place of its own if there is one. */
   | {
       readonly kind: 'feed';
       readonly sql: string;
       readonly feeds: readonly FeedOffer[];
       readonly plan: string | undefined;
-      /** The copies of feeds that an earlier step has made for it. */
+      /** The copies of feeds that an earlier step has made for the statement. */
       readonly staged?: readonly StagedTable[] | undefined;
       /** The main thread is to edit the plan that Postgres makes. */
       readonly isRevised?: boolean | undefined;
-      /** The store table that it may change, whose rows are staged. */
+      /** The store table that the statement may change, whose rows are staged. */
       readonly writes?: number;
     }
   /** A COPY FROM STDIN, into any table. Without data it fails, once it has said what it expects. */
@@ -115,7 +115,7 @@ export interface FeedOffer {
   readonly rows: number;
   /** The whole feed, when it is complete and small. */
   readonly bytes: Uint8Array | undefined;
-  /** Set if it has misfits, or may come to. */
+  /** Set if the feed has misfits, or may come to have some. */
   readonly suspects?: SuspectColumns | undefined;
 }
 
@@ -143,13 +143,13 @@ export interface Outcome {
   readonly kind: 'outcome';
   /** The place of the step that failed, or else of the last. */
   readonly lastStep: number;
-  /** The last of that step's output. */
+  /** What is left of the last step's output. */
   readonly output: Uint8Array;
   /** The first ErrorResponse. */
   readonly error: Uint8Array | undefined;
   /** The limit that Postgres has met, which it knows only as a lack of memory or a full disk. */
   readonly exceeded: 'memory' | 'disk' | undefined;
-  /** Both are absent without a `client`, and the first also if none of the client's steps ran. */
+  /** `effects` and `holdings` are absent without a `client`, and `effects` also if none of the client's steps ran. */
   readonly effects: Effects | undefined;
   readonly holdings: Holdings | undefined;
   readonly suspended: boolean;

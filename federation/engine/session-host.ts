@@ -134,7 +134,7 @@ export class SessionHost {
     };
   }
 
-  /** To be called at the end of each exchange. */
+  /** Says what the worker holds of its connection at the end of an exchange. */
   holdings(): Holdings {
     const { inTransaction, portals } = this.backend;
     if (!inTransaction) this.progress = 'read';
@@ -154,7 +154,7 @@ export class SessionHost {
     return output.error;
   }
 
-  /** Outside any transaction. Undefined if the SQL fails. */
+  /** Runs SQL as the superuser, outside any transaction. Gives undefined if it fails. */
   private runPrivileged(sql: string): Row[] | undefined {
     let rows: Row[] | undefined;
     this.postgres.asSuperuser(() => {
@@ -230,7 +230,7 @@ export class SessionHost {
     } else if (this.commits === 'none') this.commits = 'reads';
   }
 
-  /** It runs right after a PREPARE, so the settings are still those that the statement was read under. */
+  /** Notes a PREPARE or DEALLOCATE right after it has run, while the settings are still those that it was read under. */
   private notePrepared(): void {
     const { backend, step, prepared: known } = this;
     if (!step || backend.preparedCount === known.size) return;

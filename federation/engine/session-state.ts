@@ -4,7 +4,7 @@ import type { Overrides, SessionSettings } from '../postgres/setting-table.js';
 /** A connection's state as plain data. The main thread has the only true copy, and each exchange brings it along. */
 
 export interface SqlPrepared extends PreparedEntry {
-  /** The settings under which Postgres read it, and must read it again. */
+  /** The settings under which Postgres read the statement, and must read it again. */
   readonly settings: Overrides['session'];
 }
 
@@ -18,14 +18,14 @@ export interface SessionState extends SessionSettings {
 
 /** What the client's steps of one exchange did to that state. A part that is absent is unchanged. */
 export interface Effects {
-  /** These are lost if the statement fails. */
+  /** The new settings, which are lost if the statement fails. */
   readonly settings?: Overrides;
-  /** These last whatever becomes of the statement and its transaction, as in Postgres. */
+  /** What lasts whatever becomes of the statement and its transaction, as in Postgres. */
   readonly lasting: Partial<Pick<SessionState, 'customNames' | 'prepared'>>;
   readonly random: RandomState;
-  /** It ran a query, after which a transaction's isolation level is fixed. */
+  /** The steps ran a query, after which a transaction's isolation level is fixed. */
   readonly hasQueried: boolean;
-  /** It wrote to a table or the catalog, or opened or closed a portal, so a name may now mean something else. */
+  /** The steps wrote to a table or the catalog, or opened or closed a portal, so a name may now mean something else. */
   readonly changedObjects: boolean;
 }
 

@@ -107,7 +107,7 @@ export class Backend {
     });
   }
 
-  /** It grows with each command of the transaction that writes to any table, those of the catalog included. */
+  /** The command counter, which grows with each command of the transaction that writes to a table or the catalog. */
   get commandId(): number {
     return this.wasm._GetCurrentCommandId(0);
   }

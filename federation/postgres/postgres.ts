@@ -51,7 +51,7 @@ export interface RelationAccess {
   readonly oid: number;
   readonly withChildren: boolean;
   readonly inserts: boolean;
-  /** It changes or locks rows. */
+  /** The statement changes or locks rows of the relation. */
   readonly writes: boolean;
   readonly readsSystemColumn: boolean;
 }
@@ -218,7 +218,7 @@ export class Postgres {
     if (this.setting('session_authorization') !== name) throw new Error('the role could not be changed');
   }
 
-  /** The action may write even if the client's transaction is read-only. */
+  /** Runs an action as the superuser, who may write even if the client's transaction is read-only. */
   asSuperuser(action: () => void): void {
     const { lockedRole, wasm } = this;
     const readOnly = wasm.HEAPU8[wasm._XactReadOnly] as number;
@@ -229,7 +229,7 @@ export class Postgres {
     this.lockedRole = lockedRole;
   }
 
-  /** Its ids grow within a transaction. */
+  /** The id of the innermost subtransaction. Later ones of a transaction have higher ids. */
   get subtransaction(): number {
     return this.wasm._GetCurrentSubTransactionId();
   }

@@ -22,9 +22,9 @@ export interface SessionSettings {
   readonly customNames: readonly string[];
 }
 
-/** Each transaction takes these from its defaults, so they are only ever local. */
+/** Each transaction takes these settings from their defaults, so they are only ever local. */
 export const transactionModes = ['transaction_isolation', 'transaction_read_only', 'transaction_deferrable'];
-/** The role is locked, and `seed` stores nothing. */
+/** The settings that are no part of a connection's state: its role is locked, and `seed` stores nothing. */
 const unstored = [...transactionModes, 'session_authorization', 'role', 'seed'];
 
 /** Places in `config_generic`, in `GucStack`, in `config_enum_entry` and in an entry of the hash table. */
@@ -41,7 +41,7 @@ const StackState = { set: 1, setThenLocal: 3 };
 
 /** A start-up value that is in effect, and the server's default that it took the place of. */
 interface StartUpValue {
-  /** Null while it is being taken out, which an error may interrupt. */
+  /** Null while the value is being taken out, which an error may interrupt. */
   readonly value: string | null;
   readonly replaced: { readonly value: string | null; readonly source: number };
 }
@@ -62,12 +62,12 @@ export class SettingTable {
     this.modes = new Map(transactionModes.map((name) => [name, this.find(name)]));
   }
 
-  /** The newest come last. */
+  /** The names of the custom settings, with the newest last. */
   get customNames(): string[] {
     return [...this.custom.keys()];
   }
 
-  /** It only reads memory, so it works in a failed transaction too. The transaction's modes are always there. */
+  /** Gives what has been set, and the transaction's modes. Only memory is read, so this works in a failed transaction. */
   read(): Overrides {
     const { heap } = this;
     const { view } = heap;
@@ -88,7 +88,7 @@ export class SettingTable {
     return { session, local };
   }
 
-  /** Makes the settings these. Local ones need a transaction. */
+  /** Sets and resets until Postgres has these overrides. Local ones need a transaction. */
   write(wanted: Overrides): void {
     const actual = this.read();
     for (const name of differences(actual, wanted)) {
@@ -164,7 +164,7 @@ export class SettingTable {
     if (isOwn) wasm._CommitTransactionCommand();
   }
 
-  /** As COMMIT AND CHAIN does it, past the check that no query has run yet. */
+  /** Sets a transaction's mode as COMMIT AND CHAIN does, past the check that no query has run yet. */
   private setMode(setting: Pointer, value: string): void {
     const { heap } = this;
     const variable = heap.int(setting + record.variable);
@@ -203,7 +203,7 @@ export class SettingTable {
     this.knownCustom.delete(name);
   }
 
-  /** Follows the stack as `AtEOXact_GUC` would. */
+  /** The value that a commit would leave, found by following the setting's stack as `AtEOXact_GUC` does. */
   private afterCommit(setting: Pointer, current: string | null): string | null {
     const { heap } = this;
     let value = current;

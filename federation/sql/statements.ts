@@ -20,13 +20,13 @@ export interface Query {
   readonly kind: 'query';
   readonly text: SqlText;
   /**
-   * What its form suggests: that it only returns rows, changes rows, opens a cursor or creates an object, or may do
+   * What the statement's form suggests: that it only returns rows, changes rows, opens a cursor or creates an object, or may do
    * anything. This only picks the fastest way to run it. What it really did is learnt from Postgres.
    */
   readonly intent: 'read' | 'write' | 'create' | 'unknown';
   /** False for syntax that only Postgres itself knows, or nobody. */
   readonly parsed: boolean;
-  /** It is a COPY FROM. */
+  /** The statement is a COPY FROM. */
   readonly copiesIn?: boolean;
   readonly cursor?: 'plain' | 'with hold' | undefined;
   /** For EXECUTE, the prepared statement. */
@@ -48,7 +48,7 @@ export interface Control {
   readonly text: SqlText;
   readonly savepoint: string;
   readonly chain: boolean;
-  /** It has modes such as an isolation level. */
+  /** The statement is a BEGIN with modes such as an isolation level. */
   readonly setsModes: boolean;
   readonly tag: string;
 }
@@ -56,7 +56,7 @@ export interface Control {
 export interface Setting {
   readonly kind: 'set';
   readonly text: SqlText;
-  /** It changes the modes of the open transaction. */
+  /** The statement changes the modes of the open transaction. */
   readonly setsModes: boolean;
 }
 
@@ -93,7 +93,7 @@ const controls: Readonly<Record<string, Pick<Control, 'kind' | 'tag'>>> = {
 const reading = /^(Select|VariableShow|Copy|Explain)Stmt$/;
 const writing = /^(Insert|Update|Delete|Merge|Execute)Stmt$/;
 const creating = /^(intoClause|(Create\w*|View|DeclareCursor)Stmt)$/;
-/** Any role may run these, and they would take effect in one worker only. */
+/** Any role may run these statements, and they would take effect in one worker only. */
 const unshareable =
   /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
 const accessShareMode = 1;
@@ -148,7 +148,7 @@ function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
   };
 }
 
-/** The weakest mode is what a SELECT takes, and keeps nobody out who matters here. */
+/** Whether LOCK asks more of a store table than the ACCESS SHARE of a SELECT, which is all that pgspan can honour. */
 function locksStore({ mode = 0, relations = [] }: LockStmt, isStoreTable: (name: string) => boolean): boolean {
   return (
     mode > accessShareMode && relations.some((node) => 'RangeVar' in node && isStoreTable(node.RangeVar.relname ?? ''))

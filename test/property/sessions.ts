@@ -143,6 +143,7 @@ function temporary(random: Random): string {
   return random.pick([
     'CREATE TEMP TABLE t (n serial)',
     dynamic('CREATE TEMP TABLE t (n serial)'),
+    random.pick(['CREATE TEMP TABLE t (n serial) ON COMMIT DROP', 'SELECT txid_current() > 0']),
     "CREATE FUNCTION pg_temp.f() RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.' || 'who', 'f', false) $$",
     ...times(2, () => 'INSERT INTO t DEFAULT VALUES RETURNING n'),
     'SELECT pg_temp.f()',
