@@ -59,6 +59,8 @@ export class SessionHost {
   /** What the client has done in the open transaction: nothing, made it take an id, or written. */
   private progress: 'read' | 'identified' | 'wrote' = 'read';
   private commits: 'none' | 'reads' | 'writes' = 'none';
+  /** A prepared statement or temporary function keeps its last plan, which may have been edited to suit its feeds. */
+  private hasKeptPlans = false;
   /** Undefined from a commit of writes until the catalog has been asked. */
   private hasTemporaryObjects: boolean | undefined = false;
   /** The client's step that is running: the command id that it started at, and its newest prepared statements. */
@@ -85,10 +87,13 @@ export class SessionHost {
     if (this.parsed?.text !== client.state) this.parsed = { text: client.state, state: JSON.parse(client.state) };
     const { state } = this.parsed;
     try {
-      if (client.resumes !== 'transaction') {
-        this.restoreSession(client, state);
-        Postgres.atInstant(client.transactionStart, () => this.must('BEGIN'));
+      const begins = client.resumes !== 'transaction';
+      if (begins) this.restoreSession(client, state);
+      if (this.hasKeptPlans && !backend.isAborted) {
+        this.must('DISCARD PLANS');
+        this.hasKeptPlans = false;
       }
+      if (begins) Postgres.atInstant(client.transactionStart, () => this.must('BEGIN'));
       this.must(() => {
         backend.settings.override(processIdSetting, String(client.processId));
         if (!backend.isAborted) backend.settings.write(state.settings);
@@ -118,6 +123,9 @@ export class SessionHost {
     const tookId = !isUndone && backend.nextTransactionId !== nextTransactionId;
     if (wrote) this.progress = 'wrote';
     else if (tookId && this.progress === 'read') this.progress = 'identified';
+    const hasPlanned = postgres.plansMade > plansMade;
+    this.hasKeptPlans ||=
+      hasPlanned && (this.prepared.size > 0 || this.progress === 'wrote' || this.commits === 'writes');
     const settings = patched(effects?.settings ?? state.settings, before, backend.settings.read());
     const newNames = backend.settings.customNames.slice(customCount);
     const oldNames = effects?.lasting.customNames ?? state.customNames;
@@ -129,7 +137,7 @@ export class SessionHost {
         ...(prepared && { prepared }),
       },
       random: backend.random,
-      hasQueried: effects?.hasQueried || postgres.plansMade > plansMade,
+      hasQueried: effects?.hasQueried || hasPlanned,
       changedObjects: effects?.changedObjects || wrote || backend.portals.join('\0') !== portals.join('\0'),
     };
   }

@@ -7,16 +7,12 @@ import { inClientEncoding } from '../engine/client-encoding.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import type { WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
-import { queries } from '../engine/wire.js';
 import type { Query } from '../sql/statements.js';
 import { withSourcePosition } from '../sql/text.js';
 import { type Execution, withExecution } from './execution.js';
 import type { Reply } from './request.js';
 
 /** Takes the client's own messages to a worker, and the answer back. */
-
-/** A prepared statement or temporary function keeps its last plan, which may have been edited to suit other feeds. */
-const discardPlans: Step = { body: queries(['DISCARD PLANS']), unheard: true };
 
 /** The call without its row limit, for a statement whose rows pgspan holds and hands out itself. */
 export function withoutRowLimit(call: Call | undefined): Call | undefined {
@@ -37,11 +33,8 @@ export function statementVisit(
 ): Visit {
   const { sql } = query.text;
   const messages = call ? callMessages(sql, call) : simpleMessages(sql, query.parsed);
-  const { lease, transaction } = connection;
-  const mayHavePlans = lease.isDedicated || transaction.state.session.prepared.length > 0;
   return {
     steps: [
-      ...(mayHavePlans ? [discardPlans] : []),
       {
         ...inClientEncoding(messages, scope.settings.encoding),
         statement,
