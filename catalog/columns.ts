@@ -76,7 +76,10 @@ export function assembleColumns(
   });
 }
 
-/** Level by level, so that an attribute called `a_b` keeps its name against the member `b` of `a`. */
+/**
+ * The columns that could be made, level by level, so that an attribute called `a_b` keeps its name against the member
+ * `b` of `a`.
+ */
 function candidates(found: readonly FoundColumn[], flatten: boolean): (PlacedColumn & FoundColumn)[] {
   const queue = found.map((column) => ({ column, path: [column.name] }));
   for (const { column, path } of flatten ? queue : []) {

@@ -8,7 +8,7 @@ export function comparatorFor(type: ScalarType): Comparator | undefined {
   return comparators[type];
 }
 
-/** By UTF-8 bytes. JavaScript's own order differs: it puts surrogate pairs before U+E000 to U+FFFF. */
+/** Compares by UTF-8 bytes. JavaScript's own order differs: it puts surrogate pairs before U+E000 to U+FFFF. */
 export function compareText(left: string, right: string): number {
   let at = 0;
   while (at < left.length && left.charCodeAt(at) === right.charCodeAt(at)) at++;
@@ -41,7 +41,7 @@ const comparators: Record<ScalarType, Comparator | undefined> = {
   vector: undefined,
 };
 
-/** Equal values have one spelling, but for the two zeros of floats. */
+/** A text that is the same for equal values. Only the two zeros of floats differ in their spelling. */
 export function equalityKey(type: ScalarType, value: Value): Value {
   return value === '-0' && (type === 'real' || type === 'double precision') ? '0' : value;
 }

@@ -7,13 +7,13 @@ import { Misfit, storableText } from './misfit.js';
 import { isList, isObject, type Stored, spellingOf } from './stored.js';
 import { timestampFromEpoch, timestampFromIso } from './time.js';
 
-/** Throws `Misfit` where something would be lost. */
-export type Converter = (value: Stored | undefined) => Value | null;
+/** Converts a stored value for its column. Throws `Misfit` where something would be lost. */
+type Converter = (value: Stored | undefined) => Value | null;
 
-/** Gives undefined for a value that does not fit. */
+/** Converts one value that is not null. Undefined if it does not fit. */
 export type ScalarConverter = (value: NonNullable<Stored>) => Value | undefined;
 
-export interface ColumnType {
+interface ColumnType {
   readonly type: ScalarType;
   readonly array: boolean;
   readonly format?: TimeFormat;
@@ -102,7 +102,7 @@ function toInteger(bits: number): ScalarConverter {
   };
 }
 
-/** Rounding is what these types are for, but like Postgres this refuses what would become infinite or zero. */
+/** Converts to a float type. Like Postgres, this rounds, but refuses what would become infinite or zero. */
 function toFloat(round: (number: number) => number): ScalarConverter {
   return (value) => {
     if (typeof value !== 'number' && toNumeric(value) === undefined) return undefined;
@@ -140,7 +140,7 @@ function toBoolean(value: Stored): Value | undefined {
   return typeof value === 'boolean' || value === 'true' || value === 'false' ? String(value) : undefined;
 }
 
-/** Takes anything, so that there is a way to read what text and jsonb cannot hold. */
+/** Converts any value to bytes, so that there is a way to read what text and jsonb cannot hold. */
 function toBytes(value: Stored): Value | undefined {
   if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString('hex')}`;
   if (isList(value) && value.every((element) => element instanceof Uint8Array)) return undefined;

@@ -56,7 +56,7 @@ function mayPass(leaf: Leaf, misfit: Value): boolean {
   return leaf.kind !== 'null' || leaf.negated || misfitIn(misfit).mayBeNull;
 }
 
-/** For values other than NULL. */
+/** The leaf's test of a value that is not NULL. */
 function valueTest(leaf: Leaf): ((value: Value) => boolean) | undefined {
   if (leaf.kind === 'null') return () => leaf.negated;
   const { type } = leaf.field;

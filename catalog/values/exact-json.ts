@@ -8,7 +8,7 @@ const plainRun = new RegExp(String.raw`(?:[^"\d-]+|"[^"\\]*"|${plainNumber}){1,2
 const stringRun = /(?:[^"\\]+|\\.){0,2000}/y;
 const anyNumber = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?/y;
 
-/** No document can hold a member of this name. */
+/** The member that wraps an exact number during parsing. It is random, so that no document has it. */
 const marker = randomUUID();
 
 /**

@@ -16,12 +16,12 @@ export function parseLike(pattern: string): LikePart[] | undefined {
   return parts;
 }
 
-/** What every match starts with. */
+/** The text that every match of the pattern starts with. */
 export function literalPrefix([first]: readonly LikePart[]): string {
   return first?.kind === 'literal' ? first.text : '';
 }
 
-/** Not a regular expression, whose backtracking over many `%` takes time beyond any bound. */
+/** Tests a text against a LIKE pattern. A regular expression would backtrack without bound over many `%`. */
 export function matchesLike(parts: readonly LikePart[], text: string): boolean {
   const afterCharacter = (at: number): number => at + ((text.codePointAt(at) ?? 0) > 0xffff ? 2 : 1);
   let next = 0;

@@ -21,7 +21,7 @@ export interface MarkedMisfit {
   readonly found: string;
   /** Set if even `IS NULL` has no sure answer. */
   readonly mayBeNull: boolean;
-  /** By each `on_error` that has one for this misfit. */
+  /** The substitute under each `on_error` that has one for this misfit. */
   readonly substitutes: { readonly [choice in OnError]?: Value | null };
 }
 

@@ -6,7 +6,7 @@ export class Misfit extends Error {
   constructor(
     /** What the attribute holds: "an object". */
     readonly found: string,
-    /** A column type that would hold it. */
+    /** A column type that would hold the value. */
     readonly remedy: string,
     readonly code: string = SqlState.dataException,
     /** For a list, converts its first value. */

@@ -22,7 +22,7 @@ export function isObject(value: Stored | undefined): value is StoredObject {
   );
 }
 
-/** Own members only: a record need not have a `constructor`. */
+/** An object's own member, so that a name such as `constructor` finds nothing inherited. */
 export function memberOf(object: StoredObject, name: string): Stored | undefined {
   return Object.hasOwn(object, name) ? object[name] : undefined;
 }

@@ -36,6 +36,7 @@ const named = {
   clean: prices(9, 11),
   declared: prices(10, 9.5),
   kept: prices(10, 9.5),
+  viewed: prices(10, 9.5),
   held: prices(10, 9.5),
   written: prices(9, 9.5),
   narrow: prices(10, 9.5),
@@ -53,7 +54,12 @@ const rig = useServer(
     opensearch.sample_size = 10;
     opensearch.tables.declared = { ...opensearch.tables.declared, columns: { p: 'bigint' } };
     const writer = { grants: [{ table: 'opensearch.*', write: true }] };
-    return { ...config, ...usersOf({ writer, narrow: { grants: [{ table: 'opensearch.narrow', columns: ['p'] }] } }) };
+    const materialized_views = { totals: { sql: 'SELECT sum(p) AS total FROM opensearch.viewed', refresh_seconds: 0 } };
+    return {
+      ...config,
+      materialized_views,
+      ...usersOf({ writer, narrow: { grants: [{ table: 'opensearch.narrow', columns: ['p'] }] } }),
+    };
   },
   { dynamodb: {}, opensearch: { ...named, ...Object.fromEntries(cases.map(([, index], at) => [`t${at}`, index])) } },
 );
@@ -135,4 +141,10 @@ test('where scripts are refused, the documents in doubt are read', async () => {
     return { body: await answer.json() };
   };
   expect(await value(await rig.connect(), 'SELECT k FROM scriptless WHERE p > 9')).toBe('30');
+});
+
+test('a materialized view widens the column that it reads', async () => {
+  const client = await rig.connect();
+  await client.query('SELECT total FROM totals').catch(({ code }) => expect(code).toBe('40001'));
+  expect(await value(client, 'SELECT total FROM totals')).toBe('309.5');
 });

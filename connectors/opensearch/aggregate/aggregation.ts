@@ -51,7 +51,7 @@ export function aggregationFor(request: AggregateRequest, table: TableModel, lay
   };
 }
 
-export interface Metric {
+interface Metric {
   readonly aggregation: StoredObject;
   readonly audits: readonly Audit[];
   /** Undefined for a result that may be inexact. */
@@ -66,7 +66,7 @@ function counting(aggregation: StoredObject): Metric {
   return { aggregation, audits: [], value: (result) => String(numberIn(result)) };
 }
 
-export function metricFor(kind: Exclude<Measure['kind'], 'rows'>, operand: Operand): Metric | undefined {
+function metricFor(kind: Exclude<Measure['kind'], 'rows'>, operand: Operand): Metric | undefined {
   const { field } = operand;
   if (kind === 'count') return counting({ value_count: { field: field.name } });
   // The sum of floats depends on the order, and the index holds them rounded.

@@ -65,7 +65,7 @@ export function indexedValue(indexed: NonNullable<Stored>, { field, type }: Oper
   }
 }
 
-/** What was most likely written: 19.99 for 19.989999771118164. */
+/** The decimal that was most likely written for a float: 19.99 for 19.989999771118164. */
 function shortestFloat(float: number): number {
   const candidates = Array.from({ length: 9 }, (_, at) => Number(float.toPrecision(at + 1)));
   return float === 0 ? float : (candidates.find((candidate) => Math.fround(candidate) === float) ?? float);
@@ -94,7 +94,10 @@ function truncation(field: string, unit: TimeUnit, timeZone: string): Grouping |
   };
 }
 
-/** A zone's offset at any time. Only for names such as Europe/Oslo: to Postgres, `+05` is five hours west, and `EST` an abbreviation. */
+/**
+ * A zone's offset at any time. Only for names such as Europe/Oslo: to Postgres, `+05` is five hours west, and `EST` an
+ * abbreviation.
+ */
 function offsetsOf(timeZone: string): ((millis: number) => number) | undefined {
   if (!/^[A-Za-z]+\/[\w/+-]+$/.test(timeZone)) return undefined;
   try {

@@ -28,7 +28,7 @@ export class NeedsCare extends Error {
   }
 }
 
-export interface ColumnReader {
+interface ColumnReader {
   read(hit: Hit): Value | null;
   /** What to ask of `_source`. Undefined for all of it, untouched. */
   readonly includes: readonly string[] | undefined;

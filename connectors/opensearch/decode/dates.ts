@@ -7,8 +7,8 @@ import type { Property } from '../mapping/mapping.js';
 export const defaultFormat = 'strict_date_optional_time||epoch_millis';
 const plainFormat = /^(strict_date_optional_time(?:_nanos)?)?(?:(?:^|\|\|)epoch_(millis|second))?$/;
 
-/** Undefined for a value that only OpenSearch can read. */
-export type DateReader = (value: Stored) => Value | undefined;
+/** Reads a stored date as a timestamp. Undefined for a value that only OpenSearch can read. */
+type DateReader = (value: Stored) => Value | undefined;
 
 /**
  * Reads the commonest formats, ISO 8601 and epoch numbers. Undefined for the hundred others, and for indexes that

@@ -102,10 +102,10 @@ function isGenerated(column: PlacedColumn): boolean {
 }
 
 /** Whether a table's indexes are the ones that it had at its last description. */
-export interface Lineage {
-  /** None of them remains, so nothing that was known of the table still holds. */
+interface Lineage {
+  /** None of the earlier indexes remains, so nothing that was known of the table still holds. */
   readonly isNew: boolean;
-  /** One was deleted and made again under its name. */
+  /** One of the indexes was deleted and made again under its name. */
   readonly hasRemadeIndex: boolean;
 }
 

@@ -27,9 +27,9 @@ export interface IndexSettings extends IndexLimits {
   readonly members: ReadonlyMap<string, Member>;
 }
 
-export type SettingsByIndex = Readonly<Record<string, { readonly settings: Readonly<Record<string, string>> }>>;
+type SettingsByIndex = Readonly<Record<string, { readonly settings: Readonly<Record<string, string>> }>>;
 
-export interface TargetDescription {
+interface TargetDescription {
   readonly mappings: Mappings;
   readonly settings: IndexSettings;
 }
@@ -198,7 +198,7 @@ function knnSettings(settings: Readonly<Record<string, string>>): KnnSettings {
 }
 
 /** The names and patterns that a schema asks its cluster about. A user with rights to some indexes is refused more. */
-export function entriesOf({ include, exclude, tables }: SchemaDeclaration): string[] {
+function entriesOf({ include, exclude, tables }: SchemaDeclaration): string[] {
   const shown = include.filter((entry) => !matchesAny(exclude, entry));
   // Only the listing tells an alias of one index, whose key has no `_index`, from a pattern.
   const prefixes = include.map((entry) => `${entry}*`);

@@ -28,7 +28,7 @@ interface Outcome {
 
 /** The tables of one schema, as the cluster showed them last. */
 export class TableDiscovery {
-  /** By the name of the table. */
+  /** What the last discovery made of each table, by its name. */
   private outcomes = new Map<string, Outcome>();
 
   constructor(

@@ -137,7 +137,10 @@ export class Layout {
     return this.properties(name).find(({ type }) => type === 'alias')?.path ?? name;
   }
 
-  /** A text that changes with anything that decides which values of the path an index skips, or which of them a search allows for. */
+  /**
+   * A text that changes with anything that decides which values of the path an index skips, or which of them a search
+   * allows for.
+   */
   rulesFor(index: string, path: string): string {
     return JSON.stringify([this.mappings.has(index), this.propertyIn(index, path), this.field(path)]);
   }

@@ -23,7 +23,7 @@ export interface IndexLimits {
   readonly slices: number;
   /** The number of shards in all the indexes together. */
   readonly shards: number;
-  /** By the name of the index, where its settings could be read. */
+  /** The k-NN settings of each index whose settings could be read. */
   readonly knn: ReadonlyMap<string, KnnSettings>;
 }
 
@@ -52,7 +52,7 @@ export interface TimeUsage {
   readonly example?: string | undefined;
 }
 
-/** Undefined if there is no string to go by. */
+/** How these values of a column spell times. Undefined if none is a string. */
 export function timeUsageOf({ type }: PlacedColumn, values: readonly Stored[]): TimeUsage | undefined {
   const texts = values.filter((value) => typeof value === 'string');
   if (texts.length === 0) return undefined;

@@ -32,7 +32,7 @@ export function allIndexed(field: IndexedField): Audit {
   return field.unindexedMayBeNull ? { kind: 'source', among, field, holds: 'nothing' } : { kind: 'none', among };
 }
 
-/** An integer field takes 5.7, and indexes 5. */
+/** Audits that `_source` holds no fraction, since an integer field takes 5.7 and indexes 5. */
 export function wholeNumbers(field: IndexedField, among: Query = everything): Audit {
   return { kind: 'source', among, field, holds: 'integers' };
 }

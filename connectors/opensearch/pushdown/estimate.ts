@@ -1,7 +1,7 @@
 import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { TableModel } from '../mapping/table-model.js';
 
-/** Postgres's own guesses, for what a sample says nothing about. */
+/** Postgres's own guesses of selectivity, for what a sample says nothing about. */
 const rangeShare = 1 / 3;
 const unknownShare = 0.1;
 

@@ -9,7 +9,7 @@ import { combine, conditionFor, type PushedCondition } from './condition.js';
 /** A filter's share of the 1,024 clauses that a search may have. A lookup's keys and the audits need the rest. */
 const maxClauses = 300;
 
-export interface PushedFilter extends Pick<PushedCondition, 'superset' | 'exact'> {
+interface PushedFilter extends Pick<PushedCondition, 'superset' | 'exact'> {
   /** For each predicate, why it is not part of the search. */
   readonly reasons: readonly (string | undefined)[];
 }
@@ -55,7 +55,7 @@ export function verdictsFor(predicates: readonly Predicate[], { reasons }: Pushe
   });
 }
 
-/** A role may be shown less of `_extra` than is decoded here. */
+/** Whether the connector tests a predicate itself. Not on `_extra`, of which a role may be shown less than is decoded. */
 function isRechecked(predicate: Predicate): boolean {
   return canEvaluate(predicate) && fieldsOf(predicate).every(({ column }) => column !== extraColumn);
 }

@@ -20,8 +20,9 @@ export interface Ordering {
 }
 
 /**
- * The sort values of missing dates, as numbers. With `_last`, shards are skipped by a bound that has been through the field's format and may have
- * lost its meaning there, and a date_nanos below zero leaves the search unanswered for ever.
+ * The sort values of missing dates, as numbers. With `_last`, shards are skipped by a bound that has been through the
+ * field's format and may have lost its meaning there, and a date_nanos below zero leaves the search unanswered for
+ * ever.
  */
 const missingDates: Record<string, { readonly low: string; readonly high: string }> = {
   date: { low: '-9223372036854775808', high: '9223372036854775807' },
@@ -39,7 +40,7 @@ export function columnOperand(name: string, table: TableModel, layout: Layout): 
   return operand.field.docValues && operand.field.type !== 'unsigned_long' ? operand : undefined;
 }
 
-/** ORMs and BI tools sort every preview by the primary key. */
+/** Whether a sort by `_id` is pushed, which ORMs and BI tools add to every preview. */
 function sortsById({ column }: SortKey, table: TableModel): boolean {
   return column === '_id' && table.column(column).type === 'text' && table.statistics.documents <= mostIdsSorted;
 }

@@ -20,7 +20,7 @@ export interface Translator {
 
 export const boundNames = { '<': 'lt', '<=': 'lte', '>': 'gt', '>=': 'gte' } as const;
 
-/** Kinds that have no `terms` query take a range for each value, up to this many. */
+/** Field types without a usable `terms` query take a range for each value of a list, up to this many. */
 export const maxRanges = 200;
 
 export function faithfully(query: Query, audits: readonly Audit[] = []): Translation {

@@ -49,7 +49,7 @@ export class Delivery {
     return row[this.recheck.columns.indexOf(column)] ?? null;
   }
 
-  /** Delivers those that pass the filter, and says how many. */
+  /** Delivers the documents that pass the filter, and says how many. */
   deliver(documents: readonly Document[]): number {
     const { columns, identify, versioned } = this.request;
     const passing = documents.filter(({ row }) => this.recheck.test(row));

@@ -176,7 +176,7 @@ export class Pager {
     return { documents, aggregations };
   }
 
-  /** Undefined if the page was too large, so that a smaller one must be asked for. */
+  /** Fetches one page. Undefined if it was too large, so that a smaller one must be asked for. */
   private async fetch(size: number, mayShrink: boolean, aggs: StoredObject): Promise<Found | undefined> {
     const body = {
       ...this.position(),

@@ -18,7 +18,7 @@ import { viewOf } from './statement-view.js';
 export type WithLayout = <Result>(attempt: (layout: Layout) => Promise<Result>) => Promise<Result>;
 
 /** What a read assumes of a layout. */
-export interface Assumptions {
+interface Assumptions {
   /** The top-level fields whose mappings shape its searches. Undefined for all. */
   roots(layout: Layout): readonly string[] | undefined;
   reliances(layout: Layout): readonly Reliance[];

@@ -28,7 +28,10 @@ interface SearcherOptions {
 const keepAlive = '5m';
 /** How long the end of a read waits for the release of its point in time, which goes on by itself after that. */
 const releaseWaitMs = 1000;
-/** A point in time holds a context on each shard, and a node allows 300. Above this, finding the indexes in question pays. */
+/**
+ * A point in time holds a context on each shard, and a node allows 300. Above this, finding the indexes in question
+ * pays.
+ */
 const manyShards = 32;
 /** A longer list of indexes is not sent, since a URL may have only 4 kB. */
 const longestIndexList = 3000;

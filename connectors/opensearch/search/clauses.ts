@@ -10,7 +10,7 @@ export interface Clause {
   readonly body: StoredObject;
 }
 
-/** Far above real use, and far below what overflows a node's stack. */
+/** The deepest nesting of a query: far above real use, and far below what overflows a node's stack. */
 const mostLevels = 50;
 
 /** In a path, this stands for every member. */
@@ -21,7 +21,7 @@ function kinds(names: string, ...paths: ClausePath[]): [string, ClausePath[]][] 
   return names.split(' ').map((name) => [name, paths]);
 }
 
-/** A kind that is not here is refused, since nothing is known of what it reads. */
+/** Where each kind of query holds others. A kind that is not here is refused, since nothing is known of what it reads. */
 const innerQueries = new Map([
   ...kinds('bool boosting constant_score dis_max hybrid nested has_child has_parent', [any]),
   ...kinds('function_score', ['query'], ['functions', 'filter']),

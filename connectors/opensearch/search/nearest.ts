@@ -55,7 +55,7 @@ function indexFor(
   return index.holdsBytes && !vector.every(isByte) ? `${name} can be searched only with a vector of bytes` : index;
 }
 
-/** Rows are not tested again here: to drop one would look like the end of the index. */
+/** No condition is exact, since rows are not tested again here: to drop one would look like the end of the index. */
 function vectorVerdicts(
   filter: readonly Predicate[],
   index: VectorIndex,
@@ -70,7 +70,7 @@ function vectorVerdicts(
   });
 }
 
-/** Finds nothing where the mappings have changed so that the index no longer fits. */
+/** The nearest documents. Finds nothing where the mappings have changed so that the index no longer fits. */
 async function findNearest(
   table: IndexTable,
   request: NearestRequest,

@@ -14,7 +14,10 @@ import { pinLayout, type WithLayout } from '../read/pinned-layout.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { mapAt, mapClauses } from './clauses.js';
 
-/** Other types give words a meaning: to a date field `now-1d` is yesterday, and to an ip field `10.0.0.0/8` a network. */
+/**
+ * The types in which plain words are sought. Others give words a meaning: to a date field `now-1d` is yesterday, and to
+ * an ip field `10.0.0.0/8` a network.
+ */
 const textTypes = new Set(['text', 'match_only_text', 'search_as_you_type', 'keyword']);
 
 const known = new WeakMap<Layout, readonly string[]>();
@@ -42,7 +45,7 @@ function textFields(layout: Layout): readonly string[] {
 }
 
 /** The fields that a name or `*` pattern stands for. */
-export function fieldsMatching(pattern: string, layout: Layout): string[] {
+function fieldsMatching(pattern: string, layout: Layout): string[] {
   const all = textFields(layout);
   const names = all.filter((name) => matchesPattern(pattern, name));
   if (names.length > 0) return names;
@@ -52,7 +55,7 @@ export function fieldsMatching(pattern: string, layout: Layout): string[] {
   );
 }
 
-/** In jsonb, a value of pgvector's is a string. */
+/** Turns the vectors of k-NN clauses into lists, since jsonb has a pgvector value as a string. */
 function withVectorsAsLists(query: Query): Query {
   const asList = (options: StoredObject): StoredObject => {
     const vector = typeof options.vector === 'string' ? vectorIn(options.vector) : undefined;
@@ -83,7 +86,7 @@ export function withFieldsOf(
   return pinLayout(table, context, { roots: () => (needsAll ? undefined : []), reliances: () => [] });
 }
 
-export interface ScoredHit extends Hit {
+interface ScoredHit extends Hit {
   readonly _score?: Stored;
   readonly highlight?: StoredObject;
 }

@@ -9,7 +9,10 @@ import type { IndexTable } from '../watch/index-table.js';
 import { matchOf, preferenceFor, projectionFor, rankTieBreaker, textQueryFor, withFieldsOf } from './queries.js';
 import { steadied } from './steady.js';
 
-/** Up to this many matches, a LIMIT that wants more just searches again without what it has, which spares the point in time. */
+/**
+ * Up to this many matches, a LIMIT that wants more just searches again without what it has, which spares the point in
+ * time.
+ */
 const mostWithoutPointInTime = 1000;
 
 /** Reads the matches of a query by falling score. */

@@ -18,7 +18,7 @@ export function steadied(query: Query, layout: Layout): Query {
   const now = `${new Date().toISOString().slice(0, 19)}.000000Z`;
   const seed = randomInt(2 ** 31);
 
-  /** Undefined if the field's format cannot hold the moment. */
+  /** A date with `now` replaced by its value. Undefined if the field's format cannot hold that. */
   function pinned(date: Stored, field: Stored | undefined, format?: Stored): Stored | undefined {
     const property = layout.properties(String(field)).find(({ type }) => type?.startsWith('date'));
     if (!property || typeof date !== 'string' || !date.startsWith('now')) return date;

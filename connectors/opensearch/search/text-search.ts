@@ -18,7 +18,7 @@ import { depthOf, nativeHybrid } from './native-hybrid.js';
 import { projectionFor, textQueryFor } from './queries.js';
 import { RankedReader } from './ranked-reader.js';
 
-/** A guess: nothing is known of how many documents a query matches. */
+/** The share of the documents that a text query is guessed to match. */
 const matchingShare = 0.01;
 
 export function textSearchOf(table: IndexTable): TextSearch {

@@ -12,7 +12,7 @@ export interface VectorIndex {
   readonly dimensions: number;
   readonly holdsBytes: boolean;
   readonly takesFilter: boolean;
-  /** Some of the table's indexes do not map it. */
+  /** Set if some of the table's indexes do not map the field. */
   readonly partial: boolean;
 }
 

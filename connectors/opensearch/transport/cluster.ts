@@ -9,7 +9,7 @@ import { type Identity, type Login, loadTls, loginFor, type TlsFiles } from './l
 import { type HttpRequest, Nodes } from './nodes.js';
 
 export interface Connection extends Identity, TlsFiles {
-  /** One for each node. */
+  /** The URL of each node. */
   readonly url: string | readonly string[];
   /** Unless it is set, answers from another machine are compressed, and requests are not. */
   readonly gzip?: boolean | undefined;
@@ -38,7 +38,10 @@ export interface Answer<Body> {
 
 /** A search that is slow, in a cluster that answers, may take this many times the usual patience. */
 const slowSearchFactor = 30;
-/** Half the longest string of V8, and over twice the largest document that a cluster takes by default. */
+/**
+ * The largest answer: half the longest string of V8, and over twice the largest document that a cluster takes by
+ * default.
+ */
 const maxAnswerBytes = 256 * 2 ** 20;
 
 /** Sends requests to one cluster, repeats them through passing faults, and names the cluster in its errors. */

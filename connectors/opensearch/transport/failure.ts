@@ -114,7 +114,7 @@ export function unreachable(store: string, error: NodeJS.ErrnoException): SqlErr
 }
 
 function remedyFor({ code = '' }: NodeJS.ErrnoException): string {
-  // An alert comes from the other side.
+  // A TLS alert is the cluster's complaint about pgspan's certificate.
   if (/ALERT.*(?:CERT|UNKNOWN_CA|HANDSHAKE)/.test(code)) {
     return 'If the cluster asks for a client certificate, name one that it trusts as cert_file and key_file.';
   }

@@ -12,7 +12,7 @@ export interface Identity {
 }
 
 export interface Login {
-  /** For every request. */
+  /** The headers that every request carries. */
   readonly headers: Readonly<Record<string, string>>;
   credentials(): Promise<Credentials>;
   /** The cluster has called the credentials expired. */

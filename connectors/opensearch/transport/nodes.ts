@@ -7,7 +7,7 @@ import { serializer, Transport } from './client.js';
 import { AnswerTooLarge, isUnsent } from './failure.js';
 import { type NodeConnection, NodePool, type Sign } from './pool.js';
 
-export interface NodeOptions {
+interface NodeOptions {
   readonly headers: Readonly<Record<string, string>>;
   readonly tls: TlsOptions;
   readonly gzip: boolean | undefined;
@@ -32,7 +32,7 @@ export interface HttpResponse {
 /** Shares of the patience: how long a request waits before its node is pinged, and the ping for its answer. */
 const suspicionShare = 0.1;
 const pingShare = 0.2;
-/** A shorter request leaves in a few packets anyway. */
+/** A shorter request is not compressed, since it leaves in a few packets anyway. */
 const minGzipLength = 8192;
 
 /** Gets a request to one live node of a cluster, through the OpenSearch client. */
@@ -129,7 +129,7 @@ export class Nodes {
 const decompress = promisify(gunzip);
 
 /** The body, decompressed. The client would build its string at once, however long it is. */
-export async function readBody(response: IncomingMessage, store: string, maxBytes: number): Promise<Buffer> {
+async function readBody(response: IncomingMessage, store: string, maxBytes: number): Promise<Buffer> {
   const body = await new Promise<Buffer>((resolve, reject) => {
     const announced = Number(response.headers['content-length'] ?? 0);
     const chunks: Buffer[] = [];

@@ -5,7 +5,7 @@ import { ClientConnection, ConnectionPool } from './client.js';
 /** Signs a request whose node and body are final. */
 export type Sign = (request: ClientRequestArgs) => ClientRequestArgs;
 
-export interface NodeRequest extends ClientRequestArgs {
+interface NodeRequest extends ClientRequestArgs {
   readonly sign?: Sign | undefined;
   /** Learns which node the pool has chosen. */
   readonly onSend?: (node: NodeConnection, request: ClientRequest) => void;
@@ -37,7 +37,7 @@ export class NodeConnection extends ClientConnection {
   }
 }
 
-/** Doubles with each failure in a row, up to 32 times as long. */
+/** How long a dead node is left alone. That doubles with each failure in a row, up to 32 times as long. */
 const firstRestMs = 1000;
 
 /** The nodes of a cluster. The client takes the live ones in turn, or the dead ones if there are no others. */

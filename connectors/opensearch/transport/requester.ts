@@ -134,7 +134,7 @@ export function recordsIn({ hits, aggregations }: SearchResponse): number {
   return hits.hits.length + (aggregations?.['#groups']?.buckets?.length ?? 0);
 }
 
-export function refreshCall(target: string): Call {
+function refreshCall(target: string): Call {
   return { method: 'POST', path: pathOf(target, '_refresh') };
 }
 

@@ -20,7 +20,7 @@ interface MaskSample {
 }
 
 const operation = 'Look for masks';
-/** Each value may be a clause, of which a search has 1,024. */
+/** The most values that one probe searches for. Each may be a clause, of which a search has 1,024. */
 const valuesPerProbe = 200;
 const documentsPerIndex = 10;
 /** One round learns the values and one searches for them. The rest are for documents that keep changing. */

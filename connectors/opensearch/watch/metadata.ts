@@ -251,7 +251,7 @@ export function isAliased(target: string, mappings: Mappings): boolean {
   return [...mappings.keys()].some((index) => !isNamedBy(target, index) && !index.startsWith('.ds-'));
 }
 
-/** For parts of the cluster's answers, whose members keep their order. */
+/** Deep equality for parts of the cluster's answers, whose members keep their order. */
 export function isSame(one: unknown, other: unknown): boolean {
   return one === other || JSON.stringify(one) === JSON.stringify(other);
 }

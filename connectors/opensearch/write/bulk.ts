@@ -19,9 +19,12 @@ export interface Failure {
   inDoubt: boolean;
 }
 
-/** The size of a request in UTF-16 units, so up to three times as many bytes: below the 10 MiB that Amazon's smallest nodes take. */
+/**
+ * The size of a request in UTF-16 units, so up to three times as many bytes: below the 10 MiB that Amazon's smallest
+ * nodes take.
+ */
 const maxRequestLength = 3_000_000;
-/** Giving up on a write leaves it in doubt, so it gets more time than a read. */
+/** A write waits this many times as long as a read, since giving up leaves it in doubt. */
 const patienceFactor = 6;
 const notSent = new SqlError(SqlState.queryCanceled, 'The write was cancelled before it was sent');
 

@@ -20,7 +20,10 @@ export interface Operation {
   readonly actions?: number;
 }
 
-/** The lines of one bulk action. Joining makes a flat string. A concatenation would keep its many parts alive until the store has answered. */
+/**
+ * The lines of one bulk action. Joining makes a flat string. A concatenation would keep its many parts alive until the
+ * store has answered.
+ */
 function linesOf(action: string, document: string): string {
   return [action, document, ''].join('\n');
 }

@@ -16,7 +16,10 @@ const concurrentBulks = 4;
 export class ClusterWriter implements Writer {
   readonly atomicChanges = 1;
   readonly batchSize = 2000;
-  /** The spare batches are checked, before or after their bulk request, while the others are written. */
+  /**
+   * The two batches beyond the bulk requests are checked, before or after their bulk request, while the others are
+   * written.
+   */
   readonly concurrency = concurrentBulks + 2;
   /** Each statement has its own limit on bulk requests, so that a stalled one holds up no other. */
   private readonly bulkLimits = new WeakMap<AbortSignal, LimitFunction>();
