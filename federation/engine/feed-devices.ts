@@ -9,6 +9,14 @@ interface Origin {
   readonly planned: boolean;
   readonly subtransaction: number;
   readonly bytes: Uint8Array | undefined;
+  readonly reliance: Reliance | undefined;
+}
+
+/** What a feed that relies on settings needs to know when Postgres comes to its end. */
+interface Reliance {
+  hasChanged(): boolean;
+  /** The devices of the statement's feeds that were read to their end before any change. */
+  readonly finished: number[];
 }
 
 /** A feed's table claims one row a page, so a device's size tells the planner its rows. */
@@ -24,17 +32,20 @@ export class FeedDevices {
   private scope = 0;
   private offers: readonly FeedOffer[] = [];
   private planned = false;
+  private finished: number[] = [];
   private lastClosed: Origin | undefined;
   private readonly open = new Set<{ readonly origin: Origin; readonly openedIn: number }>();
 
   constructor(
     private readonly fetch: (request: FeedRequest) => FeedReply,
     private readonly subtransaction: () => number,
+    private readonly setting: (name: string) => string | undefined,
   ) {}
 
   beginStep(scope: number, offers: readonly FeedOffer[]): void {
     this.scope = scope;
     this.offers = offers;
+    this.finished = [];
     this.beginExecutor(false);
   }
 
@@ -61,9 +72,11 @@ export class FeedDevices {
         // A rescan closes and reopens. It must find the same rows, whichever statement is running by then.
         const rescanned = this.lastClosed?.device === device ? this.lastClosed : undefined;
         this.lastClosed = undefined;
+        if (rescanned) return this.handle(rescanned, true);
         const { scope, planned } = this;
-        const bytes = planned ? offer()?.bytes : undefined;
-        return this.handle(rescanned ?? { scope, device, planned, bytes, subtransaction: this.subtransaction() });
+        const { bytes, reliesOn } = (planned && offer()) || {};
+        const reliance = reliesOn && this.relianceOn(reliesOn);
+        return this.handle({ scope, device, planned, bytes, reliance, subtransaction: this.subtransaction() }, false);
       },
     };
   }
@@ -95,13 +108,25 @@ export class FeedDevices {
     return this.fetch({ kind: 'feed', scope: this.scope, device, planned: true, position: 0, question });
   }
 
-  private handle(origin: Origin): DeviceHandle {
+  private relianceOn(names: readonly string[]): Reliance {
+    const values = names.map(this.setting);
+    return { hasChanged: () => names.some((name, at) => this.setting(name) !== values[at]), finished: this.finished };
+  }
+
+  private handle(origin: Origin, isRescan: boolean): DeviceHandle {
     const { scope, device, planned } = origin;
     const entry = { origin, openedIn: this.subtransaction() };
     this.open.add(entry);
     let chunk: FeedChunk = { bytes: origin.bytes ?? new Uint8Array(), next: origin.bytes ? 'end' : 'ready' };
     let position = 0;
     let owesNewline = false;
+    let { reliance } = origin;
+    let outdatedAfter: readonly number[] | undefined;
+    const refill = (): boolean => {
+      const reply = this.fetch({ kind: 'feed', scope, device, planned, position, outdatedAfter });
+      if (reply !== 'failed') chunk = reply;
+      return reply !== 'failed';
+    };
     return {
       close: () => {
         this.open.delete(entry);
@@ -113,16 +138,21 @@ export class FeedDevices {
           target[0] = newline;
           return 1;
         }
-        if (chunk.bytes.length === 0 && chunk.next !== 'end') {
-          const reply = this.fetch({ kind: 'feed', scope, device, planned, position });
-          if (reply === 'failed') return undefined;
-          chunk = reply;
+        if (chunk.bytes.length === 0 && chunk.next !== 'end' && !refill()) return undefined;
+        if (chunk.bytes.length === 0 && reliance) {
+          const { hasChanged, finished } = reliance;
+          reliance = undefined;
+          if (hasChanged()) outdatedAfter = finished;
+          else if (!finished.includes(device)) finished.push(device);
+          if (outdatedAfter && !refill()) return undefined;
         }
         const part = chunk.bytes.subarray(0, target.length);
         target.set(part);
         position += part.length;
         chunk = { bytes: chunk.bytes.subarray(part.length), next: chunk.next };
-        if (chunk.next !== 'unread' || chunk.bytes.length > 0 || target.length <= smallRead) return part.length;
+        // Whether more rows follow a feed that relies on settings is decided only once Postgres has used these.
+        const mustWait = chunk.next === 'unread' || (chunk.next === 'end' && reliance && !isRescan && part.length > 0);
+        if (!mustWait || chunk.bytes.length > 0 || target.length <= smallRead) return part.length;
         // COPY parses nothing until its buffer is full. Stretching the last row's filler column to fill it lets
         // Postgres see these rows without a further read of the store.
         target.fill(space, part.length - 1);

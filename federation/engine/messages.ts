@@ -117,6 +117,8 @@ export interface FeedOffer {
   readonly bytes: Uint8Array | undefined;
   /** Set if the feed has misfits, or may come to have some. */
   readonly suspects?: SuspectColumns | undefined;
+  /** The settings that must keep their values for the feed to have all the rows that are needed. */
+  readonly reliesOn?: readonly string[] | undefined;
 }
 
 export interface FeedRequest {
@@ -127,6 +129,8 @@ export interface FeedRequest {
   readonly planned: boolean;
   readonly position: number;
   readonly question?: string | undefined;
+  /** Set once a setting that the feed relies on has changed: the devices whose feeds had been read to their end before. */
+  readonly outdatedAfter?: readonly number[] | undefined;
   /** Whether some of the exchange's output has been sent. */
   readonly afterOutput?: boolean;
 }

@@ -44,7 +44,11 @@ if (options.image !== undefined) cpSync(options.image, options.directory, { recu
 const limits = new WorkerLimits(options, send);
 const postgres = await Postgres.start(options, limits.growMemory);
 const output = new OutputFilter((bytes) => limits.mayBuffer(bytes) || cancel());
-const feeds = new FeedDevices(fetchFeed, () => postgres.subtransaction);
+const feeds = new FeedDevices(
+  fetchFeed,
+  () => postgres.subtransaction,
+  (name) => postgres.setting(name),
+);
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let hasSentOutput = false;

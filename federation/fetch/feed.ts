@@ -21,6 +21,10 @@ export class Feed {
   hideMisfits: ((row: Row, columns: readonly string[]) => Row) | undefined;
   /** Set while more rows may come. It resolves once there are some, or the feed is complete. */
   demand: (() => Promise<void>) | undefined;
+  /** Set if a change of these settings makes the rest of the table follow. `finished` is as in `FeedRequest.outdatedAfter`. */
+  provisional:
+    | { readonly reliesOn: readonly string[]; continued(finished: readonly number[]): Promise<void> }
+    | undefined;
   /** Told how far Postgres has read. */
   onProgress: ((position: number) => void) | undefined;
   private readonly encode: RowEncoder;
@@ -66,9 +70,10 @@ export class Feed {
     const { device, source } = this.table;
     const rows = this.demand ? Math.max(this.rows, source.table.estimatedRows) : this.rows;
     const bytes = !this.demand && this.spool.inMemory ? this.spool.read(0, this.bytes) : undefined;
-    const suspects = this.suspects(this.demand !== undefined || (mayGrow && !bytes));
-    if (!bytes) this.checkedColumns = suspects?.columns ?? [];
-    return { device, rows, bytes, suspects };
+    const reliesOn = this.provisional?.reliesOn;
+    const suspects = this.suspects(this.demand !== undefined || reliesOn !== undefined || (mayGrow && !bytes));
+    if (!bytes || reliesOn) this.checkedColumns = suspects?.columns ?? [];
+    return { device, rows, bytes, suspects, reliesOn };
   }
 
   /** These rows alone. */
@@ -92,7 +97,8 @@ export class Feed {
     return { bytes, next: this.demand ? 'unread' : 'end' };
   }
 
-  private encoded(rows: readonly Row[]): Buffer {
+  /** The rows as COPY text. */
+  encoded(rows: readonly Row[]): Buffer {
     const { hideMisfits, columns } = this;
     const shown = this.wholeGrant ? rows : withoutMalformed(rows, columns, this.table.source.table);
     return this.encode(hideMisfits ? shown.map((row) => hideMisfits(row, columns)) : shown);

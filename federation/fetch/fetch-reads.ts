@@ -6,6 +6,7 @@ import { FullRead } from './full-read.js';
 import { LimitRead } from './limit-read.js';
 import { LookupRead } from './lookup-read.js';
 import { preflight } from './preflight.js';
+import { markProvisional } from './provisional.js';
 import type { FetchScope } from './scope.js';
 import type { ReadReport, TableRead, TableReads } from './table-read.js';
 import { Tally } from './tally.js';
@@ -52,6 +53,7 @@ export async function fetchReads(
   const reads = new Map<ReadChoice, TableRead>();
   for (const scheduled of plan.reads) reads.set(scheduled.choice, readFor(scheduled, scope, reads, fetchSize));
   await Promise.all(Array.from(reads.values(), (read) => read.complete([])));
+  markProvisional(plan.reads, scope);
   return { plan: plan.plan, reports: [...tried, ...reads.values()] };
 }
 

@@ -155,6 +155,7 @@ export class FetchScope {
     const other = this.host.otherDevices.serve(request, mayPostpone);
     if (other) return other;
     const feed = (planned && this.planned.get(device)) || (await this.wholeFeed(device));
+    if (request.outdatedAfter) await feed.provisional?.continued(request.outdatedAfter);
     const chunk = await feed.chunkAt(position);
     this.signal.throwIfAborted();
     return chunk;

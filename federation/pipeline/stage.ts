@@ -49,6 +49,8 @@ function relationsOf({ plan }: PlanTree, { scope, views, connection }: StagingHo
     const parentOid = parentOf(plan, node.relation);
     const view = connection.lease.snapshot.materialized.find(({ oid }) => oid === parentOid);
     const feed = table && scope.plannedFeed(table, []);
+    // A copy would lack the rows that may yet follow in a provisional feed.
+    if (feed?.provisional) return undefined;
     const offer = view && views.offers().find(({ device }) => device === view.device);
     const relation = feed
       ? {

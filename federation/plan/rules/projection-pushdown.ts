@@ -1,8 +1,8 @@
 import { columnsIn } from '../analysis/fields.js';
 import { unreadScans } from '../analysis/limits.js';
 import type { Reference } from '../choices.js';
-import type { PlanTree, StoreTable } from '../plan-tree.js';
-import { type Facts, isPushedTo, type Rule } from '../rule.js';
+import type { StoreTable } from '../plan-tree.js';
+import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
 
 /**
  * Gives each reference the columns that the plan uses. One feed serves all scans of a table, so each reference fetches
@@ -12,19 +12,21 @@ import { type Facts, isPushedTo, type Rule } from '../rule.js';
  */
 export const projectionPushdown: Rule = {
   name: 'projection pushdown',
-  apply: ({ tree, references }, facts) => ({
-    references: references.map((group) => {
-      const columns = columnsOf((group[0] as Reference).table, tree, facts);
+  apply: (planning, facts) => ({
+    references: planning.references.map((group) => {
+      const columns = columnsOf((group[0] as Reference).table, planning, facts);
       return group.map((reference) => ({ ...reference, columns }));
     }),
   }),
 };
 
-function columnsOf(table: StoreTable, tree: PlanTree, facts: Facts): readonly string[] {
+function columnsOf(table: StoreTable, { tree, provisional }: Planning, facts: Facts): readonly string[] {
   if (!isPushedTo(table, facts)) return facts.readableColumns(table.source.table);
   // The rows that a statement may change are staged whole.
   if (table === facts.target) return table.source.table.columns.map(({ name }) => name);
   const unread = unreadScans(tree);
   const scans = tree.scans.filter((scan) => scan.table === table && !unread.includes(scan));
-  return [...new Set(scans.flatMap((scan) => columnsIn(scan.expressions, scan)))].map(({ name }) => name);
+  const used = scans.flatMap((scan) => columnsIn(scan.expressions, scan)).map(({ name }) => name);
+  // The rows that follow a provisional read are told from its own by their keys.
+  return [...new Set(provisional?.scans.size ? [...used, ...table.source.table.primaryKey] : used)];
 }

@@ -1,0 +1,85 @@
+import { SqlError, SqlState } from '../../catalog/errors.js';
+import type { Row } from '../../catalog/table.js';
+import type { ReadChoice } from '../plan/choices.js';
+import type { ScheduledRead } from '../plan/fetch-plan.js';
+import { isFunctionTable } from '../plan/table-functions.js';
+import type { Feed } from './feed.js';
+import { bytesInSet } from './first-sight.js';
+import type { FetchScope } from './scope.js';
+import { streamInto } from './stream.js';
+import { markingMisfits } from './table-read.js';
+
+/**
+ * A cursor's read is provisional if a SET between two fetches could make other rows match. Should that happen, the rest
+ * of the table follows in the feed. Postgres then gives what it would for a table that holds its rows in that order.
+ */
+
+const pieceBytes = 1024 * 1024;
+
+/** Gives the test of whether a row is not in the feed yet. Rows are known by their key, or else by all their values. */
+function newRowTest(feed: Feed, scope: FetchScope): (row: Row) => boolean {
+  const { columns, primaryKey } = feed.table.source.table;
+  const places = columns.flatMap(({ name }, at) => (primaryKey.length === 0 || primaryKey.includes(name) ? [at] : []));
+  const keyOf = (line: string): string => {
+    const values = line.split('\t');
+    return places.map((at) => values[at]).join('\t');
+  };
+  const copies = new Map<string, number>();
+  let unfinished = '';
+  for (let position = 0; position < feed.bytes; position += pieceBytes) {
+    const lines = (unfinished + feed.textAt(position, pieceBytes)).split('\n');
+    unfinished = lines.pop() as string;
+    for (const key of lines.map(keyOf)) {
+      scope.budget.memory.charge(bytesInSet(key));
+      copies.set(key, (copies.get(key) ?? 0) + 1);
+    }
+  }
+  return (row) => {
+    const key = keyOf(feed.encoded([row]).toString('latin1'));
+    const left = copies.get(key) ?? 0;
+    if (left > 0) copies.set(key, left - 1);
+    return left === 0;
+  };
+}
+
+async function readRest({ reference }: ReadChoice, feed: Feed, scope: FetchScope): Promise<void> {
+  const { source } = reference.table;
+  const objection = scope.budget.scanObjection(source.table);
+  if (objection) throw objection;
+  const request = { columns: reference.columns, filter: [], identify: false, order: [], slice: reference.slice };
+  const plan = markingMisfits(source.planScan(request, scope.settings.consistentRead));
+  const isNew = newRowTest(feed, scope);
+  const sink = scope.sink(({ rows }) => feed.add({ rows: rows.filter(isNew) }));
+  await streamInto(feed, scope.own(source.read(plan, scope.context(plan), sink)));
+}
+
+/** Lets the feed of each provisional read be continued. */
+export function markProvisional(reads: readonly ScheduledRead[], scope: FetchScope): void {
+  for (const { choice, reliesOn } of reads) {
+    if (reliesOn.length === 0) continue;
+    const { table, columns } = choice.reference;
+    const feed = scope.plannedFeed(table, columns);
+    const keyed = reads
+      .filter(({ suppliers }) =>
+        suppliers.some(({ reads }) => reads.some(({ reference }) => reference.table === table)),
+      )
+      .map((read) => read.choice.reference.table.device);
+    let rest: Promise<void> | undefined;
+    const continued = (finished: readonly number[]): Promise<void> => {
+      // Postgres may have hashed the rows for the old keys, and would then find no partner for a new row.
+      if (isFunctionTable(table) || keyed.some((device) => finished.includes(device))) throw outdated(choice);
+      rest ??= readRest(choice, feed, scope);
+      return rest;
+    };
+    feed.provisional = { reliesOn, continued };
+  }
+}
+
+function outdated({ reference }: ReadChoice): SqlError {
+  const { schema, name } = reference.table.source.table;
+  return new SqlError(
+    SqlState.notInPrerequisiteState,
+    `the cursor's read of ${schema}.${name} relied on a setting that has since changed`,
+    { hint: 'Open the cursor after the SET.' },
+  );
+}
