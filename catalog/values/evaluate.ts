@@ -66,8 +66,12 @@ function valueTest(leaf: Leaf): ((value: Value) => boolean) | undefined {
   switch (leaf.kind) {
     case 'in':
     case 'overlaps': {
-      const wanted = new Set(leaf.values.map((value) => equalityKey(type, value)));
-      const isWanted = (value: Value): boolean => wanted.has(equalityKey(type, value));
+      // The set is made on first use, since planning often asks only whether a test exists.
+      let wanted: ReadonlySet<Value> | undefined;
+      const isWanted = (value: Value): boolean => {
+        wanted ??= new Set(leaf.values.map((each) => equalityKey(type, each)));
+        return wanted.has(equalityKey(type, value));
+      };
       if (leaf.kind === 'overlaps') return (literal) => arrayElements(literal).some(isWanted);
       return (value) => isWanted(value) !== leaf.negated;
     }
