@@ -123,12 +123,6 @@ export class FetchScope {
     return this.planned.get(table.device) ?? this.usePlanned(this.newFeed(table, columns));
   }
 
-  /** The table's planned feed, unless more rows may come. */
-  completeFeed({ device }: StoreTable): Feed | undefined {
-    const feed = this.planned.get(device);
-    return feed?.demand ? undefined : feed;
-  }
-
   usePlanned(feed: Feed): Feed {
     this.planned.set(feed.table.device, feed);
     return feed;
