@@ -2,7 +2,7 @@ import { serialize } from 'pg-protocol';
 import { expect, test } from 'vitest';
 import { times } from '../../sandbox/random.js';
 import { RawClient } from '../protocol/harness.js';
-import { failure, lines, useServer, value } from './rig.js';
+import { cancel, failure, lines, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 
 const fixture = {
@@ -153,6 +153,24 @@ test('a dedicated worker is given back as soon as it holds nothing, in mid-trans
   );
   expect(await value(one, 'SELECT txid_current()')).toBe(await value(one, 'SELECT txid_current()'));
   await one.query('COMMIT');
+});
+
+test('cancellations that strike while a worker changes hands mix nothing up', async () => {
+  const users = ['ada', 'bob', 'ada', 'bob'];
+  const sessions = users.map(async (user, place) => {
+    const client = await connect(user, { options: `-c app.given${place}=${place} -c work_mem=${100 + place}` });
+    const settings = times(4, (at) => `current_setting('app.given${at}', true)`);
+    await client.query(`SET app.n = ${place};
+      PREPARE p AS SELECT current_user, current_setting('app.n'), current_setting('work_mem'), concat(${settings})`);
+    const answers = new Set();
+    for (let round = 0; round < 40; round++) {
+      const answer = value(client, 'EXECUTE p').catch(({ code }) => code);
+      answers.add((await Promise.all([answer, cancel(client)]))[0]);
+    }
+    answers.add(await value(client, 'EXECUTE p')).delete('57014');
+    expect([...answers]).toEqual([`${user}|${place}|${100 + place}kB|${place}`]);
+  });
+  await Promise.all(sessions);
 });
 
 test('a prepared statement whose table is gone keeps its name, and fails alone', async () => {
