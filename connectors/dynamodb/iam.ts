@@ -15,6 +15,11 @@ export function decryptionOf(kmsKey: string): Need {
   return { action: 'kms:Decrypt', resource: kmsKey };
 }
 
+/** The tables that are named outright, and so need no permission to list. */
+export function includedByName({ include }: SchemaDeclaration): string[] {
+  return include.filter((pattern) => !pattern.includes('*'));
+}
+
 /** For a table that could not be described. */
 export function anyArnOf(table: string): string {
   return `arn:*:dynamodb:*:*:table/${table}`;

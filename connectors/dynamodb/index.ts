@@ -7,7 +7,7 @@ import { tablesToShow } from '../../catalog/naming.js';
 import { Widenings } from '../../catalog/retyping.js';
 import type { Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
-import { cacheIndexOf } from './cache/table.js';
+import { cacheIndexOf } from './cache/items.js';
 import { Client, type DynamoConnection } from './client/client.js';
 import { StaleLayout } from './client/errors.js';
 import { inParallel } from './client/in-parallel.js';
@@ -15,7 +15,7 @@ import type { LimiterState } from './client/rate-limiter.js';
 import { proposeTimestamps } from './discovery/columns.js';
 import { diagnose } from './discovery/diagnose.js';
 import { inspect } from './discovery/inspect.js';
-import { includedByName, listTables } from './discovery/tables.js';
+import { includedByName } from './iam.js';
 import { allIndexes } from './model/layout.js';
 import { tablesAtOnce } from './model/limits.js';
 import type { TableModel } from './model/table.js';
@@ -54,7 +54,7 @@ class DynamoConnector implements Connector {
   async discover(signal: AbortSignal, only?: ReadonlySet<string>, background = false): Promise<Discovery> {
     const { client, declaration: schema } = this;
     const named = [...includedByName(schema), ...schema.tables.map(({ source }) => source)];
-    const listed = await listTables(client, signal).catch((error: unknown) => {
+    const listed = await client.listTables(signal).catch((error: unknown) => {
       if (isDenial(error) && named.length > 0) return includedByName(schema);
       throw error;
     });

@@ -1,8 +1,12 @@
 import type { Embedder } from '../../catalog/services.js';
 import { decimal } from '../../connectors/config/shapes.js';
 import { createEmbedder } from '../../connectors/embeddings/index.js';
-import { dimensionsOf, measurePairs, proposeThreshold } from '../../federation/cache/calibration.js';
-import { describeCalibration } from '../../federation/cache/calibration-report.js';
+import {
+  describeCalibration,
+  dimensionsOf,
+  measurePairs,
+  proposeThreshold,
+} from '../../federation/cache/calibration.js';
 import type { Config } from '../config/config.js';
 import { loadConfig, readText } from '../config/load.js';
 import { ProgressLine } from '../output/progress.js';

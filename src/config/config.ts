@@ -1,6 +1,6 @@
 import type { User } from '../../catalog/access.js';
 import type { MaterializedViewDeclaration, RelationDeclaration, ViewDeclaration } from '../../catalog/declarations.js';
-import type { CacheTableSettings } from '../../connectors/dynamodb/cache/table.js';
+import type { CacheTableSettings } from '../../connectors/dynamodb/cache/store.js';
 import type { DynamoConnection } from '../../connectors/dynamodb/index.js';
 import type { EmbeddingSettings } from '../../connectors/embeddings/index.js';
 import type { SchemaConfig } from '../../connectors/store.js';

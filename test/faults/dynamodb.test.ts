@@ -242,7 +242,7 @@ describe('credentials', () => {
   );
 });
 
-describe('pace', () => {
+describe('rate limits', () => {
   test('under a cap, large items are counted one to a request', async () => {
     expect(await column('SELECT count(*) FROM capped.bulky')).toEqual(['4']);
     expect(bodiesOf('Scan').map(({ Limit }) => Limit)).toEqual([1, 1, 1, 1, 1]);

@@ -4,14 +4,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
-import type { ReadContext } from '../../../catalog/read.js';
 import type { CacheEntries, CacheSearch, NearestEntry, StoredEntry } from '../../../catalog/services.js';
 import { patienceSeconds } from '../../retry.js';
-import type { Client } from '../client/client.js';
 import { type Fault, NoProgress } from '../client/errors.js';
 import { inParallel } from '../client/in-parallel.js';
 import { bytesOf } from '../client/protocol.js';
-import { Requests } from '../client/requests.js';
+import type { Requests } from '../client/requests.js';
 import type { Input, WriteOperation } from '../client/transport.js';
 import { all, any, type Edit, type Expression, render, test } from '../model/expression.js';
 import { type Item, sizeOfItem } from '../model/item.js';
@@ -35,9 +33,6 @@ import {
   sourcePartition,
   spaceOf,
 } from './items.js';
-import type { CacheTable } from './table.js';
-
-type Spending = Record<'readUnits' | 'writeUnits' | 'vectorWriteBytes', number>;
 
 /** A transaction takes 100 items: the entry, and a check for each source. */
 const mostSources = 99;
@@ -46,42 +41,26 @@ const passingReasons = new Set(['None', 'TransactionConflict', 'ThrottlingError'
 const conflicts = new Set(['TransactionConflictException', 'TransactionInProgressException']);
 
 export class DynamoEntries implements CacheEntries {
-  /** Its reads are consistent. */
-  readonly #requests: Requests;
-  readonly #index: VectorIndex;
-
+  /** The reads of `requests` must be consistent. */
   constructor(
-    client: Client,
-    { layout, index }: CacheTable,
-    context: ReadContext,
-    private readonly spent: Spending,
-  ) {
-    const meter: ReadContext['meter'] = (usage) => {
-      spent.readUnits += usage.readUnits;
-      context.meter(usage);
-    };
-    this.#requests = new Requests(client, layout, { ...context, consistentRead: true, meter });
-    this.#index = index;
-  }
+    private readonly requests: Requests,
+    private readonly index: VectorIndex,
+    private readonly spent: Record<'writeUnits' | 'vectorWriteBytes', number>,
+  ) {}
 
   /**
    * The index also lists entries that have expired, and for a moment those that were removed. While they fill a whole
    * answer, a live one may stand behind them, so they are deleted and the search is repeated.
    */
   async nearest({ model, scope, vector, threshold }: CacheSearch): Promise<NearestEntry | undefined> {
-    const { client, layout, context } = this.#requests;
+    const { client, layout, context } = this.requests;
     const condition = test('=', ['space'], { S: spaceOf(model, scope) });
+    const search = { index: this.index, vector, condition, attributes: new Set(['pk']) };
     const dead = new Set<string>();
     const expired: StoredEntry[] = [];
     let waitedMs = 0;
     for (let count = firstTopK; ; count = maxTopK) {
-      const hits = await this.#requests.searchVectors({
-        index: this.#index,
-        vector,
-        count,
-        condition,
-        attributes: new Set(['pk']),
-      });
+      const hits = await this.requests.searchVectors({ ...search, count });
       // Rounding in 32 bits leaves a vector a little away from itself, on either side.
       const listed = hits.map(
         ({ item, score }) => [item.pk?.S as string, Math.max(0, Number(score.toFixed(6)))] as const,
@@ -90,11 +69,8 @@ export class DynamoEntries implements CacheEntries {
       const unseen = [...near.keys()].filter((id) => !dead.has(id));
       // The first nearly always lives, so it is read alone.
       for (const ids of [unseen.slice(0, 1), unseen.slice(1)]) {
-        const items = await this.#requests.getItems(
-          ids.length > 1 ? 'BatchGetItem' : 'GetItem',
-          ids.map(entryKey),
-          entryAttributes,
-        );
+        const operation = ids.length > 1 ? 'BatchGetItem' : 'GetItem';
+        const items = await this.requests.getItems(operation, ids.map(entryKey), entryAttributes);
         const entries = items
           .flatMap((item) => entryOf(item) ?? [])
           .filter((entry) => entry.model === model && entry.scope === scope);
@@ -132,7 +108,7 @@ export class DynamoEntries implements CacheEntries {
     if (sources.length > 0 && readMs < Date.now() - memorySeconds * 1000) return false;
 
     await inParallel(sources, (source) => this.#write('PutItem', { Item: linkItem(source, entry) }));
-    const TableName = this.#requests.layout.name;
+    const TableName = this.requests.layout.name;
     const check = { TableName, ...render({ ConditionExpression: invalidatedBefore(readMs) }) };
     const checks = sources.map((source) => ({ ConditionCheck: { ...check, Key: invalidationKey(source) } }));
     return this.#send('TransactWriteItems', {
@@ -168,10 +144,10 @@ export class DynamoEntries implements CacheEntries {
       await this.#write('DeleteItem', { Key: linkKey(source, stamp) });
     };
     const links = all(test('=', ['pk'], sourcePartition(source)), test('begins_with', ['sk'], { S: linkPrefix }));
-    const query = { ...render({ KeyConditionExpression: links }), Limit: this.#requests.context.pageSize };
+    const query = { ...render({ KeyConditionExpression: links }), Limit: this.requests.context.pageSize };
     let start: Item | undefined;
     do {
-      const { Items = [], LastEvaluatedKey } = await this.#requests.page({ ...query, ExclusiveStartKey: start });
+      const { Items = [], LastEvaluatedKey } = await this.requests.page({ ...query, ExclusiveStartKey: start });
       await inParallel(Items, follow);
       start = LastEvaluatedKey;
     } while (start);
@@ -183,15 +159,15 @@ export class DynamoEntries implements CacheEntries {
     condition = all(),
     edits?: Edit[],
   ): Promise<boolean> {
-    const TableName = this.#requests.layout.name;
+    const TableName = this.requests.layout.name;
     return this.#send(operation, { TableName, ...target, ...render({ ConditionExpression: condition }, { edits }) });
   }
 
   /** Resolves to whether the condition of the write held. */
   #send(operation: WriteOperation, request: object): Promise<boolean> {
-    const { client, layout } = this.#requests;
+    const { client, layout } = this.requests;
     const input = { ...request, ReturnConsumedCapacity: 'INDEXES' } as Input<WriteOperation>;
-    return this.#requests.send({ operation }, { TableName: layout.name }, async (signal) => {
+    return this.requests.send({ operation }, { TableName: layout.name }, async (signal) => {
       const output = await client.transport.attempt(operation, input, signal).catch(unlessRefused);
       // A refused write is billed too, and does not say for how much.
       for (const capacity of [output ? (output.ConsumedCapacity ?? []) : { CapacityUnits: 1 }].flat()) {

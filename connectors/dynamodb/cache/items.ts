@@ -1,8 +1,10 @@
 // The stored format. Items outlive releases, so a change here needs a new version, and reading of the old one.
 
 import { createHash } from 'node:crypto';
+import type * as sdk from '@aws-sdk/client-dynamodb';
 import type { StoredEntry } from '../../../catalog/services.js';
 import type { Item } from '../model/item.js';
+import { type Layout, namesOf, type VectorIndex } from '../model/layout.js';
 
 const format = '1';
 export const indexName = 'by_question';
@@ -16,6 +18,35 @@ export const linkPrefix = 'LINK#';
 export const entryAttributes: ReadonlySet<string> = new Set(
   'pk sk format model scope question answer sources stamp expires_at'.split(' '),
 );
+
+/** The index projects only keys: it lags, so only the table can say that an entry lives, and an extension then skips it. */
+export function tableDefinition(TableName: string, Dimensions: number): sdk.CreateTableInput {
+  return {
+    TableName,
+    BillingMode: 'PAY_PER_REQUEST',
+    KeySchema: [
+      { AttributeName: 'pk', KeyType: 'HASH' },
+      { AttributeName: 'sk', KeyType: 'RANGE' },
+    ],
+    AttributeDefinitions: ['pk', 'sk', 'space'].map((AttributeName) => ({ AttributeName, AttributeType: 'S' })),
+    VectorIndexes: [
+      {
+        IndexName: indexName,
+        VectorAttribute: { AttributeName: 'embedding' },
+        Dimensions,
+        DistanceFunction: 'COSINE',
+        SearchSchema: [{ AttributeName: 'space', SearchSchemaElementType: 'HASH' }],
+        Projection: { ProjectionType: 'KEYS_ONLY' },
+      },
+    ],
+  };
+}
+
+/** Undefined unless the table was made for a cache. */
+export function cacheIndexOf({ primary, vectors }: Layout): VectorIndex | undefined {
+  if (namesOf(primary.keys).join() !== 'pk,sk') return undefined;
+  return vectors.find(({ name, distance }) => name === indexName && distance === 'cosine');
+}
 
 function digest(...parts: string[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');

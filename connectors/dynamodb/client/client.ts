@@ -1,7 +1,7 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { patienceSeconds, withRetries } from '../../retry.js';
 import { type Layout, layoutOf } from '../model/layout.js';
-import { type Attempt, isPassing, isThrottling, StaleLayout, storeError } from './errors.js';
+import { isPassing, isThrottling, type RequestTarget, StaleLayout, storeError } from './errors.js';
 import { GetBatcher } from './get-batcher.js';
 import { RateLimiter } from './rate-limiter.js';
 import { type Account, type Input, type Operation, type Output, Transport } from './transport.js';
@@ -18,7 +18,7 @@ export interface DynamoConnection extends Account {
   readonly retrySeconds?: number;
 }
 
-export interface Call extends Omit<Attempt, 'store'> {
+export interface Call extends Omit<RequestTarget, 'store'> {
   readonly signal: AbortSignal;
   /** Slowed down if the request is throttled. */
   readonly limiter?: RateLimiter;
@@ -54,8 +54,9 @@ export class Client {
   }
 
   /** Repeats an attempt until it is answered, it fails for good, or the time for retries is up. */
-  async retry<T>({ signal, limiter, ...call }: Call, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async retry<T>(call: Call, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { transport } = this;
+    const { signal, limiter } = call;
     let renewals = 0;
     const mayPass = (error: Error): boolean => {
       if (isThrottling(error)) limiter?.slowDown();
@@ -69,6 +70,17 @@ export class Client {
       const store = `DynamoDB${transport.host ? ` at ${transport.host}` : ''} (schema "${this.schema}")`;
       throw storeError(error, { ...call, store });
     }
+  }
+
+  async listTables(signal: AbortSignal): Promise<string[]> {
+    const names: string[] = [];
+    let start: string | undefined;
+    do {
+      const page = await this.send('ListTables', { ExclusiveStartTableName: start }, signal);
+      names.push(...(page.TableNames ?? []));
+      start = page.LastEvaluatedTableName;
+    } while (start !== undefined);
+    return names;
   }
 
   async describe(table: string, signal: AbortSignal): Promise<Layout> {

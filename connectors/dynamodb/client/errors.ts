@@ -34,7 +34,7 @@ const layoutMismatches = [
   /does not have the specified index|Cannot read from backfilling|does not project/,
 ];
 
-export interface Attempt {
+export interface RequestTarget {
   /** The store, as messages call it. */
   readonly store: string;
   readonly operation: string;
@@ -116,7 +116,7 @@ export function hadNoEffect(error: Fault): boolean {
 }
 
 /** Turns whatever a request threw into an error that names the cause and the remedy. */
-export function storeError(cause: unknown, attempt: Attempt): SqlError {
+export function storeError(cause: unknown, attempt: RequestTarget): SqlError {
   if (cause instanceof SqlError) return cause;
   const { store, operation, index } = attempt;
   const error: Fault = cause instanceof Error ? cause : new Error(String(cause));
@@ -181,7 +181,7 @@ function whyUnreachable(error: Fault): string | undefined {
   return isInterruption(error) ? `the connection broke (${error.code})` : error.message.split('\n')[0] || error.code;
 }
 
-function describe({ operation, table, index }: Attempt): string {
+function describe({ operation, table, index }: RequestTarget): string {
   if (table === undefined) return operation;
   return `${operation} on ${index === undefined ? '' : `index "${index}" of `}table "${table}"`;
 }

@@ -2,7 +2,6 @@
 
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import { maxSockets } from '../../aws-http.js';
-import { render } from '../model/expression.js';
 import type { Layout } from '../model/layout.js';
 import { BrokenAnswer, NoProgress } from './errors.js';
 import { bytesOf, unitsOf } from './protocol.js';
@@ -111,16 +110,13 @@ export class GetBatcher {
     }
   }
 
-  async #attemptAlone(waiter: Waiter): Promise<GetResult> {
-    const output: sdk.GetItemOutput & Omit<sdk.BatchGetItemOutput, 'ConsumedCapacity'> = await this.transport.attempt(
-      waiter.operation as 'GetItem',
-      inputOf(waiter) as sdk.GetItemInput,
-      waiter.signal,
-    );
+  async #attemptAlone({ operation, input, keys, signal }: Waiter): Promise<GetResult> {
+    const answer = await this.transport.attempt(operation, input as sdk.GetItemInput, signal);
+    const output = answer as Pick<sdk.GetItemOutput, 'Item'> & sdk.BatchGetItemOutput;
     const unprocessed = Object.values(output.UnprocessedKeys ?? {}).flatMap((each) => each.Keys ?? []);
     // Large items leave keys unprocessed too, so only an answer without any progress counts as throttling.
-    if (unprocessed.length >= waiter.keys.length) throw new NoProgress();
-    if (waiter.operation === 'BatchGetItem' && !output.Responses) throw new BrokenAnswer();
+    if (unprocessed.length >= keys.length) throw new NoProgress();
+    if (operation === 'BatchGetItem' && !output.Responses) throw new BrokenAnswer();
     const items = output.Item ? [output.Item] : Object.values(output.Responses ?? {}).flat();
     return { items, unprocessed, units: unitsOf(output), bytes: bytesOf(output) };
   }
@@ -136,14 +132,6 @@ export class GetBatcher {
   #pause({ name }: Layout): void {
     this.#pausedUntil.set(name, performance.now() + pauseMs);
   }
-}
-
-/** The request as it is sent alone. */
-export function inputOf({ operation, layout, keys, attributes, consistent }: GetRequest): object {
-  const common = { ...render({}, { attributes }), ConsistentRead: consistent };
-  return operation === 'GetItem'
-    ? { TableName: layout.name, Key: keys[0], ...common, ReturnConsumedCapacity: 'TOTAL' }
-    : { RequestItems: { [layout.name]: { Keys: keys, ...common } }, ReturnConsumedCapacity: 'TOTAL' };
 }
 
 function onceAllAbort(signals: readonly AbortSignal[]): AbortSignal {

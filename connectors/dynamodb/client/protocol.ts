@@ -17,7 +17,10 @@ export function unitsOf({
 }: {
   ConsumedCapacity?: sdk.ConsumedCapacity | sdk.ConsumedCapacity[];
 }): number {
-  return [ConsumedCapacity].flat().reduce((sum, { CapacityUnits = 0 }) => sum + CapacityUnits, 0);
+  return (Array.isArray(ConsumedCapacity) ? ConsumedCapacity : [ConsumedCapacity]).reduce(
+    (sum, { CapacityUnits = 0 }) => sum + CapacityUnits,
+    0,
+  );
 }
 
 /**

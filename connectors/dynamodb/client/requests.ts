@@ -8,7 +8,6 @@ import { identityOf, type Layout, type VectorIndex } from '../model/layout.js';
 import { inBatches, vectorBytesPerUnit } from '../model/limits.js';
 import type { Call, Client } from './client.js';
 import { BrokenAnswer } from './errors.js';
-import { inputOf } from './get-batcher.js';
 import { inParallel } from './in-parallel.js';
 import { bytesOf, unitsOf } from './protocol.js';
 import type { Charge, Permit } from './rate-limiter.js';
@@ -26,7 +25,7 @@ export interface VectorQuery {
   readonly attributes: ReadonlySet<string> | undefined;
 }
 
-export interface Hit {
+export interface VectorHit {
   readonly item: Item;
   readonly score: number;
 }
@@ -80,21 +79,23 @@ export class Requests {
   ): Promise<Item[]> {
     const { client, layout, context } = this;
     const limiter = client.limiterOf(layout, 'read');
+    const common = { ...render({}, { attributes }), ConsistentRead: consistent };
     const found = new Map<string, Item>();
     await inParallel(inBatches(keys), async (waiting) => {
       while (waiting.length > 0) {
         const permit = await limiter.acquire('keys', waiting.length, context.signal);
-        const request = { operation, layout, keys: waiting.splice(0, permit.items), attributes, consistent };
+        const Keys = waiting.splice(0, permit.items);
+        const input =
+          operation === 'GetItem'
+            ? { TableName: layout.name, Key: Keys[0], ...common, ReturnConsumedCapacity: 'TOTAL' }
+            : { RequestItems: { [layout.name]: { Keys, ...common } }, ReturnConsumedCapacity: 'TOTAL' };
+        const request = { operation, layout, keys: Keys, attributes, consistent, input };
         // A request that shares a batch is metered as if it had gone alone, so it shows no other's keys.
-        const { items, unprocessed } = await this.send(
-          { operation, limiter, permit },
-          inputOf(request),
-          async (signal) => {
-            const answer = await client.batcher.attempt(request, signal);
-            const billedItems = request.keys.length - answer.unprocessed.length;
-            return { answer, records: answer.items.length, billedItems, units: answer.units, bytes: answer.bytes };
-          },
-        );
+        const { items, unprocessed } = await this.send({ operation, limiter, permit }, input, async (signal) => {
+          const answer = await client.batcher.attempt(request, signal);
+          const billedItems = Keys.length - answer.unprocessed.length;
+          return { answer, records: answer.items.length, billedItems, units: answer.units, bytes: answer.bytes };
+        });
         for (const item of items) found.set(identityOf(item, layout.primary.keys), item);
         waiting.unshift(...unprocessed);
       }
@@ -103,7 +104,7 @@ export class Requests {
   }
 
   /** Best first. It waits for an index that is not searchable yet, unless `onUnknownIndex` throws. */
-  searchVectors(query: VectorQuery, onUnknownIndex?: () => Promise<void>): Promise<Hit[]> {
+  searchVectors(query: VectorQuery, onUnknownIndex?: () => Promise<void>): Promise<VectorHit[]> {
     return pRetry(() => this.searchOnce(query), {
       signal: this.context.signal,
       retries: Infinity,
@@ -120,7 +121,7 @@ export class Requests {
   }
 
   /** A search draws on no read capacity, so it has no rate limit. */
-  protected searchOnce({ index, vector, count, condition, attributes }: VectorQuery): Promise<Hit[]> {
+  protected searchOnce({ index, vector, count, condition, attributes }: VectorQuery): Promise<VectorHit[]> {
     const input = {
       TableName: this.layout.name,
       IndexName: index.name,
@@ -142,18 +143,21 @@ export class Requests {
 
   /** Meters the attempt that is answered. `request` is what EXPLAIN VERBOSE shows of it. */
   async send<T>(
-    { permit, ...call }: Omit<Call, 'table' | 'signal'> & { readonly permit?: Permit },
+    { operation, index, limiter, permit }: Omit<Call, 'table' | 'signal'> & { readonly permit?: Permit },
     request: object,
     attempt: (signal: AbortSignal) => Promise<Metered<T>>,
   ): Promise<T> {
     const { client, layout, context } = this;
     try {
       return await context.turn(async () => {
-        const metered = await client.retry({ table: layout.name, signal: context.signal, ...call }, attempt);
+        const metered = await client.retry(
+          { operation, table: layout.name, index, limiter, signal: context.signal },
+          attempt,
+        );
         // The meter may throw, and the units are spent all the same.
         permit?.settle(metered);
         const { answer, records, bytes, units } = metered;
-        context.meter({ operation: call.operation, request, records, bytes, readUnits: units });
+        context.meter({ operation, request, records, bytes, readUnits: units });
         return answer;
       });
     } finally {

@@ -13,6 +13,8 @@ export interface GetRequest {
   /** Undefined for whole items. */
   readonly attributes: ReadonlySet<string> | undefined;
   readonly consistent: boolean;
+  /** The request as it is sent alone. */
+  readonly input: object;
 }
 
 export interface GetResult {

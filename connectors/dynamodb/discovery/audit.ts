@@ -15,7 +15,7 @@ import {
 import { keepCounterexample, type TableModel } from '../model/table.js';
 import type { Sampler } from './sampler.js';
 
-export interface Grounds {
+interface Grounds {
   readonly earlier: Layout | undefined;
   readonly sampler: Sampler;
   readonly counterexamples: TableModel['counterexamples'];

@@ -10,17 +10,16 @@ import type { Client } from '../client/client.js';
 import { KeyDenied } from '../client/errors.js';
 import { inParallel } from '../client/in-parallel.js';
 import type { Operation } from '../client/transport.js';
-import { anyArnOf, decryptionOf } from '../iam.js';
+import { anyArnOf, decryptionOf, includedByName } from '../iam.js';
 import { entityOf } from '../model/entity.js';
 import { all, render, test } from '../model/expression.js';
 import { allIndexes, type Index, keyFrom, namesOf, type VectorIndex } from '../model/layout.js';
 import { tablesAtOnce } from '../model/limits.js';
-import { includedByName, listTables } from './tables.js';
 
 /** Tries each action that reads use on each table and index that the schema shows. No request reads over one item. */
 export async function diagnose(client: Client, schema: SchemaDeclaration, signal: AbortSignal): Promise<Finding[]> {
   const hasPatterns = schema.include.some((name) => name.includes('*')) && !schema.exclude.includes('*');
-  const listed = hasPatterns ? await orError(listTables(client, signal)) : includedByName(schema);
+  const listed = hasPatterns ? await orError(client.listTables(signal)) : includedByName(schema);
   const tables = tablesToShow(schema, listed instanceof SqlError ? includedByName(schema) : listed);
 
   const diagnoseTable = async (table: string): Promise<Finding[]> => {

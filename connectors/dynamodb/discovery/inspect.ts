@@ -16,7 +16,7 @@ import { inferColumns } from './columns.js';
 import { isSpelled, keysOf } from './keys.js';
 import { Sampler } from './sampler.js';
 
-export interface Inspection {
+interface Inspection {
   readonly client: Client;
   readonly schema: SchemaDeclaration;
   readonly signal: AbortSignal;

@@ -5,9 +5,9 @@ import type { ColumnDeclaration } from '../../../catalog/declarations.js';
 import type { ScalarType } from '../../../catalog/table.js';
 import { type Member, partNames, patternedKeys } from '../model/entity.js';
 import { attributeOf, type KeyType, textOf } from '../model/item.js';
-import { duplicateFinder, keyReader, mayMergeKeys, spellingTest } from '../model/key-values.js';
 import { allIndexes, type Index } from '../model/layout.js';
-import type { SpelledKey } from '../model/spelling.js';
+import { duplicateFinder, keyReader, mayMergeKeys, spellingTest } from '../model/spelling.js';
+import type { SpelledKey } from '../model/table.js';
 import { keepCounterexample, keyTypeOf, type TableModel } from '../model/table.js';
 
 type Keys = Pick<TableModel, 'primaryKey' | 'spelledKeys' | 'copiedParts'>;

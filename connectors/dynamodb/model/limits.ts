@@ -15,6 +15,7 @@ export const tablesAtOnce = 32;
 
 /** Cuts keys into the batches of BatchGetItem. */
 export function inBatches<Key>(keys: readonly Key[]): Key[][] {
-  const length = Math.ceil(keys.length / keysPerBatch);
-  return Array.from({ length }, (_, at) => keys.slice(at * keysPerBatch, (at + 1) * keysPerBatch));
+  const batches: Key[][] = [];
+  for (let at = 0; at < keys.length; at += keysPerBatch) batches.push(keys.slice(at, at + keysPerBatch));
+  return batches;
 }

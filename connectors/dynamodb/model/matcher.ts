@@ -6,7 +6,7 @@ import type { Item } from './item.js';
 import type { TableModel } from './table.js';
 
 /** Gives the parts of an item that belongs to the table and may satisfy the filter, and undefined for any other. */
-export type Matcher = (item: Item) => Parts | undefined;
+type Matcher = (item: Item) => Parts | undefined;
 
 /**
  * Rechecks on decoded values whatever can be judged here, since DynamoDB's filters are mostly supersets. An item whose

@@ -3,7 +3,6 @@ import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { Entity } from './entity.js';
 import type { Item, KeyType } from './item.js';
 import { allKeys, holds, type Index, identityOf, type Layout, namesOf } from './layout.js';
-import type { SpelledKey } from './spelling.js';
 
 /** What discovery learnt of a DynamoDB table's contents. It steers estimates, and can only rule an index out. */
 export interface Sample {
@@ -14,6 +13,16 @@ export interface Sample {
   readonly complete: boolean;
   readonly estimatedItems: number;
   readonly bytesPerItem: number;
+}
+
+/** A key attribute, or a part of one, under a column type whose values have several spellings. */
+export interface SpelledKey {
+  readonly column: PlacedColumn;
+  readonly type: KeyType;
+  /** An example of each known spelling, the commonest first. */
+  readonly examples: readonly string[];
+  /** Whether lookups ask for each of those. If not, they read a range, or scan. */
+  readonly isEnumerable: boolean;
 }
 
 /** All that is known of one SQL table, a DynamoDB table or an entity within one, as plain data. */

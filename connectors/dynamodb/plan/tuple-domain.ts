@@ -4,8 +4,8 @@ import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { Entity, PatternedKey } from '../model/entity.js';
 import type { KeyType } from '../model/item.js';
 import { hasKey, type Index } from '../model/layout.js';
-import { type SpelledKey, spellingsOf } from '../model/spelling.js';
-import type { TableModel } from '../model/table.js';
+import { spellingsOf } from '../model/spelling.js';
+import type { SpelledKey, TableModel } from '../model/table.js';
 import {
   anyValue,
   type Bound,

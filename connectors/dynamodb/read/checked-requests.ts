@@ -2,7 +2,7 @@ import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
 import { unlessAborted } from '../../../catalog/unless-aborted.js';
 import { StaleLayout } from '../client/errors.js';
-import { type Hit, type PageAnswer, type PageRequest, Requests, type VectorQuery } from '../client/requests.js';
+import { type PageAnswer, type PageRequest, Requests, type VectorHit, type VectorQuery } from '../client/requests.js';
 import { attributeOf } from '../model/item.js';
 import {
   allIndexes,
@@ -98,11 +98,11 @@ export class CheckedRequests extends Requests {
     return answer;
   }
 
-  override searchVectors(query: VectorQuery): Promise<Hit[]> {
+  override searchVectors(query: VectorQuery): Promise<VectorHit[]> {
     return super.searchVectors(query, () => this.#confirmUntil(Infinity));
   }
 
-  protected override searchOnce(query: VectorQuery): Promise<Hit[]> {
+  protected override searchOnce(query: VectorQuery): Promise<VectorHit[]> {
     return this.#alongside(super.searchOnce(query), query.index);
   }
 

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
 import type { NearestRequest, Neighbours } from '../../../catalog/vectors.js';
-import type { Hit, Requests } from '../client/requests.js';
+import type { Requests, VectorHit } from '../client/requests.js';
 import { identityOf, namesOf } from '../model/layout.js';
 import { maxTopK } from '../model/limits.js';
 import { planNearest, type VectorPlan } from '../plan/nearest.js';
@@ -47,7 +47,7 @@ async function search(
   plan: VectorPlan,
   vector: readonly number[],
   count: number,
-): Promise<Hit[]> {
+): Promise<VectorHit[]> {
   const { index, equalities, thenTable } = plan;
   const attributes = thenTable ? new Set(namesOf(requests.layout.primary.keys)) : plan.attributes;
   const condition = table.searchesByEqualities ? equalities : plan.condition;

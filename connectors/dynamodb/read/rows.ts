@@ -8,9 +8,9 @@ import type { Client } from '../client/client.js';
 import { describeKey, rowDecoder } from '../model/decode.js';
 import { type Member, type Parts, type PatternGroup, unforeseenGroups } from '../model/entity.js';
 import { type Item, itemJson } from '../model/item.js';
-import { duplicateFinder, mayMergeKeys, spellingTest } from '../model/key-values.js';
 import { identityOf, isTrusted, violates } from '../model/layout.js';
 import { matcherFor, recheckedColumns } from '../model/matcher.js';
+import { duplicateFinder, mayMergeKeys, spellingTest } from '../model/spelling.js';
 import { keepCounterexample, type TableModel } from '../model/table.js';
 
 /** A table as one thread reads it. */
@@ -25,7 +25,7 @@ export interface OpenTable {
 }
 
 /** `keeps` may narrow the rows further. */
-export type PageMaker = (items: readonly Item[], keeps?: (item: Item, parts: Parts) => boolean) => Page;
+type PageMaker = (items: readonly Item[], keeps?: (item: Item, parts: Parts) => boolean) => Page;
 
 export function requireCurrent({ model, isOutdated }: OpenTable): void {
   if (isOutdated) throw new TableChanged(model, 'it has an item that reads by key would pass over');

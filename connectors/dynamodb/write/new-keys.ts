@@ -4,7 +4,7 @@ import type { Field } from '../../../catalog/predicate.js';
 import { type LookupPlan, ownContext, type Usage } from '../../../catalog/read.js';
 import { duplicateKey } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
-import { mayMergeKeys } from '../model/key-values.js';
+import { mayMergeKeys } from '../model/spelling.js';
 import { columnOf, type TableModel } from '../model/table.js';
 import { type LookupSplit, planLookup } from '../plan/lookup.js';
 import { joinKeyOf, openLookup } from '../read/read.js';

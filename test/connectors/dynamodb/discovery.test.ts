@@ -110,7 +110,7 @@ test('a refresh reads no more than the first discovery, and keeps its sample if 
   expect(await discover()).toEqual({ records: 0, rows: first.rows });
 });
 
-test('the sample of a paced table ends after five seconds of its pace', async () => {
+test("the sample of a table with a rate limit ends after five seconds' worth", async () => {
   await store.create(
     'slow',
     byId,
