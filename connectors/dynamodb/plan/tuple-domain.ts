@@ -102,6 +102,7 @@ export function domainOf({ id, type }: KeyField, spans: readonly Span[]): TupleD
 }
 
 function both(left: readonly TupleDomain[], right: readonly TupleDomain[]): readonly TupleDomain[] {
+  if (left === everything) return right;
   const tooMany = Math.min(left.length, right.length) > 1 && left.length * right.length > maxDomains;
   const others = tooMany ? [enclosing(right)] : right;
   return left.flatMap((domain) => others.flatMap((other) => overlap(domain, other) ?? []));
