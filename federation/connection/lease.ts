@@ -186,7 +186,9 @@ export class Lease {
     signal.throwIfAborted();
     scope?.signal.throwIfAborted();
     const { role } = this.identity.user;
-    const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, signal }));
+    const statement = visit.steps.at(-1)?.statement;
+    const sql = statement?.kind === 'capture' ? statement.sql : undefined;
+    const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, sql, signal }));
     const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
     try {
       this.keepOrGiveBack(engine, visit, result);

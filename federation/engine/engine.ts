@@ -35,7 +35,7 @@ const mostDiskBytes = 256 * megabyte;
 
 let compiledModule: WebAssembly.Module | undefined;
 
-/** Without waiting, since the event loop is busy with imports when the first worker starts. */
+/** Compiles Postgres synchronously, since the event loop is busy with imports when the first worker starts. */
 function postgresModule(): WebAssembly.Module {
   if (compiledModule) return compiledModule;
   // By default V8 optimises code that runs only at the start, which costs a second of CPU just then.
@@ -127,14 +127,14 @@ export class Engine {
     );
   }
 
-  /** That of the running exchange. */
+  /** How the running exchange is getting on. */
   get progress(): Progress {
     return this.running?.progress ?? { stalledMs: 0, waitsFor: undefined, isRepeatable: false };
   }
 
   /** Ends the running exchange with this error. */
-  cancel(reason: Error): void {
-    this.running?.cancel(reason);
+  evict(reason: Error): void {
+    this.running?.evict(reason);
   }
 
   /** Runs messages that read no feed and give little output. */
@@ -146,7 +146,7 @@ export class Engine {
     );
   }
 
-  /** Sets up by SQL, and rejects with its error. */
+  /** Runs SQL that reads no feed, and rejects with its error. */
   async query(sql: string): Promise<Row[]> {
     const { output, error } = await this.setUp(queries([sql]));
     if (error) throw error;

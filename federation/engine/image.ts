@@ -9,7 +9,7 @@ export class Image {
   readonly pool: Pool;
   private users = 1;
 
-  /** It starts with one user, and closes when the last has released it, or else with its site. */
+  /** An image starts with one user, and closes when the last has released it, or else with its site. */
   constructor(
     readonly directory: string,
     first: Engine,

@@ -17,6 +17,8 @@ export type WorkerUse = 'short' | 'long' | 'dedicated';
 export interface WorkerRequest {
   readonly role: Role;
   readonly use: WorkerUse;
+  /** The statement's text. While one visit with it is seen to be long, others with it are taken for long too. */
+  readonly sql: string | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -49,11 +51,13 @@ export interface PoolLoad {
 interface Holder {
   readonly role: Role;
   use: WorkerUse;
+  /** Only if it was taken for short. */
+  readonly sql: string | undefined;
   readonly since: number;
 }
 
-interface Waiter extends Readonly<Holder> {
-  readonly line: string;
+interface Waiter extends Holder {
+  line: string;
   resolve(engine: Engine): void;
   reject(error: Error): void;
 }
@@ -96,15 +100,15 @@ export class Pool {
   }
 
   /** A dedicated worker that the limits do not allow is refused at once, with 53300. */
-  async acquire({ role, use, signal }: WorkerRequest): Promise<Engine> {
+  async acquire({ role, use, sql, signal }: WorkerRequest): Promise<Engine> {
     signal.throwIfAborted();
     this.closing.signal.throwIfAborted();
     if (use === 'dedicated') this.takePermit(role);
-    const holder = { role, use, since: Date.now() };
+    const holder = { role, use, sql: use === 'short' ? sql : undefined, since: Date.now() };
     if (this.queue.isEmpty && this.mayServe(holder)) return this.lease(holder);
     let leave = (): void => {};
     return new Promise<Engine>((resolve, reject) => {
-      const waiter = { ...holder, line: `${use} ${role.name}`, resolve, reject };
+      const waiter = { ...holder, line: lineOf(use, role), resolve, reject };
       leave = () => this.dismiss(waiter, signal.reason);
       signal.addEventListener('abort', leave);
       this.queue.add(waiter);
@@ -191,9 +195,9 @@ export class Pool {
     this.host.dedicated.add(role, 1);
   }
 
-  private lease({ role, use }: Holder): Engine {
+  private lease({ role, use, sql }: Holder): Engine {
     const engine = this.idle.pop()?.engine as Engine;
-    this.leased.set(engine, { role, use, since: Date.now() });
+    this.leased.set(engine, { role, use, sql, since: Date.now() });
     return engine;
   }
 
@@ -225,6 +229,7 @@ export class Pool {
   /** Runs for as long as anybody waits. */
   private review(): void {
     const now = Date.now();
+    this.requeueLong();
     const overdue = this.queue.heads.filter(({ since }) => now - since >= patienceMs);
     if (overdue.length > 0) {
       for (const [engine, holder] of this.leased) this.reconsider(engine, holder, overdue);
@@ -235,6 +240,18 @@ export class Pool {
     this.timer = this.queue.isEmpty ? undefined : setTimeout(() => this.review(), patienceMs);
   }
 
+  /** Keeps a burst of one slow statement from trying the short visits' worker one after another. */
+  private requeueLong(): void {
+    const isLong = (engine: Engine, { use, since }: Holder): boolean =>
+      engine.progress.stalledMs >= shortMs || (use === 'long' && Date.now() - since >= graceMs);
+    const texts = [...this.leased].flatMap(([engine, holder]) => (isLong(engine, holder) ? (holder.sql ?? []) : []));
+    for (const waiter of this.queue.all) {
+      if (waiter.use !== 'short' || waiter.sql === undefined || !texts.includes(waiter.sql)) continue;
+      this.queue.remove(waiter);
+      this.queue.add(Object.assign(waiter, { use: 'long', line: lineOf('long', waiter.role) }));
+    }
+  }
+
   /** Makes room for the waiters at the cost of a visit that has turned out long or parked. */
   private reconsider(engine: Engine, holder: Holder, waiters: readonly Waiter[]): void {
     const { role, use, since } = holder;
@@ -243,18 +260,18 @@ export class Pool {
     if (use === 'short' && (this.holders('long').length < this.host.workers || this.hasNone(role, 'long')))
       holder.use = 'long';
     const shutOut = waiters.filter((waiter) => !this.admits(waiter));
-    const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === `short ${role.name}`);
+    const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === lineOf('short', role));
     const { stalledMs, waitsFor } = engine.progress;
     const isParked = stalledMs >= shortMs;
     if (!blocksShort && !(isParked && shutOut.length > 0)) return;
 
     const refusal = this.host.dedicated.refusal(role);
-    if (blocksShort && engine.progress.isRepeatable && (refusal || !isParked)) engine.cancel(new Preempted());
+    if (blocksShort && engine.progress.isRepeatable && (refusal || !isParked)) engine.evict(new Preempted());
     else if (!refusal) {
       this.takePermit(role);
       holder.use = 'dedicated';
     } else if (blocksShort ? isParked || age >= graceMs : stalledMs >= graceMs && waitsFor !== 'store')
-      engine.cancel(refusal);
+      engine.evict(refusal);
   }
 
   /** Starts one worker, if a waiter could use it and a core is free to run it. */
@@ -295,6 +312,10 @@ export class Pool {
       .finally(() => this.starting.delete(started));
     this.starting.add(started);
   }
+}
+
+function lineOf(use: WorkerUse, { name }: Role): string {
+  return `${use} ${name}`;
 }
 
 function noMemoryForWorker(): SqlError {

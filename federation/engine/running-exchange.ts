@@ -161,10 +161,16 @@ export class RunningExchange {
     Atomics.notify(this.link.signals, Signal.chunksInTransit);
   }
 
+  /** Fails the exchange even if it ends well, since the statement may have caught its cancellation and gone on. */
+  evict(reason: Error): void {
+    this.droppedOutput = true;
+    this.cancel(reason);
+  }
+
   private readonly onAbort = (): void => this.cancel(this.handlers.signal.reason);
 
   /** The first reason is the exchange's error, unless it ends before Postgres has noticed. */
-  cancel(reason: Error): void {
+  private cancel(reason: Error): void {
     if (this.cancelReason) return;
     this.cancelReason = reason;
     const deadline = Date.now() + cancelGraceMs;

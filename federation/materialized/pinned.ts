@@ -1,5 +1,5 @@
 import type { Role } from '../../catalog/access.js';
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { SqlError, SqlState, TableChanged } from '../../catalog/errors.js';
 import { unlessAborted } from '../../catalog/unless-aborted.js';
 import type { FeedChunk, FeedOffer } from '../engine/messages.js';
 import { type Plan, relationsOf } from '../postgres/plan/statement.js';
@@ -20,7 +20,7 @@ export class PinnedViews {
     private readonly role: Role,
   ) {}
 
-  /** Waits for the first refresh of those that the plan reads. */
+  /** Waits for the first refresh of the views that the plan reads. */
   async prepare(statement: Plan, signal: AbortSignal): Promise<void> {
     for (const view of this.snapshot.materialized) {
       if (!relationsOf(statement).includes(view.oid)) continue;
@@ -29,7 +29,7 @@ export class PinnedViews {
     }
   }
 
-  /** Tells Postgres's planner the sizes of those that the statement reads. */
+  /** Tells Postgres's planner the sizes of the views that the statement reads. */
   offers(): FeedOffer[] {
     return Array.from(this.versions, ([{ device }, { rows }]) => ({ device, rows, bytes: undefined }));
   }
@@ -57,12 +57,7 @@ export class PinnedViews {
 
   private unpopulated(installed: InstalledView): SqlError {
     const view = this.views.of(installed);
-    if (!view.isCurrent(installed)) {
-      const message = `materialized view "${installed.name}" has changed, along with a table that it reads`;
-      return new SqlError(SqlState.serializationFailure, message, {
-        hint: 'Close any cursors and drop any temporary objects, then run the statement again.',
-      });
-    }
+    if (!view.isCurrent(installed)) return new TableChanged(installed, 'so has a table that it reads');
     // A scan that no plan foresaw, such as one in a function, cannot wait. It has the rows fetched for its next try.
     void view.untilPopulated(installed);
     const fields = view.failure

@@ -7,7 +7,7 @@ const chunkBytes = 256 * 1024;
 export class Version {
   private holders = 1;
 
-  /** It starts with one holder, and frees its rows when the last has released it. */
+  /** A version starts with one holder, and frees its rows when the last has released it. */
   constructor(
     /** The object id of the view. One that is created anew may have other columns. */
     readonly oid: number,

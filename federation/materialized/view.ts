@@ -31,7 +31,7 @@ function retrySeconds(failures: number): number {
 /** One view's current rows, and its refreshes, of which one runs at a time. */
 export class MaterializedView {
   private version: Version | undefined;
-  /** Of the last refresh. */
+  /** Why the last refresh failed, if it did. */
   failure: Failure | undefined;
   running: Promise<Failure | undefined> | undefined;
   private queued: Promise<Failure | undefined> | undefined;
@@ -76,7 +76,7 @@ export class MaterializedView {
     else if (!failure || Date.now() >= failure.at + retrySeconds(failure.count) * 1000) await this.refresh();
   }
 
-  /** Has the next refresh start by itself, unless another comes first. */
+  /** Sets the timer for the next refresh. A refresh that comes first replaces it. */
   schedule(seconds: number): void {
     clearTimeout(this.timer);
     if (this.declaration.refreshSeconds === 0 || this.host.closing.aborted) return;

@@ -44,7 +44,7 @@ export class MaterializedViews {
     return this.byName.get(name) as MaterializedView;
   }
 
-  /** Without this, a view's schedule starts when it is first read. */
+  /** Refreshes now each view that has a schedule. Otherwise that begins when the view is first read. */
   startSchedules(): void {
     for (const view of this.byName.values()) view.schedule(0);
   }

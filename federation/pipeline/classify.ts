@@ -1,11 +1,18 @@
-import type { Snapshot } from '../schema/snapshot.js';
+import type { Connection } from '../connection/connection.js';
+import { requireRoom } from '../engine/memory.js';
 import { type Classified, classifyText } from '../sql/classified.js';
 import { constantsApart } from '../sql/constants-apart.js';
+import { isLong, parserBytes } from '../sql/parser-pool.js';
 import type { Query } from '../sql/statements.js';
 import { asSent } from '../sql/text.js';
 
 /** The classify stage: splits a text into statements, unless it or a query of its shape has been parsed before. */
-export async function classify(sql: string, snapshot: Snapshot, signal: AbortSignal): Promise<readonly Classified[]> {
+export async function classify(
+  sql: string,
+  { lease: { snapshot }, shared }: Connection,
+  signal: AbortSignal,
+): Promise<readonly Classified[]> {
+  if (isLong(sql)) requireRoom(shared.memory, 0, parserBytes(sql));
   const byText = snapshot.memo<Classified[]>('statements');
   const known = byText.get(sql);
   if (known) return known;

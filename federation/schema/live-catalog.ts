@@ -29,7 +29,7 @@ export interface CatalogOptions extends DeclaredViews {
   warn(problem: Error): void;
 }
 
-/** Few, so that a join from a materialized view starts by key. It turns to a scan if the keys prove many. */
+/** The rows assumed of a materialized view: few, so that a join from a materialized view starts by key. It turns to a scan if the keys prove many. */
 const assumedViewRows = 100;
 
 /** A sentence on the difference between two catalogs. */
@@ -53,7 +53,7 @@ export class LiveCatalog {
   private readonly stores: readonly StoreListing[];
   private readonly turn = pLimit(1);
   private roles: ReadonlyMap<string, number> | undefined;
-  /** Each with the object ids of the tables at its ends, as it lasts no longer than they do. */
+  /** The installed relations, each with the object ids of its two tables. A relation goes when either is made anew. */
   private shownRelations: ReadonlyMap<RelationDeclaration, string> = new Map();
   /** What the current image was made from, and the tables, views and relations that Postgres refused. */
   private installed: { readonly fingerprint?: string; readonly refused: readonly Unreadable[] } = { refused: [] };
@@ -134,7 +134,7 @@ export class LiveCatalog {
     for (const problem of this.snapshot.unreadable) if (!wasKnown(problem)) this.options.warn(problem.error);
   }
 
-  /** Equal for two findings that need the same image. */
+  /** A text that is equal for two discoveries exactly when they can share an image. */
   private fingerprintOf(sources: readonly Source[]): string {
     const tables = sources.map(({ table }) => table);
     const shapes = tables.map((table) => qualifiedName(table) + shapeOf(table));

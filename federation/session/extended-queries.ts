@@ -3,6 +3,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Binding } from '../../protocol/session.js';
 import type { Connection, PreparedStatement } from '../connection/connection.js';
 import { recodeDescription } from '../engine/client-encoding.js';
+import { requireRoom } from '../engine/memory.js';
 import {
   commandComplete,
   emptyQueryResponse,
@@ -39,6 +40,9 @@ function nameInWorker(portal: string): string {
   return portal || 'pgspan unnamed portal';
 }
 
+/** A connection that keeps this many statements or portals may add to them only while the server has memory left. */
+const manyKept = 32;
+
 /** A connection's prepared statements and portals. They are in a worker only while they run. */
 export class ExtendedQueries {
   private readonly portals = new Map<string, Portal>();
@@ -52,13 +56,14 @@ export class ExtendedQueries {
 
   async parse(name: string, sql: string, types: readonly number[], signal: AbortSignal): Promise<void> {
     const { connection } = this;
-    const { preparedStatements, lease } = connection;
+    const { preparedStatements } = connection;
     this.recorder.showQuery(sql);
     if (name === '') preparedStatements.delete(name);
     if (preparedStatements.has(name))
       throw new SqlError(SqlState.duplicateStatement, `prepared statement "${name}" already exists`);
+    if (preparedStatements.size >= manyKept) requireRoom(connection.shared.memory, 0, sql.length);
     const prepared = await withRestarts(connection, signal, async () => {
-      const statements = await classify(sql, lease.snapshot, signal);
+      const statements = await classify(sql, connection, signal);
       if (statements.length <= 1) return this.prepare({ sql, written: statements[0], types }, signal);
       throw new SqlError(SqlState.syntaxError, 'cannot insert multiple commands into a prepared statement');
     });
@@ -76,6 +81,7 @@ export class ExtendedQueries {
       if (portal !== '') throw new SqlError(SqlState.duplicateCursor, `cursor "${portal}" already exists`);
       await this.close('portal', portal, signal);
     }
+    if (this.portals.size >= manyKept) requireRoom(this.connection.shared.memory, 0, 0);
     this.portals.set(portal, { binding, prepared, state: 'ready' });
   }
 

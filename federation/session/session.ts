@@ -64,7 +64,7 @@ export class Session {
     return this.answer(async (signal) => {
       this.recorder.showQuery(sql);
       connection.preparedStatements.delete('');
-      const statements = await classify(sql, connection.lease.snapshot, signal);
+      const statements = await classify(sql, connection, signal);
       if (statements.length === 0) await connection.send(emptyQueryResponse);
       // Postgres runs none of a text that has a syntax error.
       for (const statement of statements.length > 1 ? statements : []) {

@@ -11,7 +11,16 @@ let threads: Promise<Piscina> | undefined;
 
 export function isLong(sql: string): boolean {
   if (sql.length <= mostInlineCode) return false;
-  return sql.length > mostInlineText || sql.replace(/'[^']*'/g, "''").length > mostInlineCode;
+  return sql.length > mostInlineText || codeLength(sql) > mostInlineCode;
+}
+
+/** Roughly the memory that parsing takes: a tree of objects for the code, and a few copies of the strings. */
+export function parserBytes(sql: string): number {
+  return 4 * sql.length + 100 * codeLength(sql);
+}
+
+function codeLength(sql: string): number {
+  return sql.replace(/'[^']*'/g, "''").length;
 }
 
 async function startThreads(): Promise<Piscina> {

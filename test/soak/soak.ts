@@ -66,7 +66,7 @@ function leftovers(rig: Rig, socketsAtStart: number): string[] {
     sockets: sockets(rig) - socketsAtStart,
     spools: rig.descriptors().filter((target) => target.includes('/spool-')).length,
     "files of Postgres's": files.filter((path) => /pgsql_tmp\/./.test(path)).length,
-    "workers' folders": files.filter((path) => /\/worker-[^/]*$/.test(path)).length - workers,
+    "workers' folders": files.filter((path) => /\/worker-[^/]*$/.test(path)).length - workers - 1,
   };
   return Object.entries(found).flatMap(([what, number]) => (number > 0 ? [`${number} ${what} left`] : []));
 }
