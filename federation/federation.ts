@@ -1,5 +1,4 @@
 import { randomInt } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadModule } from 'libpg-query';
 import type { User } from '../catalog/access.js';
@@ -12,7 +11,6 @@ import { requireRoom } from './engine/memory.js';
 import { HourlyUse } from './fetch/hourly-use.js';
 import { MaterializedViews } from './materialized/views.js';
 import type { Health, StatementReport } from './observer.js';
-import { builtinsFile } from './postgres/template.js';
 import { type CatalogOptions, LiveCatalog } from './schema/live-catalog.js';
 import { Session } from './session/session.js';
 import { Committer } from './write/committer.js';
@@ -43,12 +41,11 @@ export class Federation {
 
   /** Rejects if no store at all can be listed. */
   static async start(options: FederationOptions): Promise<Federation> {
-    const builtins = JSON.parse(await readFile(builtinsFile, 'utf8'));
     const { scratch, memory } = options.site;
     const { owner, materializedViews } = options;
     const lacksOwner = materializedViews.length > 0 && !options.users.some(({ name }) => name === owner.name);
     const users = lacksOwner ? [...options.users, owner] : options.users;
-    const catalog = new LiveCatalog({ ...options, users }, builtins);
+    const catalog = new LiveCatalog({ ...options, users });
     const hours = new Map(users.map(({ role }) => [role.name, new HourlyUse()]));
     const shared: Shared = {
       catalog,
@@ -58,7 +55,6 @@ export class Federation {
         openSession: (settings, output) =>
           Session.open(shared, { user: owner, processId: randomInt(1, 2 ** 31), isBackground: true }, settings, output),
       }),
-      builtins,
       services: options.services ?? {},
       scratch,
       memory,

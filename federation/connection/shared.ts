@@ -3,7 +3,6 @@ import type { Activity } from '../activity.js';
 import type { MemoryLimit } from '../engine/memory.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import type { MaterializedViews } from '../materialized/views.js';
-import type { Builtins } from '../postgres/builtins.js';
 import type { LiveCatalog } from '../schema/live-catalog.js';
 import type { Committer } from '../write/committer.js';
 
@@ -15,7 +14,6 @@ export interface Shared {
   /** What each role has used in the last hour, by the role's name. */
   readonly hours: ReadonlyMap<string, HourlyUse>;
   readonly committer: Committer;
-  readonly builtins: Builtins;
   readonly services: Services;
   /** A private folder for temporary files. */
   readonly scratch: string;

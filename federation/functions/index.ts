@@ -1,7 +1,7 @@
 import type { CalledFunction, TableFunction } from '../../catalog/functions.js';
 import { cacheFunctions } from '../cache/index.js';
 import type { FedTable } from '../engine/messages.js';
-import type { Builtins } from '../postgres/builtins.js';
+import { builtins } from '../postgres/builtins.js';
 import { reportNames } from '../postgres/reports.js';
 import { searchFunctions } from '../search/index.js';
 import { listMisfits } from './misfits.js';
@@ -14,7 +14,8 @@ export const tableFunctions: readonly TableFunction[] = [...searchFunctions, lis
 export const firstFunctionDevice = reportNames.length;
 export const firstStoreDevice = firstFunctionDevice + tableFunctions.length;
 
-export function functionFeeds({ feeds }: Builtins): FedTable[] {
+export function functionFeeds(): FedTable[] {
+  const { feeds } = builtins();
   const devices = tableFunctions.map((_, place) => firstFunctionDevice + place);
   return devices.map((device) => ({ device, oid: feeds[device] as number, estimatedRows: 100 }));
 }

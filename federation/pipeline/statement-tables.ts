@@ -8,6 +8,7 @@ import { Calls } from '../functions/calls.js';
 import { functionSource } from '../functions/function-table.js';
 import { firstFunctionDevice, functionFeeds, tableFunctions } from '../functions/index.js';
 import { buildPlanTree, type PlanTree, type StoreTable } from '../plan/plan-tree.js';
+import { builtins } from '../postgres/builtins.js';
 import type { Plan } from '../postgres/plan/statement.js';
 import type { Snapshot } from '../schema/snapshot.js';
 import { withOwnWrites } from '../write/own-writes.js';
@@ -25,7 +26,7 @@ export class StatementTables {
   constructor(
     private readonly snapshot: Snapshot,
     private readonly pending: PendingWrites,
-    private readonly shared: Shared,
+    shared: Shared,
     private readonly substitutions: Substitutions,
     caller: Omit<Caller, 'source' | 'services'>,
   ) {
@@ -44,7 +45,7 @@ export class StatementTables {
   }
 
   private byOid(oid: number): StoreTable | undefined {
-    const table = this.snapshot.tableByOid(oid) ?? functionFeeds(this.shared.builtins).find((feed) => feed.oid === oid);
+    const table = this.snapshot.tableByOid(oid) ?? functionFeeds().find((feed) => feed.oid === oid);
     return table && this.byDevice(table.device);
   }
 
@@ -63,7 +64,7 @@ export class StatementTables {
 
   private functionTable(device: number): StoreTable | undefined {
     const definition = tableFunctions[device - firstFunctionDevice];
-    const feedOid = this.shared.builtins.feeds[device] as number;
+    const feedOid = builtins().feeds[device] as number;
     return definition && { source: functionSource(definition, this.calls), device, oid: 0, feedOid };
   }
 

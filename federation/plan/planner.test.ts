@@ -122,6 +122,12 @@ describe('member checks', () => {
     await expect(planner.run(fetchPlan(chosen).plan)).rejects.toThrow('"joined" is not in _extra');
   });
 
+  test('guards a name that follows a setting in a cursor, but no constant path', async () => {
+    const isGuarded = async (sql) => (await plan(sql, { pauses: 'before any row' })).chosen.isEdited;
+    expect(await isGuarded("SELECT _extra -> current_setting('app.tier') FROM customers")).toBe(true);
+    expect(await isGuarded("SELECT a FROM customers, JSON_TABLE(_extra, '$' COLUMNS (a int PATH '$.a'))")).toBe(false);
+  });
+
   test("finds JSON_TABLE's paths remembered when the statement is planned anew", async () => {
     const sql = "SELECT _extra -> tier, a FROM customers, JSON_TABLE(_extra, '$' COLUMNS (a int PATH '$.a'))";
     const { values, tree } = (await plan(sql)).chosen;

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { type Expression, fingerprint } from '../postgres/plan/expressions.js';
 import type { Plan } from '../postgres/plan/statement.js';
 import type { Reference } from './choices.js';
@@ -95,6 +96,8 @@ async function answer(question: Question, { tree, values }: Planning, oracle: Or
 }
 
 const nothing = new Map<never, never>();
+/** Planning a list of 100,000 keys takes a while, so other connections get a turn between the rules. */
+const longestTurnMs = 20;
 
 /** `before` is the first round of planning, if this is the second. */
 export async function chooseReads(
@@ -119,7 +122,12 @@ export async function chooseReads(
     choices: [],
     replan: (answered) => chooseReads(planning.tree, facts, oracle, { ...planning, answered }),
   };
+  let turnEnds = performance.now() + longestTurnMs;
   for (const rule of rules) {
+    if (performance.now() > turnEnds) {
+      await setImmediate();
+      turnEnds = performance.now() + longestTurnMs;
+    }
     const question = rule.ask?.(planning, facts);
     if (question) Object.assign(planning, await answer(question, planning, oracle));
     Object.assign(planning, rule.apply?.(planning, facts));

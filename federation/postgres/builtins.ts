@@ -11,7 +11,7 @@ export interface BuiltinFunction {
   readonly volatility: 'immutable' | 'stable' | 'volatile';
 }
 
-export interface Builtins {
+interface Builtins {
   readonly functions: Readonly<Record<number, BuiltinFunction>>;
   readonly operators: Readonly<Record<number, { readonly symbol: string; readonly functionId: number }>>;
   /** By device. */

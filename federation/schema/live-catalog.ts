@@ -13,7 +13,6 @@ import type { Site } from '../engine/site.js';
 import { queries } from '../engine/wire.js';
 import { functionFeeds } from '../functions/index.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import type { Builtins } from '../postgres/builtins.js';
 import { estimatesDdl, plainColumnsDdl } from './ddl.js';
 import { byName, installRelation, installSchemasAndUsers, installTables, relationName } from './install.js';
 import { type DeclaredViews, firstTableDevice, installViews } from './install-views.js';
@@ -59,10 +58,7 @@ export class LiveCatalog {
   private installed: { readonly fingerprint?: string; readonly refused: readonly Unreadable[] } = { refused: [] };
   private readonly closing = new AbortController();
 
-  constructor(
-    private readonly options: CatalogOptions,
-    private readonly builtins: Builtins,
-  ) {
+  constructor(private readonly options: CatalogOptions) {
     this.stores = options.connectors.map((connector) => new StoreListing(connector, this.closing.signal));
   }
 
@@ -196,7 +192,7 @@ export class LiveCatalog {
     await engine.setUp(queries([plainColumnsDdl, estimatesDdl(fed)]));
     const directory = join(site.scratch, `image-${randomUUID()}`);
     const kept = views.materialized.map(({ device, oid }) => ({ device, oid, estimatedRows: assumedViewRows }));
-    const contents = { tables: [...functionFeeds(this.builtins), ...kept, ...fed], roles: this.roles };
+    const contents = { tables: [...functionFeeds(), ...kept, ...fed], roles: this.roles };
     await engine.seal({ ...contents, saveImageAs: directory });
     const image = new Image(directory, engine, site, contents);
     this.shownRelations = shown;

@@ -53,7 +53,7 @@ function needsMemberChecks({ tree, answered }: Planning, { jsonChecks }: Facts):
 /** A name that follows a setting is guarded wherever the client can change that setting between two rows. */
 function steadyValues({ values, provisional }: Planning): Evaluate {
   const evaluate = evaluator(values);
-  return (expression) => (provisional && has(expression, 'reads settings') ? undefined : evaluate(expression));
+  return (toJson) => (provisional && has(toJson.args, 'reads settings') ? undefined : evaluate(toJson));
 }
 
 /** Has `evaluate` asked for every name and path that the checks will need. */
