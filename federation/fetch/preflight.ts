@@ -15,10 +15,15 @@ const fewRecords = 100;
 /** Equalities that are expected to select less than this share of the table are trusted without a count. */
 const narrowShare = 0.01;
 
+/** A count is of the whole table, and so says nothing about a slice. */
+function counterOf({ reference }: ReadChoice): Source['countRows'] {
+  return reference.slice ? undefined : reference.table.source.countRows;
+}
+
 /** A preview reads no more records than its LIMIT shows. A store that can count applies conditions before it reads. */
 function isPreview(choice: ReadChoice): boolean {
   if (choice.kind !== 'limit' || !choice.certain || choice.limit.rows > mostPreviewRows) return false;
-  return choice.access.request.filter.length === 0 || choice.reference.table.source.countRows !== undefined;
+  return choice.access.request.filter.length === 0 || counterOf(choice) !== undefined;
 }
 
 /** Other conditions are left out, since their estimates are mere guesses, and multiply to nothing. */
@@ -37,9 +42,10 @@ async function scanObjectionTo(
   const { filter, order } = choice.access.request;
   const objection = scope.budget.scanObjection(source.table, choice.access);
   if (!objection || choice.access.scans) return objection;
-  if (!source.countRows || order[0]?.nearTo || hasNarrowEqualities(source, filter)) return undefined;
-  const matching = await source.countRows(filter, scope.context());
-  const isScan = matching > fewRecords && matching > (await source.countRows([], scope.context())) * scanShare;
+  const countRows = counterOf(choice);
+  if (!countRows || order[0]?.nearTo || hasNarrowEqualities(source, filter)) return undefined;
+  const matching = await countRows(filter, scope.context());
+  const isScan = matching > fewRecords && matching > (await countRows([], scope.context())) * scanShare;
   return isScan ? objection : undefined;
 }
 
@@ -50,8 +56,9 @@ async function objectionTo(choice: ReadChoice, mayStop: boolean, scope: FetchSco
   if (choice.kind === 'lookup' || isPreview(choice)) return undefined;
   const scan = scope.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, scope);
   if (scan || choice.kind === 'limit' || mayStop) return scan;
-  if (choice.kind === 'all' && source.countRows && budget.mayExceed(access)) {
-    const records = await source.countRows(choice.access.request.filter, scope.context());
+  const countRows = counterOf(choice);
+  if (choice.kind === 'all' && countRows && budget.mayExceed(access)) {
+    const records = await countRows(choice.access.request.filter, scope.context());
     return budget.objection(source.table, { ...access, records }, true);
   }
   return budget.objection(source.table, access);

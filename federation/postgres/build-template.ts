@@ -9,8 +9,6 @@ import { firstUserObjectId } from './raw/oids.js';
 import { builtinsFile, templateArchive } from './template.js';
 import { templateSql } from './template-sql.js';
 
-/** Run by `npm run build`. */
-
 /** pgAdmin takes a database with a lower object id for one of Postgres's own, and hides it. */
 const databaseOid = firstUserObjectId;
 
@@ -20,29 +18,32 @@ function publish(path: string, contents: string | Uint8Array): void {
   renameSync(draft, path);
 }
 
-const pglite = await PGlite.create({ extensions: { file_fdw, vector }, initDbStartParams: ['--wal-segsize=1'] });
-const databases = await pglite.query<{ oid: number; used: boolean }>(
-  'SELECT oid, datname = current_database() AS used FROM pg_database',
-);
-await pglite.exec(templateSql);
-const builtins = await pglite.query<{ builtins: string }>(builtinsQuery);
-const conversions = await pglite.query<Conversion>(conversionsQuery);
-await pglite.exec(`UPDATE pg_database SET oid = ${databaseOid}`);
-await pglite.exec('CHECKPOINT');
+/** Writes the template, and the files that describe it, into the package. */
+export async function buildTemplate(functionsSql: string): Promise<void> {
+  const pglite = await PGlite.create({ extensions: { file_fdw, vector }, initDbStartParams: ['--wal-segsize=1'] });
+  const databases = await pglite.query<{ oid: number; used: boolean }>(
+    'SELECT oid, datname = current_database() AS used FROM pg_database',
+  );
+  await pglite.exec(templateSql(functionsSql));
+  const builtins = await pglite.query<{ builtins: string }>(builtinsQuery);
+  const conversions = await pglite.query<Conversion>(conversionsQuery);
+  await pglite.exec(`UPDATE pg_database SET oid = ${databaseOid}`);
+  await pglite.exec('CHECKPOINT');
 
-const { FS } = pglite.Module;
-for (const { oid, used } of databases.rows) {
-  const folder = `${PGlite.paths.PGDATA}/base/${oid}`;
-  if (used) FS.rename(folder, `${PGlite.paths.PGDATA}/base/${databaseOid}`);
-  // Every worker copies the template, and the other databases are two thirds of it.
-  else for (const file of FS.readdir(folder)) if (!file.startsWith('.')) FS.unlink(`${folder}/${file}`);
+  const { FS } = pglite.Module;
+  for (const { oid, used } of databases.rows) {
+    const folder = `${PGlite.paths.PGDATA}/base/${oid}`;
+    if (used) FS.rename(folder, `${PGlite.paths.PGDATA}/base/${databaseOid}`);
+    // Every worker copies the template, and the other databases are two thirds of it.
+    else for (const file of FS.readdir(folder)) if (!file.startsWith('.')) FS.unlink(`${folder}/${file}`);
+  }
+
+  publish(templateArchive, new Uint8Array(await (await pglite.dumpDataDir('gzip')).arrayBuffer()));
+  publish(builtinsFile, builtins.rows.map((row) => row.builtins).join());
+
+  mkdirSync(libraryFolder, { recursive: true });
+  for (const { library } of conversions.rows)
+    publish(join(libraryFolder, library), FS.readFile(`/pglite/lib/postgresql/${library}`));
+  publish(conversionsFile, JSON.stringify(conversions.rows));
+  await pglite.close();
 }
-
-publish(templateArchive, new Uint8Array(await (await pglite.dumpDataDir('gzip')).arrayBuffer()));
-publish(builtinsFile, builtins.rows.map((row) => row.builtins).join());
-
-mkdirSync(libraryFolder, { recursive: true });
-for (const { library } of conversions.rows)
-  publish(join(libraryFolder, library), FS.readFile(`/pglite/lib/postgresql/${library}`));
-publish(conversionsFile, JSON.stringify(conversions.rows));
-await pglite.close();

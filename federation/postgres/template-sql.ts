@@ -1,4 +1,3 @@
-import { functionsSql } from '../functions/ddl.js';
 import { activitySql } from './activity-sql.js';
 import { firstUserObjectId } from './raw/oids.js';
 import { type ReportName, reportNames, reports } from './reports.js';
@@ -68,7 +67,8 @@ const undumpedSql = `
   DELETE FROM pg_init_privs WHERE classoid = 'pg_proc'::regclass;
   INSERT INTO pg_init_privs SELECT oid, tableoid, 0, 'i', proacl FROM pg_proc WHERE proacl IS NOT NULL;`;
 
-export const templateSql = `
+/** `functionsSql` defines pgspan's own functions. */
+export const templateSql = (functionsSql: string): string => `
   CREATE SCHEMA pgspan;
   GRANT USAGE ON SCHEMA pgspan TO PUBLIC;
   CREATE EXTENSION file_fdw SCHEMA ${hiddenSchema};
