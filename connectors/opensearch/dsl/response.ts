@@ -31,6 +31,7 @@ export type AggregationResult = {
 export interface Cause {
   readonly type?: string;
   readonly reason?: string;
+  readonly shard?: string;
   readonly root_cause?: readonly Cause[];
   readonly caused_by?: Cause;
   readonly failed_shards?: readonly { readonly reason?: { readonly index?: string; readonly index_uuid?: string } }[];

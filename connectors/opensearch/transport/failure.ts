@@ -25,6 +25,8 @@ const meanings = {
 /** An error that the cluster itself has answered with. */
 export class Refusal extends SqlError {
   readonly reason: string;
+  /** The number of the shard that refused, where the answer names one. */
+  readonly shard: string | undefined;
   readonly isExpiry: boolean;
   /** The same request may succeed in a moment. */
   readonly mayPass: boolean;
@@ -38,6 +40,7 @@ export class Refusal extends SqlError {
     const { code, hint } = meanings[kindOf(status, reason, types)];
     super(code, `${store} answered ${status}: ${reason}`, { hint: permissionHint(reason) ?? hint });
     this.reason = reason;
+    this.shard = typeof cause === 'object' ? cause.shard : undefined;
     this.isExpiry = code === meanings.login.code && /token.*expired/i.test(reason);
     // A search that is at fault itself gets 500 with its cause, or 503 for too many buckets.
     const isOutage = status === 500 ? /^$|node|connect|shard_not|unavailable/.test(types) : status > 501;

@@ -56,6 +56,22 @@ test('a request that was lost on its way is sent again', async () => {
   expect(await idsWhere(source)).toEqual(['1', '2']);
 });
 
+test.each([
+  [1, '40001'],
+  [2, '40003'],
+])('an update that conflicts with a write of term 1, while its shard has term %i, is %s', async (term, code) => {
+  const source = await counter();
+  const change = await alteration(source, 'update', '1', { n: '2' });
+  const state = { metadata: { indices: { [source.table.storeName]: { primary_terms: { 0: term } } } } };
+  relay.intercept = async ({ operation, path }, forward) => {
+    // The cluster applies the request, and then again, as it does on a new primary.
+    if (operation === 'bulk') await forward();
+    if (operation === 'bulk') return forward();
+    return path.includes('primary_terms') ? { body: state } : undefined;
+  };
+  await expect(commit(change)).rejects.toMatchObject({ code });
+});
+
 test('a 429 leaves no doubt', async () => {
   const source = await counter();
   onFirstBulk(() => ({ status: 429, body: 'Slow down' }));
