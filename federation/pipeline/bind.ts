@@ -6,7 +6,7 @@ import { Postponed } from '../functions/calls.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { type Plan, readPlan } from '../postgres/plan/statement.js';
 import type { Explain, Query } from '../sql/statements.js';
-import type { SqlText } from '../sql/text.js';
+import { type SqlText, tokensOf } from '../sql/text.js';
 import { writerOf } from '../write/changes.js';
 import { requireNoNewTable, type Target, targetOf, unsupported } from '../write/target.js';
 import { withSpellingCorrected } from './analyser.js';
@@ -77,7 +77,13 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
     return { kind: 'write', query, explain, plan, target };
   }
   // The arguments of EXECUTE are worked out anew when it runs, but the reads suit those of this plan.
-  return { kind: 'read', query, explain, preparedSql, plan, fixedPlan: query.executes && result.plan };
+  const fixedPlan = query.executes && !hasLiteralArguments(query) ? result.plan : undefined;
+  return { kind: 'read', query, explain, preparedSql, plan, fixedPlan };
+}
+
+function hasLiteralArguments(execute: Query): boolean {
+  const words = tokensOf(execute.text.sql).map(({ text }) => text.toLowerCase());
+  return words.slice(words.indexOf('execute') + 2).every((word) => /^([-\d.'(),;]|(null|true|false)$)/.test(word));
 }
 
 /** The data is taken whole before Postgres sees it, so that a slow client holds no worker. */

@@ -60,7 +60,7 @@ async function selectionOf(
   // Parameters in another encoding would have the rows printed in it.
   if (fetched.plan !== undefined || (settings.encoding && call?.parameters.length)) {
     const plan = fetched.plan ?? writePlan(rows);
-    const staging = await stageFixedPlan(plan, { isCursor: false }, execution);
+    const staging = await stageFixedPlan(plan, { isCursor: false, mayStartAgain: reads.slices.size === 0 }, execution);
     return { staging, step: partialPlanStep(plan, scope.offers(), staging) };
   }
   const staging = await stage(reads.tree, { isFixed: false, isCursor: false }, execution);

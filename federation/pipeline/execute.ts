@@ -29,16 +29,17 @@ export async function execute(planned: Planned, fetched: Fetched, execution: Exe
 }
 
 function stageRead(
-  { query, reads }: PlannedRead,
+  { query, reads, preparedSql, fixedPlan: isBound }: PlannedRead,
   fixedPlan: string | undefined,
   execution: Execution,
 ): Promise<Staging> {
   const { connection, call, scope } = execution;
   const isCursor = query.cursor !== undefined || Boolean(call?.maxRows);
-  if (fixedPlan !== undefined) return stageFixedPlan(fixedPlan, { isCursor }, execution);
+  if (fixedPlan !== undefined)
+    return stageFixedPlan(fixedPlan, { isCursor, mayStartAgain: !isBound && reads.slices.size === 0 }, execution);
   const planWithSizes = async (): Promise<string | undefined> => {
     const feeds = scope.offers().map((offer) => ({ ...offer, bytes: undefined }));
-    const visit = statementVisit(query, { kind: 'capture', sql: query.text.sql, feeds }, execution, {
+    const visit = statementVisit(query, { kind: 'capture', sql: preparedSql || query.text.sql, feeds }, execution, {
       output: discard,
     });
     return (await connection.lease.visit({ ...visit, rollsBack: 'always' })).plan;

@@ -16,8 +16,13 @@ import type { Request } from './request.js';
 import { type Staging, stagePartialPlan } from './stage.js';
 import { StatementTables } from './statement-tables.js';
 
+interface Attempt extends Omit<Request, 'classify'> {
+  /** Set once the statement has started again because the plan that its reads relied on was too slow. */
+  readonly isPlannedAnew?: boolean | undefined;
+}
+
 /** One attempt at a statement: what its stages share. */
-export interface Execution extends Omit<Request, 'classify'> {
+export interface Execution extends Attempt {
   readonly connection: Connection;
   readonly scope: FetchScope;
   readonly tables: StatementTables;
@@ -42,7 +47,7 @@ async function vetPlan(plan: string, connection: Connection): Promise<string> {
 /** Whatever `work` opens is closed when it ends, or else when its cursor does. */
 export async function withExecution<T>(
   connection: Connection,
-  { call, isLast, signal }: Omit<Request, 'classify'>,
+  { call, isLast, signal, isPlannedAnew }: Attempt,
   work: (execution: Execution) => Promise<T>,
 ): Promise<T> {
   const { shared, lease, transaction, role } = connection;
@@ -95,7 +100,7 @@ export async function withExecution<T>(
   const stop = (): void => scope.fail(signal.reason);
   signal.addEventListener('abort', stop);
   try {
-    const result = await work({ connection, call, isLast, signal, scope, tables, views });
+    const result = await work({ connection, call, isLast, signal, isPlannedAnew, scope, tables, views });
     transaction.settle(true);
     return result;
   } catch (error) {

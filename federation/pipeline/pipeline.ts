@@ -16,16 +16,16 @@ import { withRestarts } from './restart.js';
  *     classify → bind → plan → fetch → execute → commit
  *
  * No worker is held from one stage to the next, so a stage may wait for a store for as long as that takes. A stage
- * that finds the catalog stale or a row changed throws, and the statement starts again from the top.
+ * that finds the catalog stale, a row changed or the plan too slow throws, and the statement starts again from the top.
  */
 export function runStatement(request: Request, connection: Connection): Promise<Reply> {
-  return withRestarts(connection, request.signal, async () => {
+  return withRestarts(connection, request.signal, async (isPlannedAnew) => {
     const statement = await request.classify();
     connection.transaction.admit(statement);
     if (statement.kind !== 'query' && statement.kind !== 'explain')
       return runCommand(statement, connection, request.signal);
 
-    return withExecution(connection, request, async (execution) => {
+    return withExecution(connection, { ...request, isPlannedAnew }, async (execution) => {
       // Postgres resolves the names and makes its plan. A statement that reads no store is answered there and then.
       const bound = await bind(statement, execution);
       if (bound.kind === 'answered') return bound.reply;

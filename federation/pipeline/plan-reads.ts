@@ -24,10 +24,15 @@ function oracleFor(scope: FetchScope): Oracle {
 
 export function planReads(
   plan: Plan,
-  { tables, scope }: Execution,
+  { tables, scope, isPlannedAnew }: Execution,
   particulars: Omit<Facts, 'settings' | 'readableColumns'>,
 ): Promise<ChosenReads> {
   const { settings, role } = scope;
-  const facts: Facts = { settings, readableColumns: (table) => readableColumns(role, table), ...particulars };
+  const facts: Facts = {
+    settings,
+    readableColumns: (table) => readableColumns(role, table),
+    isPlannedAnew: isPlannedAnew || particulars.target !== undefined,
+    ...particulars,
+  };
   return chooseReads(tables.treeOf(plan), facts, oracleFor(scope));
 }

@@ -15,8 +15,17 @@ const absentTableWaitMs = 5000;
 /** Another writer came between a statement's read and its commit. Nothing was applied. */
 export class WriteConflict extends SqlError {}
 
-export function withRestarts<T>(connection: Connection, signal: AbortSignal, attempt: () => Promise<T>): Promise<T> {
+/** The reads rely on a plan that would take far longer than reading the tables whole. Nothing has run yet. */
+export class PlanTooSlow extends Error {}
+
+export function withRestarts<T>(
+  connection: Connection,
+  signal: AbortSignal,
+  run: (isPlannedAnew: boolean) => Promise<T>,
+): Promise<T> {
   const { sends } = connection;
+  const attempt = (): Promise<T> =>
+    run(false).catch((error: unknown) => (error instanceof PlanTooSlow ? run(true) : Promise.reject(error)));
   const mayRetry = (error: unknown): boolean =>
     error instanceof WriteConflict && connection.sends === sends && !signal.aborted;
   const onNewestCatalog = (): Promise<T> => retryOnCatalogChange(connection, signal, attempt);

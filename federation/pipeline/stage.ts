@@ -11,6 +11,7 @@ import { agreementIn } from '../staging/agreement.js';
 import { mayRepeatWork, type StagedFeed, StagingChoice } from '../staging/choose.js';
 import type { FedRelation, RelationOf } from '../staging/relation.js';
 import { stagingSql } from '../staging/sql.js';
+import { PlanTooSlow } from './restart.js';
 import type { StatementTables } from './statement-tables.js';
 
 /** Before a plan runs, the feeds that would make it quadratic are staged: copied into tables with indexes and statistics. */
@@ -26,6 +27,7 @@ export interface StagingHost {
   readonly scope: FetchScope;
   readonly tables: StatementTables;
   readonly views: PinnedViews;
+  readonly isPlannedAnew?: boolean | undefined;
 }
 
 interface Circumstances {
@@ -33,6 +35,8 @@ interface Circumstances {
   readonly isCursor: boolean;
   /** The oid of the table that the statement changes. */
   readonly written?: number;
+  /** Whether other reads would leave Postgres free to plan the statement anew. */
+  readonly mayStartAgain?: boolean;
   /** Resolves to the plan that Postgres makes once it knows the feeds' sizes. */
   planWithSizes?(): Promise<string | undefined>;
 }
@@ -98,6 +102,8 @@ export async function stage(given: PlanTree, circumstances: Circumstances, host:
     const plan = await circumstances.planWithSizes?.();
     if (plan && !choiceFor(tables.treeOf(readPlan(plan)), circumstances, host).isWorthIt) return unstaged;
   }
+  if (circumstances.mayStartAgain && !host.isPlannedAnew && !tables.calls.wereMade && choice.outweighsWholeReads)
+    throw new PlanTooSlow();
   for (const { relation } of choice.feeds()) {
     const feed = relation.isComplete ? undefined : scope.plannedFeed(tables.byDevice(relation.device), []);
     while (feed?.demand) await feed.demand();

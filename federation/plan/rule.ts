@@ -20,8 +20,10 @@ export interface Facts {
   };
   /** The columns that the statement's role may read. */
   readableColumns(table: Table): readonly string[];
-  /** The table that the statement changes. Its rows are staged, and Postgres then plans the statement anew. */
+  /** The table that the statement changes. */
   readonly target?: StoreTable | undefined;
+  /** Set if Postgres will plan the statement anew on staged rows, so that no read may rely on the plan at hand. */
+  readonly isPlannedAnew?: boolean | undefined;
   /** Where the client can put other statements in between: a cursor's first FETCH too, or only a portal's later rows. */
   readonly pauses?: 'before any row' | 'between rows' | undefined;
   /** `skip` is for a cached plan, which has passed the JSON checks. `always` is for a write that reads `_extra`. */

@@ -138,11 +138,6 @@ export class Snapshot {
         hint: 'Use INSERT … ON CONFLICT.',
       });
     }
-    if (/^cannot ALTER TABLE "pgspan_feed\d+" because it is being used/.test(message)) {
-      return new SqlError(code, 'a store table cannot be changed while this connection has a cursor open on it', {
-        hint: 'Close the cursor first.',
-      });
-    }
     const missing = missingRelation(error);
     return missing === undefined ? error : this.explainAbsence(error, missing, role);
   }

@@ -20,6 +20,8 @@ export interface StagedFeed {
 
 /** What it costs to copy, index and analyze, in the units of `Work`. */
 const stagingCost = { row: 8, table: 15_000 };
+/** What it costs to start a statement again, and to read each record of a table. */
+const readingCost = { start: 500_000, row: 20 };
 
 /** Whether the plan has any node that could make staging worth while. */
 export function mayRepeatWork({ nodes }: PlanTree): boolean {
@@ -58,6 +60,21 @@ export class StagingChoice {
         ({ call, root }) => call.runs === 'into a hash' && work.rows(node) * work.rows(root) > 10 * threshold,
       );
     return new Set(crowded.map(({ node }) => node)).size > 1 || nodes.some(hashesMuch);
+  }
+
+  /**
+   * For a plan that stays as it is: whether what an index on its scans cannot spare, which is the work of joins and wide
+   * ranges, far outweighs reading all its tables whole.
+   */
+  get outweighsWholeReads(): boolean {
+    const { total, ofJoins } = this.work;
+    const tables = new Set(this.context.tree.scans.map(({ table }) => table.source.table));
+    const reading = [...tables].reduce(
+      (sum, { estimatedRows }) => sum + estimatedRows * readingCost.row,
+      readingCost.start,
+    );
+    if (total < reading) return false;
+    return ofJoins > reading || findIndexes(this.context).some(({ servesRange }) => servesRange);
   }
 
   /** The feeds that are looked up, scanned again, or joined. One that is still being read is left if its end may not be needed. */

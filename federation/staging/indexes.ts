@@ -10,7 +10,7 @@ import {
 } from '../postgres/plan/expressions.js';
 import type { PlanNode } from '../postgres/plan/nodes.js';
 import { type SqlType, types, unknownType } from '../postgres/plan/types.js';
-import { overIndexedTable } from '../postgres/staging/index-keys.js';
+import { hasClientsType, overIndexedTable } from '../postgres/staging/index-keys.js';
 import type { FedRelation, RelationOf } from './relation.js';
 import { leavesBehind } from './trace.js';
 
@@ -27,6 +27,7 @@ export interface Index {
   readonly relation: FedRelation;
   readonly method: 'btree' | 'gin' | 'gist';
   readonly keys: readonly IndexKey[];
+  readonly servesRange: boolean;
   /** The scan's own conditions, which may keep a key's expression from the rows on which it would fail. */
   readonly filter: readonly Expression[];
 }
@@ -94,7 +95,7 @@ class IndexFinder {
       this.add(scan, 'btree', equalities(own));
       for (const { key, use } of own) {
         const isMultiple = key.expression.type.value?.array || key.expression.type === types.jsonb;
-        if (use === 'range') this.add(scan, 'btree', [...equalities(own), key]);
+        if (use === 'range') this.add(scan, 'btree', [...equalities(own), key], true);
         if (use === 'containment') this.add(scan, isMultiple ? 'gin' : 'gist', [key]);
       }
     }
@@ -166,6 +167,7 @@ class IndexFinder {
     const isSpelledAlike = (type: SqlType): boolean =>
       timeTypes.includes(type) ? this.keepsSettings : type.value !== undefined || type === types.jsonb;
     const isFit = (part: Expression): boolean => {
+      if (hasClientsType(part)) return false;
       if (part.kind === 'column') return part.number > 0 && relation?.misfitColumns.includes(part.number) === false;
       if (part.kind === 'text cast') return [part, ...part.args].every(({ type }) => isSpelledAlike(type));
       return !stable.includes(part) || (this.keepsSettings && followsSettings.test(part.functionName ?? ''));
@@ -173,11 +175,11 @@ class IndexFinder {
     return standsAlone(expression, this.context.tree) && allWithin(expression).every(isFit);
   }
 
-  private add(scan: PlanNode, method: Index['method'], keys: readonly IndexKey[]): void {
+  private add(scan: PlanNode, method: Index['method'], keys: readonly IndexKey[], servesRange = false): void {
     const relation = this.context.relationOf(scan);
     if (!relation || keys.length === 0) return;
     const filter = scan.conditions.filter((each) => has(each, 'column') && this.mayIndex(scan, each));
-    this.indexes.push({ relation, method, keys, filter: filter.map(overIndexedTable) });
+    this.indexes.push({ relation, method, keys, servesRange, filter: filter.map(overIndexedTable) });
   }
 }
 

@@ -32,6 +32,8 @@ function columnOf(key: Expression): number | undefined {
 
 export class Work {
   total = 0;
+  /** The part of the total that joins take. */
+  ofJoins = 0;
   /** How often each scan of a feed runs. */
   readonly runs = new Map<PlanNode, number>();
   private readonly knownRows = new Map<PlanNode, number>();
@@ -58,6 +60,7 @@ export class Work {
     const compared =
       node.kind === 'join' && (isNestedLoop(node) || node.joinConditions.length > 0) ? this.pairs(node) : 0;
     this.total += runs * (relation ? relation.rows + feedOpening : (taken + compared) * rowVisit);
+    if (node.kind === 'join') this.ofJoins += runs * (taken + compared) * rowVisit;
 
     for (const { call, root } of node.subqueries) {
       const isOnce = call.runs !== 'for each row';

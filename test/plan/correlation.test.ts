@@ -8,7 +8,7 @@ import { type Rig, startRig } from '../differential/rig.js';
 import { lines } from '../server/rig.js';
 
 const size = 800;
-/** A bisection takes ten steps, each of a few nodes. Trying every pair would take a multiple of `size`. */
+/** Trying every pair would take a multiple of `size`. */
 const mostRowsEach = 110;
 
 const events = times(size, (id) => ({
@@ -24,6 +24,8 @@ const rates = times(size, (id) => ({
   kind: 'ab'[id % 2],
   at: id,
   ...(id < size - 2 && { until: id + 2 }),
+  code: id % 7 > 0 ? String(id) : 'none',
+  details: { code: String((id * 13) % size) },
   day: new Date(Date.UTC(2030, 0, 1 + id)).toISOString(),
 }));
 const integers = (...names: string[]) => Object.fromEntries(names.map((name) => [name, 'integer']));
@@ -35,6 +37,7 @@ const suite = {
       documents: events,
     },
   },
+  config: { views: { later: 'SELECT id, at + 1 AS at FROM rates' } },
   cases: [],
 };
 
@@ -67,6 +70,84 @@ const ranked = 'SELECT id, kind, row_number() OVER (ORDER BY at, id) AS place FR
 
 const statements = Object.entries({
   'an equality': each('SELECT sum(amount) FROM events b WHERE b.other = a.id'),
+  'a moving sum': each('SELECT sum(amount) FROM events b WHERE b.at > a.at - 3 AND b.at <= a.at'),
+  'the greatest earlier value': each('SELECT max(at) FROM events b WHERE b.at < a.at'),
+  'the least in a wide range': each('SELECT min(at) FROM rates b WHERE b.at BETWEEN a.at AND a.at + 500'),
+  'as of': each('SELECT id FROM rates b WHERE b.at <= a.at ORDER BY at DESC LIMIT 1'),
+  'as of, for each key': each('SELECT id FROM rates b WHERE b.kind = a.kind AND b.at <= a.at ORDER BY at DESC LIMIT 1'),
+  'as of, by primary key': each('SELECT at FROM rates b WHERE b.id > a.at ORDER BY id LIMIT 1'),
+  'as of, by a cast': each(
+    `SELECT id FROM rates b WHERE day::timestamptz < date '2030-01-01' + a.at ORDER BY day::timestamptz DESC LIMIT 1`,
+  ),
+  'as of, by a cast for each key': each(
+    `SELECT id FROM rates b WHERE b.kind = a.kind AND day::date < date '2030-01-01' + a.at
+       ORDER BY day::date DESC LIMIT 1`,
+  ),
+  'a shifted time for each key': each(
+    `SELECT id FROM rates b WHERE b.kind = a.kind
+       AND date_trunc('minute', to_timestamp(at * 60)) + interval '1 hour' = to_timestamp(a.at * 60)`,
+  ),
+  'as of, through a subquery': each('SELECT id FROM rates b WHERE at = (SELECT max(at) FROM rates WHERE at < a.at)'),
+  'the next row by two columns': each(
+    'SELECT id FROM events b WHERE (b.at, b.id) > (a.at, a.id) ORDER BY at, id LIMIT 1',
+  ),
+  'the best other row': each('SELECT id FROM events b WHERE b.id <> a.id ORDER BY amount DESC, id LIMIT 1'),
+  'either of two equalities': each('SELECT sum(id) FROM events b WHERE b.other = a.id OR b.at = a.at'),
+  'an equality or a NULL': each('SELECT sum(id) FROM events b WHERE b.other = a.id OR b.other IS NULL'),
+  'an array that contains a value': each('SELECT sum(id) FROM events b WHERE b.near @> ARRAY[a.at, a.at + 1]'),
+  'arrays that overlap': each('SELECT sum(id) FROM events b WHERE b.near && a.near'),
+  'a list of outer values': each('SELECT sum(id) FROM events b WHERE b.id IN (a.at, a.other, a.at)'),
+  'an outer array': each('SELECT count(*) FROM events b WHERE b.id = ANY (a.near)'),
+  EXISTS: 'SELECT id FROM events a WHERE EXISTS (SELECT FROM rates b WHERE b.at > a.at + 400)',
+  'a lateral lookup': `SELECT a.id, b.id FROM events a LEFT JOIN LATERAL
+      (SELECT id FROM rates WHERE kind = a.kind AND at < a.at ORDER BY at DESC LIMIT 2) b ON true`,
+  'a lateral range': `SELECT a.id, b.id FROM events a, LATERAL
+      (SELECT id FROM rates WHERE at BETWEEN a.at AND a.at + 1) b`,
+  'a join on either of two equalities': 'SELECT a.id, b.id FROM events a JOIN rates b ON b.id = a.at OR b.id = a.other',
+  'a period as a range': each('SELECT sum(id) FROM rates b WHERE int4range(b.at::int, b.at::int + 2) @> a.at'),
+  'a member of a JSON value': each("SELECT sum(id) FROM rates b WHERE b.details ->> 'code' = a.id::text"),
+  'a cast that fails for rows that a condition passes over': each(
+    "SELECT sum(id) FROM rates b WHERE b.code ~ '^[0-9]+$' AND b.code::int = a.id",
+  ),
+  'a join within a subquery': each('SELECT sum(r.at) FROM events b JOIN rates r ON r.id = b.at WHERE b.other = a.id'),
+  'a second level': each(
+    'SELECT sum((SELECT sum(id) FROM rates r WHERE r.at = b.at)) FROM events b WHERE b.other = a.id',
+  ),
+  'a list that a function makes': each(
+    'SELECT sum(at) FROM rates b WHERE b.id IN (SELECT a.id + n FROM generate_series(1, 3) n)',
+  ),
+  'a join on a crowded key and a list':
+    'SELECT a.id, b.id FROM events a JOIN rates b ON a.kind = b.kind AND b.id IN (a.id + 1, a.id + 2)',
+  'a join on a range': 'SELECT a.id, b.id FROM events a JOIN rates b ON b.at BETWEEN a.at AND a.at + 1',
+  'a join through a view': 'SELECT a.id, b.id FROM events a JOIN later b ON b.at BETWEEN a.at AND a.at + 1',
+  'a recursion along a chain': `WITH RECURSIVE r AS (SELECT id, until FROM rates WHERE id = 0
+      UNION ALL SELECT b.id, b.until FROM rates b JOIN r ON b.at = r.until - 1) SELECT id FROM r`,
+  'a division that the join guards':
+    'SELECT a.id, b.id FROM events a LEFT JOIN rates b ON a.amount <> 0 AND b.at > 790 + 70 / a.amount',
+  'a division that one arm of an OR guards':
+    'SELECT a.id, b.id FROM events a JOIN rates b ON (a.amount <> 0 AND b.at = 70 / a.amount) OR b.id = a.id',
+  'a cast that the join guards':
+    "SELECT a.id, b.id FROM rates a LEFT JOIN events b ON a.code ~ '^[0-9]+$' AND b.id > a.code::int + 780",
+  'a subquery for the rows that a LIMIT takes': `SELECT a.id, (SELECT sum(id) FROM rates b WHERE b.id = a.other)
+      FROM (SELECT * FROM events ORDER BY id + 1 LIMIT 700) a`,
+  'a subquery beside an aggregate that the store computes': `SELECT a.id, (SELECT sum(id) FROM rates b WHERE b.at = a.at)
+      FROM rates a WHERE a.id < (SELECT max(id) FROM events)`,
+});
+
+test.each(statements)('%s is looked up', async (name, sql) => {
+  const given = { name, sql };
+  await checkOn(client, rig, mode, given, await referenceAnswer(rig.plain, given));
+  const rows = await rowsGoneThrough(sql);
+  expect(rows).toBeGreaterThan(size);
+  expect(rows).toBeLessThan(size * mostRowsEach);
+});
+
+/** No index serves these, so Postgres goes through many rows for each outer row. A few outer rows show their answers. */
+const unindexed = Object.entries({
+  'a shifted time of a subquery': each(
+    `SELECT count(*) FROM (SELECT kind, to_timestamp(at * 60) AS t FROM rates OFFSET 0) b
+       WHERE b.kind = a.kind AND date_trunc('minute', t) + interval '1 hour' < to_timestamp(a.at * 60)`,
+  ),
   'an equality that many rows share': each('SELECT avg(amount) FROM events b WHERE b.kind = a.kind'),
   'a rank': each(`SELECT id FROM (${ranked}) b WHERE place = a.id`),
   'a rank in a CTE': `WITH r AS (${ranked}) SELECT id, (SELECT id FROM r b WHERE b.place = a.place - 1) FROM r a`,
@@ -89,58 +170,36 @@ const statements = Object.entries({
     'SELECT count(*) FROM events b WHERE b.amount > a.amount OR (b.amount = a.amount AND b.other < a.other)',
   ),
   'a dense rank': each('SELECT count(DISTINCT at) FROM events b WHERE b.kind = a.kind AND b.at > a.at'),
-  'a moving sum': each('SELECT sum(amount) FROM events b WHERE b.at > a.at - 3 AND b.at <= a.at'),
-  'the greatest earlier value': each('SELECT max(at) FROM events b WHERE b.at < a.at'),
-  'the least in a wide range': each('SELECT min(at) FROM rates b WHERE b.at BETWEEN a.at AND a.at + 500'),
-  'as of': each('SELECT id FROM rates b WHERE b.at <= a.at ORDER BY at DESC LIMIT 1'),
-  'as of, for each key': each('SELECT id FROM rates b WHERE b.kind = a.kind AND b.at <= a.at ORDER BY at DESC LIMIT 1'),
-  'as of, by primary key': each('SELECT at FROM rates b WHERE b.id > a.at ORDER BY id LIMIT 1'),
-  'as of, by a cast': each(
-    `SELECT id FROM rates b WHERE day::timestamptz < date '2030-01-01' + a.at ORDER BY day::timestamptz DESC LIMIT 1`,
-  ),
-  'as of, by a cast for each key': each(
-    `SELECT id FROM rates b WHERE b.kind = a.kind AND day::date < date '2030-01-01' + a.at
-       ORDER BY day::date DESC LIMIT 1`,
-  ),
-  'a shifted time for each key': each(
-    `SELECT count(*) FROM (SELECT kind, to_timestamp(at * 60) AS t FROM rates OFFSET 0) b
-       WHERE b.kind = a.kind AND date_trunc('minute', t) + interval '1 hour' < to_timestamp(a.at * 60)`,
-  ),
-  'as of, through a subquery': each('SELECT id FROM rates b WHERE at = (SELECT max(at) FROM rates WHERE at < a.at)'),
-  'the next row by two columns': each(
-    'SELECT id FROM events b WHERE (b.at, b.id) > (a.at, a.id) ORDER BY at, id LIMIT 1',
-  ),
-  'the best other row': each('SELECT id FROM events b WHERE b.id <> a.id ORDER BY amount DESC, id LIMIT 1'),
   'the period that holds a value': each('SELECT sum(id) FROM rates b WHERE b.at <= a.at AND a.at < b.until'),
   'a period that may be open': each(
     'SELECT sum(id) FROM rates b WHERE b.at <= a.at + 99 AND (b.until IS NULL OR a.at + 99 < b.until)',
   ),
-  'either of two equalities': each('SELECT sum(id) FROM events b WHERE b.other = a.id OR b.at = a.at'),
-  'an equality or a NULL': each('SELECT sum(id) FROM events b WHERE b.other = a.id OR b.other IS NULL'),
   'a member of an array': each('SELECT sum(id) FROM events b WHERE a.at = ANY (b.near)'),
-  'an array that contains a value': each('SELECT sum(id) FROM events b WHERE b.near @> ARRAY[a.at, a.at + 1]'),
-  'arrays that overlap': each('SELECT sum(id) FROM events b WHERE b.near && a.near'),
-  'a list of outer values': each('SELECT sum(id) FROM events b WHERE b.id IN (a.at, a.other, a.at)'),
-  'an outer array': each('SELECT count(*) FROM events b WHERE b.id = ANY (a.near)'),
   'EXISTS as a value': 'SELECT id, EXISTS (SELECT FROM rates b WHERE b.at > a.at + 400) FROM events a',
-  EXISTS: 'SELECT id FROM events a WHERE EXISTS (SELECT FROM rates b WHERE b.at > a.at + 400)',
   'NOT EXISTS for each key': `SELECT id FROM events a
       WHERE NOT EXISTS (SELECT FROM rates b WHERE b.kind = a.kind AND b.at > a.at + 400)`,
-  'a lateral lookup': `SELECT a.id, b.id FROM events a LEFT JOIN LATERAL
-      (SELECT id FROM rates WHERE kind = a.kind AND at < a.at ORDER BY at DESC LIMIT 2) b ON true`,
-  'a lateral range': `SELECT a.id, b.id FROM events a, LATERAL
-      (SELECT id FROM rates WHERE at BETWEEN a.at AND a.at + 1) b`,
   'a join to periods': 'SELECT a.id, b.id FROM events a LEFT JOIN rates b ON a.at >= b.at AND a.at < b.until',
-  'a join on either of two equalities': 'SELECT a.id, b.id FROM events a JOIN rates b ON b.id = a.at OR b.id = a.other',
   'a join that matches NULLs': 'SELECT a.id, b.id FROM events a JOIN rates b ON b.until IS NOT DISTINCT FROM a.other',
 });
 
-test.each(statements)('%s is looked up', async (name, sql) => {
-  const given = { name, sql };
+test.each(unindexed)('%s is answered', async (name, sql) => {
+  const given = { name, sql: sql.replace(/FROM (events|r) a\b/, 'FROM (SELECT * FROM $1 WHERE id < 70) a') };
   await checkOn(client, rig, mode, given, await referenceAnswer(rig.plain, given));
-  const rows = await rowsGoneThrough(sql);
-  expect(rows).toBeGreaterThan(size);
-  expect(rows).toBeLessThan(size * mostRowsEach);
+});
+
+test('timestamps are compared with instants rightly where the clocks skip an hour', async () => {
+  const local = "timestamp '2030-03-10 01:00' + b.at * interval '10 seconds'";
+  const instant = "timestamptz '2030-03-10 06:00Z' + a.id * interval '10 seconds'";
+  const given = {
+    name: 'a missing hour',
+    setup: ["SET TimeZone = 'America/New_York'"],
+    sql: each(
+      `SELECT count(*) FROM rates b WHERE ${local} < ${instant} AND ${local} > ${instant} - interval '1 minute'`,
+    ),
+  };
+  await checkOn(client, rig, mode, given, await referenceAnswer(rig.plain, given)).finally(() =>
+    Promise.all([client.query("SET TimeZone = 'UTC'"), rig.plain.reset()]),
+  );
 });
 
 /** Runs a write that returns an id and a value, takes it back, and counts what it scanned of its own table. */
@@ -169,7 +228,8 @@ test.each(subqueries)('%s is looked up in an UPDATE', (_, subquery) =>
 
 test.each([
   'UPDATE events a SET (amount, at) = (SELECT sum(amount), max(at) FROM events b WHERE b.other = a.id) RETURNING id, amount, at',
-  'UPDATE events a SET amount = (SELECT count(*) FROM events b WHERE b.at < r.at) FROM rates r WHERE r.id = a.id RETURNING a.id, amount',
+  'UPDATE events a SET amount = (SELECT count(*) FROM events b WHERE b.at = r.at) FROM rates r WHERE r.id = a.id RETURNING a.id, amount',
+  'UPDATE events a SET amount = -2 FROM rates r WHERE a.id BETWEEN r.at AND r.at + 1 RETURNING a.id, amount',
   'UPDATE events a SET amount = -1 RETURNING id, (SELECT sum(amount) FROM events b WHERE b.other = a.id)',
   'DELETE FROM events a WHERE id > (SELECT min(id) FROM events b WHERE b.at = a.at) RETURNING id',
   `INSERT INTO events AS a (_id, id) SELECT _id, id FROM events ON CONFLICT (_id) DO UPDATE
@@ -194,8 +254,8 @@ test.each([
   expect(rows.sort()).toEqual(expected.rows.map((row) => row.map((value) => value ?? 'NULL').join('|')).sort());
 });
 
-test('a temporary table is looked up', async () => {
-  await client.query('BEGIN; CREATE TEMP TABLE own AS SELECT id, other FROM events');
+test('a temporary table is looked up by its index', async () => {
+  await client.query('BEGIN; CREATE TEMP TABLE own AS SELECT id, other FROM events; CREATE INDEX ON own (other)');
   const rows = await rowsGoneThrough(each('SELECT array_agg(id) FROM own b WHERE b.other = a.id')).finally(() =>
     client.query('ROLLBACK'),
   );

@@ -285,11 +285,20 @@ test('a role writes only where its grant says so', async () => {
   ).toBe('teller|10');
 });
 
-test.each([
-  ['MERGE INTO accounts USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE', '0A000', 'ON CONFLICT'],
-  ['BEGIN; DECLARE c CURSOR FOR TABLE accounts; DELETE FROM accounts', '55006', 'Close the cursor'],
-])('%s is refused with a remedy, and names no hidden table', async (sql, code, remedy) => {
-  const error = await failure(await rig.connect(), sql);
-  expect(error).toMatchObject({ code, hint: expect.stringContaining(remedy) });
-  expect(error.message).not.toContain('pgspan_feed');
+test.each([['MERGE INTO accounts USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE', '0A000', 'ON CONFLICT']])(
+  '%s is refused with a remedy, and names no hidden table',
+  async (sql, code, remedy) => {
+    const error = await failure(await rig.connect(), sql);
+    expect(error).toMatchObject({ code, hint: expect.stringContaining(remedy) });
+    expect(error.message).not.toContain('pgspan_feed');
+  },
+);
+
+test('a table is changed under a cursor, which keeps its own rows', async () => {
+  const client = await rig.connect();
+  const before = await lines(client, 'SELECT id FROM accounts ORDER BY id');
+  await client.query('BEGIN; DECLARE c CURSOR FOR SELECT id FROM accounts ORDER BY id');
+  expect((await client.query('DELETE FROM accounts')).rowCount).toBe(before.length);
+  expect(await lines(client, 'FETCH ALL c')).toEqual(before);
+  expect(await lines(client, 'SELECT id FROM accounts')).toEqual([]);
 });

@@ -54,7 +54,7 @@ function requestFor({ columns, conditions, shared, slice }: Reference): ScanRequ
  * Postgres plans it anew, and which the rows that follow a provisional read would lack.
  */
 function stoppableScan({ table, scans, shared }: Reference, { planning, facts }: CostContext): Scan | undefined {
-  const canMark = !facts.target && !planning.provisional?.scans.size && !isFunctionTable(table);
+  const canMark = !facts.isPlannedAnew && !planning.provisional?.scans.size && !isFunctionTable(table);
   return scans.length === 1 && (!shared || canMark) ? scans[0] : undefined;
 }
 

@@ -19,8 +19,8 @@ import type { Rule } from '../rule.js';
  */
 export const aggregatePushdown: Rule = {
   name: 'aggregate pushdown',
-  apply({ tree, answered, slices, provisional }, { settings, target }) {
-    if (answered || target || !settings.pushdown) return undefined;
+  apply({ tree, answered, slices, provisional }, { settings, isPlannedAnew }) {
+    if (answered || isPlannedAnew || !settings.pushdown) return undefined;
     const aggregates = tree.nodes
       .flatMap((node) => (isKind(node, 'aggregate', 'unique') && pushed(node, tree, settings.timeZone)) || [])
       // Rows cannot follow groups in a feed, as they would have to if a provisional read were outdated.

@@ -63,7 +63,7 @@ interface Match extends KeyTarget {
 function isUsable({ scan, supply, types }: BindJoin, { slices, provisional }: Planning, facts: Facts): boolean {
   if (!isPushedTo(scan.table, facts) || slices.has(scan.table.device)) return false;
   // Postgres plans a write anew once its rows are staged, and may then break ties another way.
-  if (facts.target && supply.some(dependsOnRowOrder)) return false;
+  if (facts.isPlannedAnew && supply.some(dependsOnRowOrder)) return false;
   // A SET between two fetches would change the keys after the rows for the old ones were hashed.
   if (provisional?.scans.has(scan) && supply.some(({ expressions }) => has(expressions, 'reads settings')))
     return false;

@@ -2,6 +2,7 @@ import { and, substitute } from '../plan/builders.js';
 import type { Expression } from '../plan/expressions.js';
 import { decodeExpression } from '../raw/decode-expression.js';
 import { raw, withFields, writeNode } from '../raw/nodes.js';
+import { firstUserObjectId } from '../raw/oids.js';
 
 /** The keys of an index on a staged table, as Postgres's catalog holds them. */
 
@@ -13,13 +14,12 @@ export function overIndexedTable(expression: Expression): Expression {
   );
 }
 
-/** The texts that the index routine takes: the keys' columns, types and expressions, and the index's predicate. */
+/** Reading or printing a value of a client's own type can run that client's code, which a superuser must not. */
+export function hasClientsType({ type }: Expression): boolean {
+  return type[raw] >= firstUserObjectId;
+}
+
+/** The texts that the index routine takes: the index's predicate, if it has one, and its keys. */
 export function indexArguments(keys: readonly Expression[], filter: readonly Expression[]): string[] {
-  const computed = keys.flatMap((key) => (key.kind === 'column' ? [] : [key[raw]]));
-  return [
-    `{${keys.map((key) => (key.kind === 'column' ? key.number : 0))}}`,
-    `{${keys.map(({ type }) => type[raw])}}`,
-    computed.length > 0 ? writeNode(computed) : '',
-    filter.length > 0 ? writeNode(and(filter)[raw]) : '',
-  ];
+  return [filter.length > 0 ? writeNode(and(filter)[raw]) : '', ...keys.map((key) => writeNode(key[raw]))];
 }

@@ -7,7 +7,7 @@ export const stageRoutine = `${hiddenSchema}.pgspan_stage`;
 export const indexRoutine = `${hiddenSchema}.pgspan_index`;
 export const analyzeRoutine = `${hiddenSchema}.pgspan_analyze`;
 export const unstageRoutine = `${hiddenSchema}.pgspan_unstage`;
-const nodeTree = `${hiddenSchema}.pgspan_node_tree`;
+const deparse = `${hiddenSchema}.pgspan_deparse`;
 
 const plpgsql = 'LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error';
 
@@ -25,25 +25,25 @@ const stageSql = `
   END $$;`;
 
 /**
- * Says whether the index could be built. Each of `columns` is a number, or 0 for the next of `expressions`, which are of
- * these `types`. Expressions and the predicate come as Postgres's own nodes, and are put into an index that was declared
- * with NULLs. So they match the statement's exactly, and may be stable: the index lasts for one statement.
+ * Says whether the index could be built. Its keys and predicate come as Postgres's own nodes. They may call stable
+ * functions, since the index lasts for one statement, so those pass for immutable while it is made.
  */
 const indexSql = `
-  CREATE FUNCTION ${nodeTree}(text, text) RETURNS pg_node_tree LANGUAGE internal STRICT AS 'text_larger';
-  CREATE FUNCTION ${indexRoutine}(staged regclass, method text, columns int[], types regtype[], expressions text, predicate text)
+  CREATE FUNCTION ${deparse}(node text, staged oid) RETURNS text LANGUAGE internal STRICT AS 'pg_get_expr';
+  CREATE FUNCTION ${indexRoutine}(staged regclass, method text, predicate text, VARIADIC keys text[])
     RETURNS boolean STRICT ${plpgsql} AS $$
-  DECLARE created regclass;
+  DECLARE
+    nodes text := concat(keys, predicate);
+    called oid[] := ARRAY(SELECT id[1]::oid FROM regexp_matches(nodes, 'funcid ([0-9]+)', 'g') id)
+      || ARRAY(SELECT unnest(ARRAY[typinput, typoutput])::oid FROM pg_type
+        WHERE nodes ~ 'COERCEVIAIO' AND oid = ANY ('{date,timestamp,timestamptz}'::regtype[]::oid[]));
+    lifted oid[] := ARRAY(SELECT oid FROM pg_proc WHERE oid = ANY (called) AND provolatile = 's');
   BEGIN
+    UPDATE pg_proc SET provolatile = 'i' WHERE oid = ANY (lifted);
     EXECUTE format('CREATE INDEX ON ONLY %s USING %s (%s)%s', staged, method,
-      (SELECT string_agg(coalesce(quote_ident(attname), format('(NULL::%s)', format_type(type, -1))), ', ' ORDER BY place)
-        FROM unnest(columns, types) WITH ORDINALITY key(number, type, place)
-        LEFT JOIN pg_attribute ON attrelid = staged AND attnum = number),
-      CASE WHEN expressions <> '' THEN ' WHERE false' END);
-    IF expressions = '' THEN RETURN true; END IF;
-    UPDATE pg_index SET indexprs = ${nodeTree}(expressions, ''), indpred = ${nodeTree}(nullif(predicate, ''), '')
-    WHERE indexrelid = (SELECT max(indexrelid) FROM pg_index WHERE indrelid = staged) RETURNING indexrelid INTO created;
-    EXECUTE format('REINDEX INDEX %s', created);
+      (SELECT string_agg('(' || ${deparse}(key, staged) || ')', ', ') FROM unnest(keys) key),
+      ' WHERE ' || ${deparse}(nullif(predicate, ''), staged));
+    UPDATE pg_proc SET provolatile = 's' WHERE oid = ANY (lifted);
     RETURN true;
   EXCEPTION
     WHEN insufficient_resources OR io_error THEN RAISE;
@@ -75,4 +75,4 @@ const unstageSql = `
   END $$;`;
 
 export const stagingRoutinesSql = `${stageSql}${indexSql}${analyzeSql}${unstageSql}
-  REVOKE ALL ON FUNCTION ${[nodeTree, stageRoutine, indexRoutine, analyzeRoutine, unstageRoutine]} FROM PUBLIC;`;
+  REVOKE ALL ON FUNCTION ${[deparse, stageRoutine, indexRoutine, analyzeRoutine, unstageRoutine]} FROM PUBLIC;`;
