@@ -75,7 +75,8 @@ function look(random: Random): string {
     `SELECT ${names.map((each) => `current_setting('${each}', true)`)}`,
     `SELECT current_setting('${name}')`,
     `SHOW ${name}`,
-    `SELECT name, setting, reset_val, source = 'session' FROM pg_settings WHERE name IN (${names.map(quoted)}) ORDER BY 1`,
+    // After RESET, SET LOCAL and COMMIT, Postgres says that the default value comes from the session.
+    `SELECT name, setting, reset_val, source = 'session' AND setting <> reset_val FROM pg_settings WHERE name IN (${names.map(quoted)}) ORDER BY 1`,
     "SELECT current_setting('transaction_isolation'), current_setting('transaction_read_only')",
     "SELECT '2030-01-02 03:04Z'::timestamptz, '1 day 2 s'::interval, count(*) FROM things",
     'SELECT name, parameter_types FROM pg_prepared_statements ORDER BY 1',
