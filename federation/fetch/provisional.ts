@@ -2,6 +2,7 @@ import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
 import type { ReadChoice } from '../plan/choices.js';
 import type { ScheduledRead } from '../plan/fetch-plan.js';
+import { remembered } from '../plan/remembered.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Feed } from './feed.js';
 import { bytesInSet } from './first-sight.js';
@@ -53,23 +54,43 @@ async function readRest({ reference }: ReadChoice, feed: Feed, scope: FetchScope
   await streamInto(feed, scope.own(source.read(plan, scope.context(plan), sink)));
 }
 
+function deviceOf({ reference }: ReadChoice): number {
+  return reference.table.device;
+}
+
+function supplyingDevices({ suppliers }: ScheduledRead): number[] {
+  return suppliers.flatMap(({ reads }) => reads.map(deviceOf));
+}
+
 /** Lets the feed of each provisional read be continued. */
-export function markProvisional(reads: readonly ScheduledRead[], scope: FetchScope): void {
+export function markProvisional(all: readonly ScheduledRead[], scope: FetchScope): void {
+  const reads = all.filter(({ reliesOn }) => reliesOn.length > 0);
+  const rests = new Map<number, Promise<void>>();
+  /** The feeds that Postgres has read to their end without their being continued. */
+  const finished = new Set<number>();
+  /** Whether the feed takes its keys only from feeds that will not be continued, and so has all that is needed. */
+  const keepsItsKeys = (device: number, visited: readonly number[]): boolean =>
+    reads
+      .filter(({ choice }) => deviceOf(choice) === device)
+      .every((read) => read.reliesThroughKeys && supplyingDevices(read).every((each) => isSettled(each, visited)));
+  const isSettled = (device: number, visited: readonly number[]): boolean =>
+    !rests.has(device) &&
+    !visited.includes(device) &&
+    (finished.has(device) || keepsItsKeys(device, [...visited, device]));
+
   for (const { choice, reliesOn } of reads) {
-    if (reliesOn.length === 0) continue;
     const { table, columns } = choice.reference;
+    const { device } = table;
     const feed = scope.plannedFeed(table, columns);
-    const keyed = reads
-      .filter(({ suppliers }) =>
-        suppliers.some(({ reads }) => reads.some(({ reference }) => reference.table === table)),
-      )
-      .map((read) => read.choice.reference.table.device);
-    let rest: Promise<void> | undefined;
-    const continued = (finished: readonly number[]): Promise<void> => {
+    const continued = async (finishedBefore: readonly number[]): Promise<void> => {
+      for (const other of finishedBefore) finished.add(other);
+      if (!rests.has(device) && keepsItsKeys(device, [device])) return void finished.add(device);
       // Postgres may have hashed the rows for the old keys, and would then find no partner for a new row.
-      if (isFunctionTable(table) || keyed.some((device) => finished.includes(device))) throw outdated(choice);
-      rest ??= readRest(choice, feed, scope);
-      return rest;
+      const hashed = reads.some(
+        (read) => finished.has(deviceOf(read.choice)) && supplyingDevices(read).includes(device),
+      );
+      if (isFunctionTable(table) || hashed) throw outdated(choice);
+      await remembered(rests, device, () => readRest(choice, feed, scope));
     };
     feed.provisional = { reliesOn, continued };
   }

@@ -24,6 +24,8 @@ export interface ScheduledRead {
   readonly trial: { readonly plan: string; readonly reads: readonly ReadChoice[] } | undefined;
   /** The settings that must keep their values for its rows to be all that Postgres needs. Mostly there are none. */
   readonly reliesOn: readonly string[];
+  /** Whether it relies on them only through the reads that supply its keys. */
+  readonly reliesThroughKeys: boolean;
 }
 
 export type Supplier = { readonly reads: readonly ReadChoice[] } & (
@@ -118,6 +120,7 @@ export function fetchPlan(planning: Planning): FetchPlan {
           }
         : undefined,
     reliesOn: (provisional.includes(choice) && planning.provisional?.settings) || [],
+    reliesThroughKeys: !choice.reference.scans.some((scan) => planning.provisional?.scans.has(scan)),
   }));
   // Another plan could break ties another way, and then need keys that were not looked up.
   const isFixed = planning.isEdited || markedReads.length > 0 || origins.some(dependsOnRowOrder);

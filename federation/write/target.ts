@@ -28,7 +28,7 @@ export function unsupported(message: string, hint: string): SqlError {
   return new SqlError(SqlState.featureNotSupported, message, { hint });
 }
 
-export function noMerge(): SqlError {
+function noMerge(): SqlError {
   return unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
 }
 

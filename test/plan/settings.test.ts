@@ -83,6 +83,16 @@ describe('a cursor', () => {
     expect(await rows('FETCH ALL c')).toEqual([]);
   });
 
+  test('finishes a join on the rows that it had hashed before a SET, and reads no more', async () => {
+    const sql = `SELECT orderId FROM customers JOIN orders USING (customerId) WHERE ${byTier} AND customerId < 'c000040'`;
+    const before = await rows(sql);
+    await client.query(`DECLARE c CURSOR FOR ${sql}`);
+    const fetched = await rows('FETCH 1 c');
+    await client.query("SET LOCAL app.tier = 'basic'");
+    expect(await records(async () => fetched.push(...(await rows('FETCH ALL c'))))).toBe(0);
+    expect(fetched.sort()).toEqual(before);
+  });
+
   test('reads only the matching rows while its settings stay, whatever else is set', async () => {
     const silver = await ofTier('silver');
     const read = await records(async () => {

@@ -106,7 +106,7 @@ const lookupsFirst: Strategy = (open) => {
   return byCost(lookups.length > 0 ? lookups : open);
 };
 
-/** Starts with `first`, and then always chooses among the choices that what is already chosen allows. */
+/** Starts with `first`, and then always picks among the reads that those so far make possible. */
 function greedyOrder(
   first: ReadChoice,
   choose: Strategy,
