@@ -2,7 +2,7 @@ import type { ScalarType } from '../../../catalog/table.js';
 import { builtins } from '../builtins.js';
 import { encodeScalar } from '../raw/datums.js';
 import { decodeExpression } from '../raw/decode-expression.js';
-import { coercionForms, innerInput, isNotNullTest, isNullTest, outerInput } from '../raw/enums.js';
+import { coercionForms, isNotNullTest, isNullTest, outerInput } from '../raw/enums.js';
 import { targetEntry } from '../raw/make.js';
 import { type Fields, makeNode, type Node, raw, replaceNodes, withFields } from '../raw/nodes.js';
 import { collationIds, functions, sumOfNumericsId, textEqualsOperatorId, typeIds } from '../raw/oids.js';
@@ -27,10 +27,11 @@ function collationOf(type: SqlType): number {
   return type === types.text ? collationIds.default : collationIds.none;
 }
 
-function variable(varno: number, varattno: number, type: SqlType): Expression {
+/** A column of the relation that a node scans, counted from one. */
+export function relationColumn(relation: number, number: number, type: SqlType): Expression {
   return build('VAR', {
-    varno,
-    varattno,
+    varno: relation,
+    varattno: number,
     vartype: type[raw],
     vartypmod: -1,
     varcollid: collationOf(type),
@@ -45,17 +46,12 @@ function variable(varno: number, varattno: number, type: SqlType): Expression {
 
 /** An output of a node's first input, counted from one. */
 export function inputColumn(number: number, type: SqlType): Expression {
-  return variable(outerInput, number, type);
+  return relationColumn(outerInput, number, type);
 }
 
-/** A column of the relation that a node scans. */
-export function relationColumn(relation: number, number: number, type: SqlType): Expression {
-  return variable(relation, number, type);
-}
-
-/** Another column of the same input or relation. */
-export function columnBeside({ relation, side }: ExpressionOf<'column'>, number: number, type: SqlType): Expression {
-  return variable(relation ?? (side === 0 ? outerInput : innerInput), number, type);
+/** Another column of the same row, which in RETURNING may be the old or the new one. */
+export function columnBeside(column: ExpressionOf<'column'>, number: number, type: SqlType): Expression {
+  return changed(column, { varattno: number, vartype: type[raw], vartypmod: -1, varcollid: collationOf(type) });
 }
 
 /** The column with its exact type and collation, but taken from this output of a node's first input. */
