@@ -23,7 +23,6 @@ const mainThreadBytes = 192 * megabyte;
 const reserveBytes = 32 * megabyte;
 /** An account is checked each time that it has grown by this much, so a lookup's never is. */
 const stepBytes = megabyte;
-const collectEveryMs = 1000;
 
 export function newMemoryLimit(bytes: number): MemoryLimit {
   return { bytes, ...newCounters({ committed: mainThreadBytes }) };
@@ -62,8 +61,8 @@ export function collectGarbage(): void {
 }
 
 /** Garbage is resident too, so a collection comes before a refusal. A server that stays full must still get work done. */
-export function collectUnlessRecent(): void {
-  if (Date.now() - collectedAt > collectEveryMs) collectGarbage();
+export function collectUnlessRecent(recentMs = 1000): void {
+  if (Date.now() - collectedAt > recentMs) collectGarbage();
 }
 
 /** Throws 53200 unless `hasRoom`. For a thread whose own garbage may be what is in the way. */

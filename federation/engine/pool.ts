@@ -85,6 +85,8 @@ export class Pool {
   private readonly sweep = setInterval(() => this.retireIdle(longestIdleMs), longestIdleMs / 4).unref();
   private timer: NodeJS.Timeout | undefined;
   private lastStartFailed = false;
+  /** Whether memory allowed no further worker when somebody last had to wait. */
+  private isCramped = false;
 
   constructor(
     first: Engine,
@@ -170,15 +172,22 @@ export class Pool {
     return this.idle.length + this.holders('short').length;
   }
 
+  /** How many visits may share the pool. Without memory for more workers, that is all but one of those that it has. */
+  private get capacity(): number {
+    const { workers } = this.host;
+    if (!this.isCramped) return workers;
+    return Math.min(workers, Math.max(1, this.idle.length + this.holders('short', 'long').length - 1));
+  }
+
   private hasNone(role: Role, use: WorkerUse): boolean {
     return !this.holders(use).some((holder) => holder.role.name === role.name);
   }
 
   /** Whether the limits allow it a worker, if there is one. */
   private admits({ role, use }: Holder): boolean {
-    const { workers } = this.host;
-    if (use === 'dedicated' || this.leased.size < workers) return true;
-    return this.holders('short', 'long').length < workers || this.hasNone(role, use);
+    const { capacity } = this;
+    if (use === 'dedicated' || this.leased.size < capacity) return true;
+    return this.holders('short', 'long').length < capacity || this.hasNone(role, use);
   }
 
   private mayServe(holder: Holder): boolean {
@@ -186,7 +195,7 @@ export class Pool {
     if (this.idle.length === 0 || !this.admits(holder)) return false;
     if (holder.use === 'short' || this.warm > 1) return true;
     // The last warm worker goes to a long visit only on a server that is otherwise idle, or that can start no other.
-    return holder.use === 'long' && (this.leased.size === 0 || !this.host.hasRoomForWorker(false));
+    return holder.use === 'long' && (this.leased.size === 0 || (this.isCramped && this.holders('long').length === 0));
   }
 
   private takePermit(role: Role): void {
@@ -232,6 +241,7 @@ export class Pool {
     this.requeueLong();
     const overdue = this.queue.heads.filter(({ since }) => now - since >= patienceMs);
     if (overdue.length > 0) {
+      this.isCramped = !this.host.hasRoomForWorker(false);
       for (const [engine, holder] of this.leased) this.reconsider(engine, holder, overdue);
       this.dispatch();
       this.grow();
@@ -257,7 +267,7 @@ export class Pool {
     const { role, use, since } = holder;
     const age = Date.now() - since;
     if (use === 'dedicated' || age < shortMs) return;
-    if (use === 'short' && (this.holders('long').length < this.host.workers || this.hasNone(role, 'long')))
+    if (use === 'short' && (this.holders('long').length < this.capacity || this.hasNone(role, 'long')))
       holder.use = 'long';
     const shutOut = waiters.filter((waiter) => !this.admits(waiter));
     const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === lineOf('short', role));
@@ -265,7 +275,7 @@ export class Pool {
     const isParked = stalledMs >= shortMs;
     if (!blocksShort && !(isParked && shutOut.length > 0)) return;
 
-    const refusal = this.host.dedicated.refusal(role);
+    const refusal = this.isCramped ? noMemoryForWorker() : this.host.dedicated.refusal(role);
     if (blocksShort && engine.progress.isRepeatable && (refusal || !isParked)) engine.evict(new Preempted());
     else if (!refusal) {
       this.takePermit(role);
@@ -284,7 +294,8 @@ export class Pool {
     const wanted = dedicated.length + Math.min(waiters.length - dedicated.length, vacancies);
     const computing = shared.filter(({ since }) => Date.now() - since < shortMs).length;
     if (this.starting.size >= Math.min(wanted, availableParallelism() - computing)) return;
-    if (this.host.hasRoomForWorker(this.warm + this.starting.size === 0)) this.start();
+    const isUrgent = this.warm + this.starting.size === 0 && waiters.some(({ use }) => use === 'short');
+    if (!this.isCramped || (isUrgent && this.host.hasRoomForWorker(true))) this.start();
     else if (this.starting.size === 0)
       for (const waiter of dedicated)
         if (Date.now() - waiter.since > graceMs) this.dismiss(waiter, noMemoryForWorker());

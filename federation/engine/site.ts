@@ -23,6 +23,8 @@ export interface SiteLimits {
 
 /** A collection stops the main thread for tens of milliseconds, so it waits until ended workers hold this much. */
 const collectFromBytes = 192 * megabyte;
+/** A busy server that is merely too small for another worker collects no more often than this. */
+const patientCollectMs = 10_000;
 /** A statement that has waited this long for a worker shows in the server's health. */
 const stuckMs = 5000;
 
@@ -79,7 +81,7 @@ export class Site implements EngineSite, PoolHost {
   hasRoomForWorker(isUrgent: boolean): boolean {
     // The workers that are not urgent leave room for one that is, and for statements to run in.
     const fits = (): boolean => hasRoom(this.memory, 0, isUrgent ? workerBytes / 2 : 1.5 * workerBytes);
-    if (!fits()) this.collect();
+    if (!fits()) this.collect(isUrgent ? undefined : patientCollectMs);
     return fits() || (isUrgent && this.health.workers === 0 && this.stopping.size === 0);
   }
 
@@ -105,9 +107,9 @@ export class Site implements EngineSite, PoolHost {
     this.folder.remove();
   }
 
-  private collect(): void {
+  private collect(recentMs?: number): void {
     if (this.uncollectedBytes > 0) collectGarbage();
-    else collectUnlessRecent();
+    else collectUnlessRecent(recentMs);
     addToCounter(this.memory.committed, -this.uncollectedBytes);
     this.uncollectedBytes = 0;
   }

@@ -66,6 +66,21 @@ test('a connection keeps its temporary table through a statement that runs out o
   expect(await value(client, 'TABLE kept')).toBe('7');
 });
 
+test('long statements leave a worker for lookups when memory allows fewer than server.workers', async () => {
+  const config = configFor(fixture, { dynamodb: rig.dynamodb.url, opensearch: undefined, prefix: '' });
+  const pgspan = await startPgspan({ ...config, server: { workers: 32, max_memory_mb: 576 } });
+  const [other, ...clients] = await Promise.all(Array.from({ length: 13 }, () => pgspan.connect()));
+  onTestFinished(async () => {
+    for (const client of [other, ...clients]) client.connection.stream.destroy();
+    await pgspan.close();
+  });
+  const busy = 'SELECT count(*) FROM (SELECT generate_series(1, 1e12::bigint)) numbers';
+  for (const [n, client] of clients.entries()) {
+    client.query(n % 4 === 0 ? `${busy} /* ${n} */` : 'SELECT pg_sleep(600)').catch(() => {});
+    for (let round = 0; round < 5; round++) expect(await value(other, lookup)).toBe('1');
+  }
+});
+
 test('a limit on memory that is too small to run in is refused at the start', async () => {
   await expect(startPgspan({ version: 1, server: { max_memory_mb: 100 } })).rejects.toThrow(/max_memory_mb.*512/);
 });
