@@ -10,7 +10,7 @@ export const writeActions = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCh
   (name) => `dynamodb:${name}`,
 );
 
-/** Reads and writes alike need it on a customer managed key. A key that AWS manages, which looks the same, allows it anyway. */
+/** Reads and writes need kms:Decrypt on a customer managed key. A key that AWS manages cannot be told from one. */
 export function decryptionOf(kmsKey: string): Need {
   return { action: 'kms:Decrypt', resource: kmsKey };
 }

@@ -19,7 +19,7 @@ export const entryAttributes: ReadonlySet<string> = new Set(
   'pk sk format model scope question answer sources stamp expires_at'.split(' '),
 );
 
-/** The index projects only keys: it lags, so only the table can say that an entry lives, and an extension then skips it. */
+/** The index projects only keys. It lags, so only the table can say that an entry lives. */
 export function tableDefinition(TableName: string, Dimensions: number): sdk.CreateTableInput {
   return {
     TableName,

@@ -8,7 +8,7 @@ import { bytesOf, unitsOf } from './protocol.js';
 export interface GetRequest {
   readonly operation: 'GetItem' | 'BatchGetItem';
   readonly layout: Layout;
-  /** Distinct. */
+  /** No key comes twice. */
   readonly keys: readonly Item[];
   /** Undefined for whole items. */
   readonly attributes: ReadonlySet<string> | undefined;
@@ -19,7 +19,7 @@ export interface GetRequest {
 
 export interface GetResult {
   readonly items: Item[];
-  /** Never all the keys. */
+  /** The keys to ask for again. At least one key has been processed. */
   readonly unprocessed: readonly Item[];
   readonly units: number;
   readonly bytes: number;

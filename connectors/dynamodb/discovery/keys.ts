@@ -29,7 +29,7 @@ const usualSpellings: Partial<Record<ScalarType, string[]>> = {
   timestamptz: ['', '2000-01-01T00:00:00Z'],
 };
 
-/** `sampled` are the members that stay in the model's sample. */
+/** `members` are all that discovery has seen, and `sampled` those of them that the model keeps as its sample. */
 export function keysOf(outline: Outline, members: readonly Member[], sampled: readonly Member[]): Keys {
   const spelled = [...outline.columns.values()].filter((column) => isSpelled(outline, column));
   const spelledKeys = new Map(spelled.map((column) => [column.name, learnSpellings(outline, column, members)]));
@@ -90,7 +90,7 @@ function isInPartitionKey(outline: Outline, indexes: readonly Index[], { path }:
   return attributes.some(({ name }) => name === path[0] || namesIn(outline, name).includes(String(path[0])));
 }
 
-/** The columns of the primary key. None if a partition could only be found by a scan, as every insert would then take one to look for its key. */
+/** The columns of the primary key. None if finding a partition takes a scan, which every insert would then need. */
 function keyColumns(outline: Outline, spelledKeys: Keys['spelledKeys']): string[] {
   const { primary } = outline.layout;
   const isPlain = (column: PlacedColumn): boolean =>

@@ -35,7 +35,7 @@ export interface Index {
   readonly projected: ReadonlySet<string> | undefined;
   /** False while it is being built or deleted. */
   readonly ready: boolean;
-  /** All that tells an index from an earlier one of its name: DynamoDB has counted items in it, or has backfilled it. */
+  /** Whether DynamoDB has counted items in it, and has backfilled it. Only these tell it from an earlier one. */
   readonly counted: boolean;
   readonly backfilled: boolean;
   readonly audit: Audit;

@@ -19,7 +19,7 @@ import { coverageOf } from './key-conditions.js';
 import type { IndexAccess } from './splits.js';
 import { domainsOf } from './tuple-domain.js';
 
-/** Has a scan of the table audit the pending indexes. `note` is what EXPLAIN, and the refusal of a scan, add to its path. */
+/** Has a scan of the table audit the pending indexes. `note` is what EXPLAIN adds to the path of the scan. */
 export function withAudit(
   model: TableModel,
   access: IndexAccess,

@@ -43,7 +43,7 @@ function shareOf(count: number, total: number): number {
   return total === 0 ? 1 : Math.max(count, 0.5) / total;
 }
 
-/** Each discovery makes its indexes anew, so an index has one sample. */
+/** The sampled items that are in each index. Each discovery makes new `Index` objects, so none has two samples. */
 const sampledItems = new WeakMap<Index, readonly Item[]>();
 
 function itemsIn({ items }: Sample, index: Index): readonly Item[] {

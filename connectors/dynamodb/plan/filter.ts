@@ -11,7 +11,7 @@ import { isExactTest, pointOf, pointsOf, type Span, spanTest } from './spans.js'
 import { Obstacle, type Place, placeOf, storedForm, usualType, type ValueLeaf } from './stored-form.js';
 
 /** A predicate as a filter expression that drops no item which would convert and match. */
-export interface Filter {
+interface Filter {
   readonly condition: Expression;
   /** A form that passes no other item either, so that DynamoDB can count. Only keys, whose type is known, have one. */
   readonly exact?: Expression;

@@ -120,7 +120,7 @@ function equalitiesOf(model: TableModel, index: VectorIndex, filter: readonly Pr
   return equalities;
 }
 
-/** Whether the index can fill the columns. It gives a vector only by name, and in single precision: too little for jsonb. */
+/** Whether the index can fill the columns. It gives a vector only by name, and with too few digits for jsonb. */
 function canGive(
   model: TableModel,
   index: VectorIndex,

@@ -29,7 +29,7 @@ export function spellingCount(model: TableModel, filter: readonly Predicate[]): 
   return counts.reduce((product, count) => product * count, 1);
 }
 
-/** Which way to read the key condition's items to have them in this order, if either does. KeyAttribute columns are never NULL there. */
+/** Which way to read a key condition to get this order, if either does. An index has no NULL in a key. */
 export function directionOf(
   model: TableModel,
   index: Index,

@@ -111,7 +111,7 @@ export function splitsByKey(
   ];
 }
 
-/** Only DynamoDB knows which segment an item that was just written is in, so the segments of a lagging index stay together. */
+/** A lagging index is scanned as one split, since only DynamoDB knows the segment of an item that was just written. */
 export function splitsOfScan(access: IndexAccess, segments: readonly Slice[]): Split[] {
   const groups = mayLag(access) ? [segments] : segments.map((segment) => [segment]);
   return groups.map((group) => ({ access, operation: 'Scan', segments: group }));

@@ -31,7 +31,7 @@ export interface Place {
   readonly scalar: boolean;
 }
 
-export interface StoredForm {
+interface StoredForm {
   /** Every value of the stored type that satisfies the condition, its negation aside, lies in these. */
   readonly spans: readonly Span[];
   /** Whether no other value lies in them. */

@@ -40,7 +40,7 @@ const maxPatternKeys = 100_000;
 const everything: readonly TupleDomain[] = [new Map()];
 
 export const attributeId = (name: string): string => `attribute ${name}`;
-export const partId = (name: string): string => `part ${name}`;
+const partId = (name: string): string => `part ${name}`;
 
 /** Undefined for a field that has no bearing on the index's keys. */
 export function keyFieldOf(model: TableModel, index: Index, field: Field): KeyField | undefined {
@@ -59,7 +59,7 @@ export function keyFieldOf(model: TableModel, index: Index, field: Field): KeyFi
   );
 }
 
-/** The stored keys that can satisfy a condition, or undefined if any can. A value that has a few spellings is looked for under each. */
+/** The stored keys that can satisfy a condition, under each of their spellings. Undefined if any key can. */
 export function keyForm(leaf: ValueLeaf, { place, type, spelled }: KeyField): readonly Span[] | undefined {
   if (leaf.kind === 'in' && spelled?.isEnumerable) {
     const texts = leaf.values.flatMap((value) => spellingsOf(spelled, value));

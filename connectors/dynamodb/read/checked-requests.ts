@@ -135,7 +135,7 @@ export class CheckedRequests extends Requests {
     if (this.#neededUntil !== undefined) await this.#confirmUntil(this.#neededUntil);
   };
 
-  /** Throws unless the table, and the indexes read, lasted until then. One that cannot be described is taken to have. */
+  /** Throws unless the table and the indexes read have lasted until then. It passes if DescribeTable fails. */
   async #confirmUntil(time: number): Promise<void> {
     const model = this.#model;
     const now = await unlessAborted(this.#describe(time), this.context.signal);

@@ -51,7 +51,7 @@ export class CursorReader {
     return this.#first < this.#lanes.length;
   }
 
-  /** Reads as much as the rows have cost so far, but at most doubles the total, in case the next item is the last needed. */
+  /** Reads the items that so many rows have taken so far, but at most doubles the total, in case fewer will do. */
   async #round(rows: number): Promise<void> {
     const expected =
       this.#found === 0 && this.#scanned > 0 ? Infinity : (rows * (this.#scanned + 1)) / (this.#found + 1);

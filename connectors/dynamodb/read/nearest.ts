@@ -40,7 +40,7 @@ export async function findNearest(
   return requests.checked(() => nearestAmong(Math.min(Math.ceil(count), maxTopK)));
 }
 
-/** Where DynamoDB refuses the condition, its equalities are sent alone. The rows are checked again, so that only costs places. */
+/** If DynamoDB refuses the condition, only its equalities are sent. The items are filtered again anyway. */
 async function search(
   table: OpenTable,
   requests: Requests,

@@ -31,6 +31,9 @@ export interface Action {
   readonly bytes: number;
 }
 
+/** The members of a write that name its table and hold its expressions. */
+type Guard = Omit<sdk.ConditionCheck, 'Key'>;
+
 /** So many tests for a missing attribute fit in a condition. */
 const mostAbsences = 100;
 
@@ -99,11 +102,7 @@ function requestFor(model: TableModel, change: Change, before: Item): Pick<Actio
   return { request: edits.length > 0 ? { Update: request as sdk.Update } : { ConditionCheck: request }, after, bytes };
 }
 
-function guardedBy(
-  { name }: Layout,
-  conditions: Expression[],
-  edits?: readonly Edit[],
-): Omit<sdk.ConditionCheck, 'Key'> {
+function guardedBy({ name }: Layout, conditions: Expression[], edits?: readonly Edit[]): Guard {
   const condition = all(...conditions);
   if (conditions.length > 1 && !fitsLimits(condition)) {
     throw new Unfit(
@@ -112,10 +111,7 @@ function guardedBy(
       SqlState.programLimitExceeded,
     );
   }
-  return { TableName: name, ...render({ ConditionExpression: condition }, { edits }) } as Omit<
-    sdk.ConditionCheck,
-    'Key'
-  >;
+  return { TableName: name, ...render({ ConditionExpression: condition }, { edits }) } as Guard;
 }
 
 /** Puts a deleted item back, unless its key has been taken since. */
@@ -129,7 +125,7 @@ export function versionOf({ kind, version }: Change): Item {
   return kind === 'insert' ? {} : parseItemJson(version as string);
 }
 
-/** A Put names no key, and if the table was made again, any scalar of the item may be its key. So none may exist yet. */
+/** The condition of an insert. If the table was made again, any scalar may be its key, so none may exist yet. */
 function isNew(item: Item, { primary }: Layout): Expression[] {
   const scalars = Object.keys(item).filter((name) => (item[name]?.S ?? item[name]?.N ?? item[name]?.B) !== undefined);
   const names = new Set([...namesOf(primary.keys), ...scalars]);

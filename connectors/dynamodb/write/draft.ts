@@ -34,7 +34,7 @@ export class Draft {
     return outermost(this.#touched);
   }
 
-  /** The place to write for a path. DynamoDB makes no parents, so the first missing one, or a list that grows, is written whole. */
+  /** Where to write for a path. DynamoDB makes no parents, so a missing one, or a list that grows, is written whole. */
   #anchorOf(path: Path): Path {
     for (let length = 1; length < path.length; length++) {
       const parent = valueAt(this.before, path.slice(0, length));

@@ -38,7 +38,7 @@ export function encode(
         ? { NULL: true }
         : encodeValue(column, element, likeElements?.[like?.L ? at : 0] ?? likeElements?.[0]),
   );
-  // Discovery only makes an array column of sets.
+  // A discovered array column stands for sets, since lists make a jsonb column.
   if (like?.L || (column.declared && !isSet(like))) return { L: elements };
   const areTexts = column.type === 'text' && !contents.includes(null);
   const set = setOf(elements) ?? (areTexts && setOf(contents.map((S) => ({ S: S as Value }))));

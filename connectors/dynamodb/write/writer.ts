@@ -110,7 +110,7 @@ export class DynamoWriter implements Writer {
     return kept;
   }
 
-  /** A write costs a unit for each KB, and on the table twice that in a transaction. An index that runs out throttles its table. */
+  /** A write costs a unit a KB, and on the table two in a transaction. An index that runs out throttles its table. */
   async #awaitCapacity(
     { layout, request, before, after = {}, bytes }: Action,
     inTransaction: boolean,
@@ -170,20 +170,16 @@ function requireTransactional({ change, layout, isTooWide, returnsItem }: Action
     });
   }
   if (isTooWide) {
-    throw refusal(
-      `a DynamoDB transaction cannot check all the attributes that were read of a row of ${schema}.${name}`,
-      {
-        hint: 'Delete one row at a time, or return fewer columns. About 130 attributes fit.',
-      },
-    );
+    const message = `a DynamoDB transaction cannot check all the attributes that were read of a row of ${schema}.${name}`;
+    throw refusal(message, {
+      hint: 'Delete one row at a time, or return fewer columns. About 130 attributes fit.',
+    });
   }
   if (returnsItem && change.filtersOnExtra) {
-    throw refusal(
-      `a delete from ${schema}.${name} with a condition on all of ${extraColumn} can be committed only by itself`,
-      {
-        detail: 'A DynamoDB transaction cannot check that an item has no new attribute. Nothing was written.',
-        hint: `Name the members, as in ${extraColumn}->>'hold' IS NULL, or SET pgspan.atomic_writes = off to delete row by row.`,
-      },
-    );
+    const message = `a delete from ${schema}.${name} with a condition on all of ${extraColumn} can be committed only by itself`;
+    throw refusal(message, {
+      detail: 'A DynamoDB transaction cannot check that an item has no new attribute. Nothing was written.',
+      hint: `Name the members, as in ${extraColumn}->>'hold' IS NULL, or SET pgspan.atomic_writes = off to delete row by row.`,
+    });
   }
 }
