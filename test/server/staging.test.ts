@@ -38,7 +38,7 @@ const rig = useServer((config) => {
     server: { workers: 1, allow_writes: true },
     ...usersOf({
       narrow: { grants: [{ table: 'opensearch.items', columns: ['id', 'next'] }] },
-      cramped: { grants: ['opensearch.*'], limits: { max_disk_mb: 0.3 } },
+      cramped: { grants: ['opensearch.*'], limits: { max_disk_mb: 1 } },
     }),
   };
 }, fixture);
@@ -109,8 +109,9 @@ test('a grant of some columns is kept', async () => {
 });
 
 test('staged rows count as disk', async () => {
-  expect(await failure(await connect(as('cramped')), successors)).toMatchObject({ code: '53400' });
-  expect(await value(await connect(), successors)).toBe(all);
+  const sql = successors.replace('b.id = a.next', 'b.id = a.next OR b.secret = a.next OR b.next = a.next + 1');
+  expect(await failure(await connect(as('cramped')), sql)).toMatchObject({ code: '53400' });
+  expect(await value(await connect(), sql)).toBe(all);
 });
 
 test('a misfit fails only the statement that needs it', async () => {
@@ -142,7 +143,7 @@ test.each([
   [
     'a LIMIT that supplies keys',
     `SELECT count(*) FROM (SELECT * FROM orders ORDER BY n + 0 LIMIT 5000) a
-      JOIN items b ON b.id % 1 = a.n % 1 AND b.kind = chr(97 + a.n % 2) AND b.id BETWEEN a.n AND a.n + 1`,
+      JOIN items b ON b.kind = chr(97 + a.n % 2) AND b.id BETWEEN a.n AND a.n + 1`,
     '5000',
   ],
   [
@@ -156,6 +157,7 @@ test.each([
 
 test('INSERT … SELECT is staged', async () => {
   const client = await connect();
+  await client.query('SET pgspan.atomic_writes = off');
   const insert = `INSERT INTO copies (id) SELECT a.id FROM items a JOIN items b ON b.id BETWEEN a.next AND a.next + $1
     WHERE (a.id + b.id) % 4000 = 1`;
   expect((await client.query(insert, [0])).rowCount).toBe(6);

@@ -1,7 +1,7 @@
 import { and, substitute } from '../plan/builders.js';
 import type { Expression } from '../plan/expressions.js';
 import { decodeExpression } from '../raw/decode-expression.js';
-import { raw, withFields, writeNode } from '../raw/nodes.js';
+import { type Node, raw, withFields, writeNode } from '../raw/nodes.js';
 import { firstUserObjectId } from '../raw/oids.js';
 
 /** The keys of an index on a staged table, as Postgres's catalog holds them. */
@@ -19,7 +19,14 @@ export function hasClientsType({ type }: Expression): boolean {
   return type[raw] >= firstUserObjectId;
 }
 
+/** Postgres would deparse an implicit cast as its bare argument. */
+function spelledOut(key: Node): Node {
+  const [implicit, explicit] = ['2', '1'];
+  const form = ['funcformat', 'coerceformat'].find((name) => key.fields[name] === implicit);
+  return form ? withFields(key, { [form]: explicit }) : key;
+}
+
 /** The texts that the index routine takes: the index's predicate, if it has one, and its keys. */
 export function indexArguments(keys: readonly Expression[], filter: readonly Expression[]): string[] {
-  return [filter.length > 0 ? writeNode(and(filter)[raw]) : '', ...keys.map((key) => writeNode(key[raw]))];
+  return [filter.length > 0 ? writeNode(and(filter)[raw]) : '', ...keys.map((key) => writeNode(spelledOut(key[raw])))];
 }

@@ -1,4 +1,4 @@
-# Correlated subqueries, whose plans pgspan rewrites, on rows with NULLs, ties and values that no cast accepts.
+# Correlated subqueries, on rows with NULLs, ties and values that no cast accepts.
 dynamodb:
   notes:
     key: { id: N }

@@ -105,6 +105,8 @@ const statements = Object.entries({
       (SELECT id FROM rates WHERE at BETWEEN a.at AND a.at + 1) b`,
   'a join on either of two equalities': 'SELECT a.id, b.id FROM events a JOIN rates b ON b.id = a.at OR b.id = a.other',
   'a period as a range': each('SELECT sum(id) FROM rates b WHERE int4range(b.at::int, b.at::int + 2) @> a.at'),
+  'an integer that is compared with a numeric':
+    'SELECT a.id, (SELECT sum(id) FROM events b WHERE b.other = a.id) FROM rates a',
   'a member of a JSON value': each("SELECT sum(id) FROM rates b WHERE b.details ->> 'code' = a.id::text"),
   'a cast that fails for rows that a condition passes over': each(
     "SELECT sum(id) FROM rates b WHERE b.code ~ '^[0-9]+$' AND b.code::int = a.id",
