@@ -25,6 +25,7 @@ export type AggregationResult = {
   readonly sum?: Stored;
   readonly key?: StoredObject;
   readonly after_key?: StoredObject;
+  readonly hits?: { readonly hits: readonly Hit[] };
   readonly buckets?: readonly AggregationResult[];
 } & { readonly [inner: `#${string}`]: AggregationResult | undefined };
 

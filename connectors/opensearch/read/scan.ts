@@ -1,6 +1,6 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext, Reader, ScanRequest, Sink, Slice } from '../../../catalog/read.js';
-import { spellingOf } from '../../../catalog/values/stored.js';
+import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
 import { everything, type Query } from '../dsl/query.js';
 import type { Layout } from '../mapping/layout.js';
 import { compileAudits } from '../pushdown/audits.js';
@@ -43,6 +43,8 @@ interface Start {
 /** By sorted search, the ties at which it last stopped. A search that is repeated audits them in its own request. */
 const lastTies = new WeakMap<IndexTable, Map<string, Doubt>>();
 const mostTiesKept = 64;
+/** The default `index.max_inner_result_window`. */
+const mostTopHits = 100;
 
 /** The slice to read. Undefined for the whole table, which the cluster does not take for a slice. */
 export function sliceOf({ slice }: ScanRequest, { schema, name, limits }: IndexTable): Slice | undefined {
@@ -64,6 +66,8 @@ export class IndexScan implements Reader {
   /** What the filter leaves in doubt, where that matters only if the read comes to its end. */
   private doubtAtEnd: Doubt | undefined;
   private auditedTies: Doubt | undefined;
+  /** The last document of the first page, if the next one is known not to tie with it. */
+  private untied: Document | undefined;
   private closed = false;
 
   constructor(
@@ -102,7 +106,7 @@ export class IndexScan implements Reader {
     if (!this.start) {
       const assumptions = assumptionsOf(this.table, this.request, rows < Infinity ? this.request.order : []);
       this.start = await pinLayout(this.table, this.context, assumptions)((layout) => this.begin(layout, rows));
-      missing -= await this.release(this.start, this.start.documents, missing);
+      missing -= await this.release(this.start, this.start.documents);
     }
     const { pager, ordering } = this.start;
     if (rows === Infinity || (this.split.sorted && !ordering)) return this.readInBulk(pager, Infinity);
@@ -110,7 +114,7 @@ export class IndexScan implements Reader {
     // Pages that fall short, by ties or by the recheck, grow until they do not.
     for (let growth = 1; missing > 0 && !pager.done; growth *= 4) {
       const { documents } = await pager.next(this.sizeFor(missing * growth, ordering));
-      missing -= await this.release(this.start, documents, missing);
+      missing -= await this.release(this.start, documents);
     }
     return !pager.done;
   }
@@ -125,11 +129,14 @@ export class IndexScan implements Reader {
         const [searcher, pager] = this.open(layout, query, ordering.sort);
         const { aggregations: aggs, passed } = compileAudits(ordering.audits);
         this.auditedTies = lastTies.get(table)?.get(this.searchKey);
+        const size = this.sizeFor(rows, ordering);
         const { documents, aggregations } = await auditingFractions(
           searcher,
           eitherDoubt([doubt, this.auditedTies]),
-          () => pager.next(this.sizeFor(rows, ordering), aggs),
+          () => pager.next(size, { ...aggs, ...this.peekAfter(size, ordering) }),
         );
+        const [last, next] = [documents[size - 1], aggregations?.['#next']?.hits?.hits[0]];
+        this.untied = next && !isSame(next.sort[0], last?.hit.sort[0]) ? last : undefined;
         return { pager, layout, documents, ordering: passed(aggregations) ? ordering : undefined };
       } catch (error) {
         // Scripts may be turned off, and a new index may map the field so that it cannot be sorted.
@@ -157,8 +164,18 @@ export class IndexScan implements Reader {
     return [searcher, new Pager(searcher, { query, sort, tieBreaker, decoder: this.delivery.decoderIn(layout) })];
   }
 
+  /** An aggregation that gives the first sort value after a page, which mostly shows that no ties need an audit. */
+  private peekAfter(size: number, { sort }: Ordering): StoredObject {
+    const mayDoubt = this.request.order.some(
+      ({ column, descending }) => descending && mayHideFractions(this.table.column(column)),
+    );
+    if (!mayDoubt || this.auditedTies || size >= mostTopHits) return {};
+    return { '#next': { top_hits: { from: size, size: 1, sort: sort.slice(0, 1), _source: false } } };
+  }
+
   /** The documents that tie in the index with `last` and could sort before it, unless they have been audited. */
   private tiesInDoubt(layout: Layout, { sort }: Ordering, last: Document): Doubt | undefined {
+    if (last === this.untied) return undefined;
     const { table, request } = this;
     const keys = request.order.slice(0, sort.length);
     const values = keys.map(
@@ -186,26 +203,17 @@ export class IndexScan implements Reader {
   }
 
   private sizeFor(rows: number, ordering: Ordering | undefined): number {
-    const [key, second] = this.request.order;
-    const mayHideTies =
-      key?.descending && !second && !this.auditedTies && mayHideFractions(this.table.column(key.column));
-    const margin = ordering && (ordering.tiesAreEqual !== 'always' || mayHideTies) ? tieMargin : 0;
+    const margin = ordering && ordering.tiesAreEqual !== 'always' ? tieMargin : 0;
     return Math.min(Math.ceil(rows) + margin, this.pageSize);
   }
 
   /** Delivers the documents that none still to come can sort before, and says how many. */
-  private async release(
-    { pager, layout, ordering }: Start,
-    documents: readonly Document[],
-    missing: number,
-  ): Promise<number> {
+  private async release({ pager, layout, ordering }: Start, documents: readonly Document[]): Promise<number> {
     const last = documents.at(-1);
     if (!ordering || pager.done) return this.delivery.deliver([...this.held.splice(0), ...documents]);
     if (!last) return 0;
     const delivered = this.releaseBeforeTies(ordering, documents, last);
     const doubt = this.tiesInDoubt(layout, ordering, last);
-    // Under a single key, all the documents in doubt sort after those that have been delivered.
-    if (doubt && delivered >= missing && this.request.order.length === 1) return delivered;
     if (doubt) await this.auditTies(doubt);
     return delivered + (this.tiesAreEqual(ordering, last) ? this.delivery.deliver(this.held.splice(0)) : 0);
   }
