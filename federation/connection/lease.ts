@@ -8,7 +8,7 @@ import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
 import type { RandomState } from '../postgres/backend.js';
 import type { Snapshot } from '../schema/snapshot.js';
-import { uncancelled } from './deadline.js';
+import { uncancelled } from './cancellation.js';
 import { FeedServer } from './feed-server.js';
 import { OwnReports } from './own-reports.js';
 import type { Shared } from './shared.js';

@@ -8,7 +8,7 @@ import { statusRows } from '../materialized/status.js';
 import { type BackendCall, backendCallPlace, type SignalOutcome } from '../postgres/activity-sql.js';
 import { type ReportName, type ReportRow, reportNames, reports } from '../postgres/reports.js';
 import { activityRows, backendRows, maySupervise, statementRows } from './activity-rows.js';
-import { longestTimerMs } from './deadline.js';
+import { longestTimerMs } from './cancellation.js';
 import type { Shared } from './shared.js';
 
 function inColumnOrder<Name extends ReportName>(report: Name, rows: readonly ReportRow<Name>[]): Row[] {

@@ -5,7 +5,7 @@ import type { SessionState } from '../engine/session-state.js';
 import type { RandomState } from '../postgres/backend.js';
 import { transactionModes } from '../postgres/setting-table.js';
 import { checkSettingName, roleSettings, type SettingValues, watchedSettings } from '../settings.js';
-import { uncancelled } from './deadline.js';
+import { uncancelled } from './cancellation.js';
 import { Lease } from './lease.js';
 import type { Shared } from './shared.js';
 import { newSession, serialized } from './state.js';

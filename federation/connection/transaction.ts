@@ -10,7 +10,7 @@ import { checkSettingName, readSettings, reportedSettings, type Settings, type S
 import type { Control, Setting, Statement } from '../sql/statements.js';
 import { withSourcePosition } from '../sql/text.js';
 import { PendingWrites, requireSameTables } from '../write/pending.js';
-import { uncancelled } from './deadline.js';
+import { uncancelled } from './cancellation.js';
 import { Lease, type Tenant } from './lease.js';
 import type { Shared } from './shared.js';
 import type { StartUp } from './start-up.js';

@@ -4,7 +4,7 @@ import type { Result } from '../engine/running-exchange.js';
 import type { Spool } from '../fetch/spool.js';
 import { Postponed } from '../functions/calls.js';
 import type { StoreTable } from '../plan/plan-tree.js';
-import { type Plan, readPlan } from '../postgres/plan/statement.js';
+import { type Plan, readPlanInTurns } from '../postgres/plan/statement.js';
 import type { Explain, Query } from '../sql/statements.js';
 import { type SqlText, tokensOf } from '../sql/text.js';
 import { writerOf } from '../write/changes.js';
@@ -69,7 +69,7 @@ async function bindQuery(written: Query, execution: Execution, explain?: Explain
   const { query, result } = await attempt(written, execution, (sql) => ({ kind: 'capture', sql: preparedSql || sql }));
   if (result.plan === undefined) return { kind: 'answered', reply: await conclude(query, result, connection) };
 
-  const plan = readPlan(result.plan);
+  const plan = await readPlanInTurns(result.plan, execution.signal);
   const target = targetOf(plan, (oid) => connection.lease.snapshot.tableByOid(oid));
   if (target) {
     if (explain?.analyze) throw unsupported('EXPLAIN ANALYZE cannot change a store table', 'Leave out ANALYZE.');

@@ -1,7 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { readableColumns } from '../../catalog/grants.js';
 import type { FetchScope } from '../fetch/scope.js';
 import { filterOf } from '../plan/choices.js';
-import { type ChosenReads, chooseReads, type Oracle } from '../plan/planner.js';
+import { type ChosenReads, chooseReads, longestTurnMs, type Oracle } from '../plan/planner.js';
 import type { Facts } from '../plan/rule.js';
 import { selectValues } from '../postgres/plan/edits.js';
 import { type Plan, writePlan } from '../postgres/plan/statement.js';
@@ -22,7 +23,7 @@ function oracleFor(scope: FetchScope): Oracle {
   };
 }
 
-export function planReads(
+export async function planReads(
   plan: Plan,
   { tables, scope, isPlannedAnew }: Execution,
   particulars: Omit<Facts, 'settings' | 'readableColumns'>,
@@ -34,5 +35,10 @@ export function planReads(
     isPlannedAnew: isPlannedAnew || particulars.target !== undefined,
     ...particulars,
   };
-  return chooseReads(tables.treeOf(plan), facts, oracleFor(scope));
+  const turnEnds = performance.now() + longestTurnMs;
+  const tree = tables.treeOf(plan);
+  if (performance.now() > turnEnds) await setImmediate();
+  const reads = await chooseReads(tree, facts, oracleFor(scope));
+  if (performance.now() > turnEnds) await setImmediate();
+  return reads;
 }

@@ -97,7 +97,7 @@ async function answer(question: Question, { tree, values }: Planning, oracle: Or
 
 const nothing = new Map<never, never>();
 /** Planning a list of 100,000 keys takes a while, so other connections get a turn between the rules. */
-const longestTurnMs = 20;
+export const longestTurnMs = 20;
 
 /** `before` is the first round of planning, if this is the second. */
 export async function chooseReads(

@@ -1,6 +1,6 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
+import { longestTimerMs } from '../connection/cancellation.js';
 import type { Connection } from '../connection/connection.js';
-import { longestTimerMs } from '../connection/deadline.js';
 import { howToRaise } from '../settings.js';
 
 export function cancellation(cause: string): SqlError {

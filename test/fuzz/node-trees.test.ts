@@ -2,7 +2,7 @@ import { PGlite } from '@electric-sql/pglite';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { quoteName } from '../../catalog/quoting.js';
-import { readNode, writeNode } from '../../federation/postgres/raw/nodes.js';
+import { readNode, readNodeInTurns, writeNode } from '../../federation/postgres/raw/nodes.js';
 
 const settings = { seed: 1, numRuns: 1000 };
 const oddities = [...' \t\n\r\f\v(){}[]<>:"\'\\+-.1bé😀\u00a0\u2028', '<>', '1 [', '4 [ 1 ]', ':location', '{CONST'];
@@ -39,6 +39,13 @@ test('a tree is read as it was written', () => {
     }),
     settings,
   );
+});
+
+test('a long tree is the same when it is read in pieces', async () => {
+  const members = fc.sample(node, { seed: 1, numRuns: 500 });
+  const text = writeNode({ tag: 'LIST', fields: { members: Array(60).fill(members) } });
+  expect(text.length).toBeGreaterThan(1_000_000);
+  expect(writeNode(await readNodeInTurns(text, new AbortController().signal)) === text).toBe(true);
 });
 
 test('a tree that is cut short is refused', () => {

@@ -1,5 +1,15 @@
 import { commandTypes, insertPermission, plainRelation, wholeRowMember, writePermissions } from '../raw/enums.js';
-import { flagOf, type Node, nodesOf, numberOf, numbersOf, raw, readNode, writeNode } from '../raw/nodes.js';
+import {
+  flagOf,
+  type Node,
+  nodesOf,
+  numberOf,
+  numbersOf,
+  raw,
+  readNode,
+  readNodeInTurns,
+  writeNode,
+} from '../raw/nodes.js';
 
 /** The plan of a whole statement, and what it says about the relations that it uses. */
 
@@ -11,6 +21,11 @@ export interface Plan {
 /** Reads a plan in the form in which it travels to and from a worker. */
 export function readPlan(text: string): Plan {
   return { [raw]: readNode(text) };
+}
+
+/** For a plan that may be huge, as that of a long VALUES list is. Other connections run meanwhile. */
+export async function readPlanInTurns(text: string, signal: AbortSignal): Promise<Plan> {
+  return { [raw]: await readNodeInTurns(text, signal) };
 }
 
 /** For a plan that will be used many times. V8 copies the objects of its own parser faster than those built field by field. */

@@ -1,3 +1,5 @@
+import { setImmediate } from 'node:timers/promises';
+
 /**
  * Postgres's own text form of a plan (`nodeToString`), read into plain data and written back. Fields keep their order,
  * which is all that Postgres goes by when it reads them.
@@ -20,29 +22,69 @@ export type Item = string | Node | readonly Item[] | null;
 
 const tokenPattern = /\d+ \[[-\d ]*\]|[(){}]|(?:\\[\s\S]|[^ \n\t(){}\\])+/g;
 
-export function readNode(source: string): Node {
-  const tokens = source.match(tokenPattern) ?? [];
-  let place = 0;
-  const next = (): string => {
-    const token = tokens[place++];
-    if (token === undefined) throw new Error('a plan ends too soon');
-    return token;
-  };
-  const item = (token: string): Item => {
-    if (token === '{') {
-      const tag = next();
-      const fields: Record<string, Item> = {};
+/** What takes a few milliseconds to read. */
+const charactersPerTurn = 256 * 1024;
+
+/** A node or a list whose end has yet to be read. */
+interface Unfinished {
+  readonly item: { tag: string; readonly fields: Record<string, Item> } | Item[];
+  /** The name of the field whose value comes next. */
+  field: string | undefined;
+}
+
+/** Builds a tree from its text, which may come in pieces that are cut between tokens. */
+class NodeReader {
+  private readonly top: Item[] = [];
+  private readonly outer: Unfinished[] = [];
+  private current: Unfinished = { item: this.top, field: undefined };
+
+  read(text: string): this {
+    for (const token of text.match(tokenPattern) ?? []) {
+      const { current } = this;
+      const { item } = current;
+      if (token === '}' || token === ')') this.current = this.outer.pop() as Unfinished;
+      else if (Array.isArray(item)) item.push(this.begin(token));
+      else if (item.tag === '') item.tag = token;
       // Inherited fields come as `:scan.plan.qual`.
-      for (let name = next(); name !== '}'; name = next())
-        fields[name.slice(name.lastIndexOf('.') + 1 || 1)] = item(next());
-      return { tag, fields };
+      else if (current.field === undefined) current.field = token.slice(token.lastIndexOf('.') + 1 || 1);
+      else {
+        item.fields[current.field] = this.begin(token);
+        current.field = undefined;
+      }
     }
-    if (token !== '(') return token === '<>' ? null : token;
-    const items: Item[] = [];
-    for (let member = next(); member !== ')'; member = next()) items.push(item(member));
-    return items;
-  };
-  return item(next()) as Node;
+    return this;
+  }
+
+  finish(): Node {
+    if (this.outer.length > 0 || this.top.length === 0) throw new Error('a plan ends too soon');
+    return this.top[0] as Node;
+  }
+
+  private begin(token: string): Item {
+    if (token !== '{' && token !== '(') return token === '<>' ? null : token;
+    this.outer.push(this.current);
+    this.current = { item: token === '{' ? { tag: '', fields: {} } : [], field: undefined };
+    return this.current.item;
+  }
+}
+
+export function readNode(source: string): Node {
+  return new NodeReader().read(source).finish();
+}
+
+/** Like `readNode`, but lets other connections run between the pieces of a long text. */
+export async function readNodeInTurns(source: string, signal: AbortSignal): Promise<Node> {
+  if (source.length <= charactersPerTurn) return readNode(source);
+  const reader = new NodeReader();
+  for (let start = 0; start < source.length; ) {
+    // A brace within a token has a backslash before it, so one after a space begins a node.
+    const end = source.indexOf(' {', start + charactersPerTurn) + 1 || source.length;
+    reader.read(source.slice(start, end));
+    start = end;
+    await setImmediate();
+    signal.throwIfAborted();
+  }
+  return reader.finish();
 }
 
 export function writeNode(item: Item): string {
