@@ -77,9 +77,11 @@ export function started(state: ConnectionState, now: number): InTransaction {
   return { phase: 'implicit', session: state.session, startedAt: now, hasQueried: false, savepoints: [] };
 }
 
-/** An error takes back at once what was set since the last savepoint. */
+/** An error takes back at once what was set since the last savepoint. The modes stay, for ROLLBACK AND CHAIN. */
 export function failed(state: InTransaction): InTransaction {
-  const settings = state.savepoints.at(-1)?.settings ?? { session: state.session.committed, local: {} };
+  const { committed, settings: current } = state.session;
+  const modes = Object.entries(current.local).filter(([name]) => transactionModes.includes(name));
+  const settings = state.savepoints.at(-1)?.settings ?? { session: committed, local: Object.fromEntries(modes) };
   return { ...withSettings(state, settings), phase: 'failed' };
 }
 

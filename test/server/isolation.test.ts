@@ -173,6 +173,13 @@ test('cancellations that strike while a worker changes hands mix nothing up', as
   await Promise.all(sessions);
 });
 
+test('a transaction that is chained to a failed one has its modes', async () => {
+  const client = await connect();
+  await failure(client, 'BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY; SELECT 1 / 0');
+  const modes = "SELECT current_setting('transaction_isolation'), current_setting('transaction_read_only')";
+  expect(await value(client, `ROLLBACK AND CHAIN; ${modes}`)).toBe('serializable|on');
+});
+
 test('a prepared statement whose table is gone keeps its name, and fails alone', async () => {
   const client = await connect();
   await client.query('BEGIN; CREATE TEMP TABLE t (); PREPARE p AS TABLE t; ROLLBACK');
