@@ -25,7 +25,10 @@ import { slicePushdown } from './rules/slice-pushdown.js';
 
 /** The planner: every optimisation, and every edit of a plan, in the order in which they are applied. */
 
-/** From Postgres's plan to the reads that it needs. */
+/**
+ * From Postgres's plan to the reads that it needs. One more rule, "stage tables" in `staging/choose.ts`, needs the sizes
+ * of the feeds, and so is applied once they are filled.
+ */
 export const rules: readonly Rule[] = [
   aggregateSubstitution,
   slicePushdown,

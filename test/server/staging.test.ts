@@ -25,8 +25,8 @@ const fixture = {
     },
     people: { fields: integers('tenant', 'id', 'n'), documents: tenants(1500, () => ({})) },
     orders: {
-      fields: integers('tenant', 'id', 'n', 'person'),
-      documents: tenants(6000, (id) => ({ person: id % 500 })),
+      fields: { ...integers('tenant', 'id', 'n', 'person'), kind: 'keyword' },
+      documents: tenants(6000, (id) => ({ person: id % 500, kind: 'ab'[id % 2] })),
     },
     copies: { fields: integers('id'), documents: [{ id: -1 }] },
   },
@@ -69,10 +69,11 @@ test('lookups, small subqueries and large joins by key are not staged', async ()
 test('tables that share a crowded part of their keys are joined in a good order', async () => {
   const sql = `SELECT count(*) FROM people p JOIN orders o ON (o.tenant, o.person) = (p.tenant, p.id)
     JOIN orders again ON (again.tenant, again.id) = (o.tenant, o.id) JOIN people q ON (q.tenant, q.id) = (again.tenant, again.person)
-    WHERE p.n BETWEEN 0 AND 1199 AND q.n BETWEEN 0 AND 1199`;
+    WHERE p.n BETWEEN 0 AND 1199 AND again.n BETWEEN 0 AND 5999`;
   const client = await connect();
   expect(await value(client, sql)).toBe('4800');
   const plan = await value(client, `EXPLAIN (ANALYZE, FORMAT YAML) ${sql}`);
+  expect(plan).toContain('pgspan_staged');
   expect(Math.max(...Array.from(plan.matchAll(/Actual Rows: (\d+)/g), ([, rows]) => Number(rows)))).toBeLessThan(
     20_000,
   );
@@ -143,7 +144,7 @@ test.each([
   [
     'a LIMIT that supplies keys',
     `SELECT count(*) FROM (SELECT * FROM orders ORDER BY n + 0 LIMIT 5000) a
-      JOIN items b ON b.kind = chr(97 + a.n % 2) AND b.id BETWEEN a.n AND a.n + 1`,
+      JOIN items b ON b.kind = a.kind AND b.id BETWEEN a.n AND a.n + 1`,
     '5000',
   ],
   [
