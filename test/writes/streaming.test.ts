@@ -189,5 +189,6 @@ test('subqueries, summaries and WITH give their rows, and a change of settings a
   );
   expect(await lines(client, 'SELECT id, n FROM sink ORDER BY 1')).toEqual(['k0|2', 'k1|2', 'seed|0', 'sum|4501500']);
   await client.query("INSERT INTO copy (_id, at) SELECT set_config('DateStyle', 'German', false), '2031-02-03Z'");
+  await client.query('RESET DateStyle');
   expect(await value(client, 'SELECT at FROM copy WHERE at IS NOT NULL')).toBe('2031-02-03 00:00:00+00');
 });
