@@ -36,9 +36,12 @@ function matchedSql({ table, ignoresConflicts }: Target): string {
   return `new.cmin::text::int > (${staging}) OR new.xmax <> 0`;
 }
 
-/** Makes values print in the forms that `printedValues` reads, whatever the connection has set. */
+/**
+ * Makes values print in the forms that `printedValues` reads, whatever the connection has set. Unless `pg_temp` is named
+ * last, Postgres looks there first, and a temporary object could stand in for `pg_class` or `text`.
+ */
 export const canonicalOutputSql = `SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL extra_float_digits = 1;
-  SET LOCAL bytea_output = hex; SET LOCAL search_path = pg_catalog`;
+  SET LOCAL bytea_output = hex; SET LOCAL search_path = pg_catalog, pg_temp`;
 
 /** The two zeros of a float are equal, and pgvector's operators are not on the search path. */
 function changedSql({ name, type }: Column): string {

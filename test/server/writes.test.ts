@@ -302,3 +302,43 @@ test('a table is changed under a cursor, which keeps its own rows', async () => 
   expect(await lines(client, 'FETCH ALL c')).toEqual(before);
   expect(await lines(client, 'SELECT id FROM accounts')).toEqual([]);
 });
+
+test.each([
+  ['a shared', 'SELECT'],
+  ['a dedicated', 'CREATE TEMP TABLE kept (n int)'],
+])("on %s worker a write keeps the settings that it makes, and none of pgspan's", async (_, first) => {
+  const names = ['TimeZone', 'DateStyle', 'search_path', 'bytea_output', 'session_replication_role'];
+  const settings = `SELECT ${names.map((name) => `current_setting('${name}')`)}`;
+  await client.query(`${first}; BEGIN; SET TimeZone = 'Asia/Tokyo'; SET DateStyle = German; SET bytea_output = escape`);
+  const before = await value(client, settings);
+  await client.query("UPDATE accounts SET balance = set_config('app.last', '7', false)::numeric WHERE id = 'a'");
+  expect(await value(client, settings)).toBe(before);
+  await client.query('COMMIT');
+  expect(await value(client, settings)).toBe(before);
+  expect(await value(client, 'SHOW app.last')).toBe('7');
+  expect(await lines(client, balances)).toEqual(['a|7', 'b|20']);
+});
+
+test.each([
+  'CREATE TEMP TABLE pg_class (oid oid)',
+  'CREATE DOMAIN pg_temp.text AS pg_catalog.text CHECK (VALUE IS NULL)',
+])("a connection's own objects do not take the place of the catalog's in a write: %s", async (create) => {
+  await client.query(create);
+  await client.query("UPDATE accounts SET balance = balance + 1 WHERE id = 'a'");
+  expect(await lines(client, balances)).toEqual(['a|11', 'b|20']);
+});
+
+test('a write that is followed by Flush waits for Sync, and a later error takes it back', async () => {
+  const { connection } = client;
+  const run = (text) => [serialize.parse({ text }), serialize.bind(), serialize.execute(), serialize.flush()];
+  const code = await new Promise((resolve) => {
+    client.query({
+      submit: () => void connection.stream.write(Buffer.concat(run("UPDATE accounts SET balance = 0 WHERE id = 'a'"))),
+      handleCommandComplete: () => connection.stream.write(Buffer.concat([...run('SELECT 1 / 0'), serialize.sync()])),
+      handleError: (error) => resolve(error.code),
+      handleReadyForQuery() {},
+    });
+  });
+  expect(code).toBe('22012');
+  expect(await lines(client, balances)).toEqual(['a|10', 'b|20']);
+});
