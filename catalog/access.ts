@@ -32,7 +32,7 @@ export interface Grant {
   /** Names or `*` patterns. */
   readonly schema: string;
   readonly table: string;
-  /** Without it, every column, also those that a refresh adds. */
+  /** Without this list, the grant covers every column, also those that a refresh adds. */
   readonly columns?: readonly string[] | undefined;
   /** Allows INSERT, UPDATE and DELETE. Only for a grant of all columns. */
   readonly write?: boolean | undefined;
@@ -50,9 +50,9 @@ export interface Role {
   readonly dedicatedWorkers: number;
   readonly mayScan: boolean;
   readonly mayRefresh: boolean;
-  /** Whether it may call pgspan.embed. A cache embeds its questions regardless. */
+  /** Whether the role may call pgspan.embed. A cache embeds its questions regardless. */
   readonly mayEmbed: boolean;
-  /** Names or `*` patterns of the semantic caches that it may read and write. */
+  /** Names or `*` patterns of the semantic caches that the role may read and write. */
   readonly caches: readonly string[];
 }
 
@@ -78,7 +78,7 @@ export const owner: User = {
   },
 };
 
-/** The user with every grant made, or unmade, one to write. */
+/** The user with `write` set or cleared on every grant. */
 export function withWrites({ name, role }: User, write: boolean): User {
   return { name, role: { ...role, grants: role.grants.map((grant) => ({ ...grant, write })) } };
 }

@@ -96,6 +96,10 @@ export class TableChanged extends SqlError {
   }
 }
 
+export function unsupported(message: string, hint: string): SqlError {
+  return new SqlError(SqlState.featureNotSupported, message, { hint });
+}
+
 /** Whether a store refused an action for want of permission. Another action may still be allowed. */
 export function isDenial(error: unknown): error is SqlError {
   return error instanceof SqlError && error.code === SqlState.insufficientPrivilege;

@@ -51,7 +51,7 @@ export interface SortKey {
   readonly column: string;
   readonly descending: boolean;
   readonly nullsFirst: boolean;
-  /** Sorts by the distance from this vector instead. No row further than `within` is wanted. Connectors never get one. */
+  /** Sorts by the distance from this vector instead. No row further than `within` is wanted. Connectors never get such a key. */
   readonly nearTo?: Omit<Nearness, 'column'> & { readonly within: number };
 }
 
@@ -83,13 +83,13 @@ export interface AccessPath extends Estimate {
   readonly path: string;
   /** One for each predicate of the filter. `exact` is a promise: no delivered row fails that predicate. */
   readonly verdicts: readonly Verdict[];
-  /** Set if it goes through every record of the table, whatever it delivers. */
+  /** Set if the read goes through every record of the table, whatever it delivers. */
   readonly scans?: boolean;
 }
 
 /** The estimates are for reading to the end. `Split` is the connector's own type, and means nothing to others. */
 export interface ScanPlan<Split = unknown> extends AccessPath {
-  /** Its `identify` and `marksMisfits` may be changed before the plan is read. */
+  /** The request's `identify` and `marksMisfits` may be changed before the plan is read. */
   readonly request: ScanRequest;
   /** Disjoint parts of the work. Each can be read alone, on any thread, and together they deliver every row once. */
   readonly splits: readonly Split[];
@@ -99,7 +99,7 @@ export interface ScanPlan<Split = unknown> extends AccessPath {
 
 export interface LookupPlan<Split = unknown> extends AccessPath {
   readonly request: LookupRequest;
-  /** All that it takes to fetch a batch, but for the keys. */
+  /** What the connector needs, besides the keys, to fetch a batch. */
   readonly split: Split;
   /** The most keys that one `fetch` takes, and how many fetches may run at once. */
   readonly batchSize: number;

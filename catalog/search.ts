@@ -8,7 +8,7 @@ import type { StoredObject } from './values/stored.js';
 export const defaultDepth = 100;
 
 export type TextQuery =
-  /** No character of them is syntax. Without `fields` they are sought in all that hold text. */
+  /** Plain words, in which no character is syntax. Without `fields` they are sought in all that hold text. */
   | { readonly kind: 'words'; readonly words: string; readonly fields?: readonly string[] | undefined }
   /** In the store's own query language. */
   | { readonly kind: 'native'; readonly query: StoredObject };

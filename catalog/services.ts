@@ -38,7 +38,7 @@ export interface CacheHit extends CacheEntry {
   readonly expiresAt: Date;
 }
 
-/** Since this process started. */
+/** What a cache has done since this process started. */
 export interface CacheStatistics {
   readonly hits: number;
   readonly misses: number;
@@ -68,7 +68,7 @@ export interface SemanticCache {
 
 /** Where a semantic cache keeps its entries. */
 export interface CacheStore {
-  /** For one call to the cache. Rejects unless the store is ready, and for vectors of this length if one is given. */
+  /** Opens the entries for one call to the cache. Rejects unless the store is ready, for vectors of this length if given. */
   open(context: ReadContext, dimensions?: number): Promise<CacheEntries>;
   cost(): StoreCost;
 }

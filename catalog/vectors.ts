@@ -6,7 +6,7 @@ export interface NearestRequest extends Nearness {
   readonly columns: readonly string[];
   /** The index applies what it can. Rows that fail the rest may be delivered, and count towards those asked for. */
   readonly filter: readonly Predicate[];
-  /** As for a read. */
+  /** As in `ScanRequest`. */
   readonly marksMisfits?: boolean;
 }
 

@@ -60,9 +60,9 @@ export interface Writer {
   needsRecheck?(change: Dependencies, isAlone: boolean): boolean;
   /** Whether this version of the record is as the change read it, in all that it depends on. By default, only its own is. */
   isUnchanged?(change: Change, version: string): boolean;
-  /** Applies all or none. Each is to a row of its own. A check comes only beside a write, and with a version. */
+  /** Applies all changes or none. No two changes are to the same row. A check comes only beside a write, and with a version. */
   commit(changes: readonly Change[], context: WriteContext): Promise<void>;
-  /** Applies each by itself, and resolves to an error for each that was not. It gets no checks, and never rejects. */
+  /** Applies each change by itself, and resolves to an error for each that failed. It gets no checks, and never rejects. */
   apply(changes: readonly Change[], context: WriteContext): Promise<readonly SqlError[]>;
   /** Resolves once reads see what `apply` has written to these tables. `commit` sees to that itself. */
   publish(sources: readonly Change['source'][]): Promise<void>;

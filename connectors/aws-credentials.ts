@@ -33,7 +33,7 @@ export class AwsCredentials {
     { memoized: true } as const,
   );
 
-  /** For when a store calls them expired: a token in a file does not say how long it lasts. */
+  /** Drops credentials that a store has called expired. A token in a file does not say how long it lasts. */
   forget(): void {
     this.#provider = undefined;
   }

@@ -37,7 +37,7 @@ export interface Store<Settings extends SchemaSettings = SchemaSettings, Connect
     readonly variables: Readonly<Record<string, string>>;
     /** Tells a user who has configured no store what to set. */
     readonly hint: string;
-    /** Undefined unless the environment asks for this store, and then the keys that no one variable gives. */
+    /** If the environment asks for this store, gives the keys of its entry that `variables` does not cover. */
     detect(env: Environment, sharedRegion: string | undefined): Partial<Settings> | undefined;
   };
   /** What `pgspan init` writes into the entry, besides references to the variables that are set. */

@@ -1,4 +1,4 @@
 import { writeFileSync } from 'node:fs';
-import { jsonSchema } from '../src/config/json-schema.js';
+import { jsonSchema } from './json-schema.js';
 
 writeFileSync(new URL('../pgspan.schema.json', import.meta.url), JSON.stringify(jsonSchema(), null, 2));

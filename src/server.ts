@@ -18,7 +18,7 @@ export interface Server {
   readonly address: string;
   readonly port: number;
   readonly metricsPort: number | undefined;
-  /** The owner's, if the configuration lets nobody log in. */
+  /** A password made up for the owner, if the configuration would let nobody log in. */
   readonly generatedPassword: string | undefined;
   /** Running statements get this long to finish. */
   close(drainSeconds?: number): Promise<void>;

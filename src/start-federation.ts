@@ -35,27 +35,17 @@ export async function startFederation(config: Config, audience: Audience): Promi
     config.schemas.map(({ declaration }) => declaration.name),
     config.server,
   );
-  return startAt(site, config, audience).catch(async (error: unknown) => {
+  try {
+    const [{ Federation }, connectors, services] = await Promise.all([
+      import('../federation/federation.js'),
+      Promise.all(config.schemas.map(createConnector)),
+      createServices(config),
+    ]);
+    const { views, materializedViews, owner, relations, refreshSeconds } = config;
+    const declared = { views, materializedViews, owner, relations, refreshSeconds };
+    return await Federation.start({ site, connectors, services, ...declared, ...audience });
+  } catch (error) {
     await site.close();
     throw error;
-  });
-}
-
-async function startAt(site: Site, config: Config, audience: Audience): Promise<Federation> {
-  const [{ Federation }, connectors, services] = await Promise.all([
-    import('../federation/federation.js'),
-    Promise.all(config.schemas.map(createConnector)),
-    createServices(config),
-  ]);
-  return Federation.start({
-    site,
-    connectors,
-    views: config.views,
-    materializedViews: config.materializedViews,
-    owner: config.owner,
-    relations: config.relations,
-    refreshSeconds: config.refreshSeconds,
-    services,
-    ...audience,
-  });
+  }
 }

@@ -68,7 +68,7 @@ function checkText(text: string): void {
   }
 }
 
-/** pgvector and the stores' indexes keep 32 bits, so nine digits say all that there is. */
+/** pgvector and the stores' indexes keep 32 bits, which nine digits spell exactly. */
 function checkReply({ vector, tokens }: Reply, model: string, dimensions: number | undefined): Embedding {
   const refuse = (problem: string): SqlError =>
     new SqlError(SqlState.systemError, `the model ${model} answered with ${problem}`, {

@@ -12,7 +12,7 @@ export interface LocalSettings {
   readonly model: string;
   readonly pooling: 'mean' | 'cls';
   readonly dtype: 'fp32' | 'q8';
-  /** The configuration's. The runtime may be installed there. */
+  /** The folder of the configuration file. The runtime may be installed there. */
   readonly folder: string;
 }
 
@@ -28,7 +28,7 @@ export class LocalModel implements Provider {
 
   constructor(private readonly settings: LocalSettings) {}
 
-  /** A caller may leave at once, although a download that it started goes on. */
+  /** The signal ends the wait at once, but not a download of the model that the call has started. */
   embed(text: string, signal: AbortSignal): Promise<Reply> {
     const asked = this.#oneAtATime(async () => {
       signal.throwIfAborted();
@@ -63,7 +63,7 @@ export class LocalModel implements Provider {
     return outcome;
   }
 
-  /** It keeps this process alive only while it is asked. Its output would spoil a log of JSON lines, or a protocol. */
+  /** The child keeps this process alive only while it works. Its output is dropped, as it would spoil the log or MCP. */
   #start(): ChildProcess {
     const child = fork(program, [JSON.stringify(this.settings)], {
       execArgv: [],

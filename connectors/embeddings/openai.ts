@@ -107,7 +107,7 @@ interface Answer {
   readonly error?: string | { readonly message?: unknown };
 }
 
-/** A parser's message would quote the answer. */
+/** Gives an empty answer for invalid JSON, since the parser's error would quote text that may hold a secret. */
 function parse(body: string): Answer {
   try {
     return JSON.parse(body) ?? {};

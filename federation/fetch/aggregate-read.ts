@@ -1,6 +1,7 @@
 import { isDenial } from '../../catalog/errors.js';
 import type { Page } from '../../catalog/read.js';
 import type { ReadChoice } from '../plan/choices.js';
+import type { StoreTable } from '../plan/plan-tree.js';
 import type { Feed } from './feed.js';
 import { preflight } from './preflight.js';
 import type { FetchScope } from './scope.js';
@@ -24,21 +25,19 @@ export async function readAggregates(
   scope: FetchScope,
 ): Promise<AggregateReport[]> {
   await Promise.all(choices.map((choice) => preflight(choice, false, scope)));
-  const byTable = new Map<number, [AggregateChoice, ...AggregateChoice[]]>();
-  for (const choice of choices) {
-    const { device } = choice.reference.table;
-    byTable.set(device, [choice, ...(byTable.get(device) ?? [])]);
-  }
-  return (await Promise.all(Array.from(byTable.values(), (group) => readOfTable(group, scope)))).flat();
+  const tables = new Map(choices.map(({ reference: { table } }) => [table.device, table]));
+  return (await Promise.all(Array.from(tables.values(), (table) => readOfTable(table, choices, scope)))).flat();
 }
 
 /** The aggregates of one table share its feed, so all of them are used or none. */
 async function readOfTable(
-  choices: readonly [AggregateChoice, ...AggregateChoice[]],
+  table: StoreTable,
+  all: readonly AggregateChoice[],
   scope: FetchScope,
 ): Promise<AggregateReport[]> {
+  const choices = all.filter(({ reference }) => reference.table.device === table.device);
   const columns = [...new Set(choices.flatMap(({ access }) => access.request.groups.map(({ column }) => column)))];
-  const feed = scope.newFeed(choices[0].reference.table, columns);
+  const feed = scope.newFeed(table, columns);
   const reports = await Promise.all(choices.map((choice, at) => readGroups(choice, String(at), columns, feed, scope)));
   if (reports.some(({ isExact }) => !isExact))
     return reports.map((report) => ({

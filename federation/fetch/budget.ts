@@ -8,7 +8,7 @@ import { howToRaise, type limitSettings } from '../settings.js';
 import { type Amounts, type HourCounters, HourlyUse, type Meter, meters } from './hourly-use.js';
 import { newTallyCounters, Tally, type TallyCounters } from './tally.js';
 
-/** What a statement draws on together with others. */
+/** The limits that a statement shares with other statements. */
 export interface BudgetTerms {
   readonly role: Role;
   readonly hour: HourlyUse;
@@ -122,7 +122,7 @@ export class Budget {
     throw this.exceeded('diskMegabytes', `needs more than ${amount(limits.diskMegabytes)} MB of temporary disk`);
   }
 
-  /** Why reading to the end in this way must not start, if so. `exact` says that its size is no estimate. */
+  /** The error for a read that the role or the budget rules out, if read to its end. `exact`: its size is no estimate. */
   objection(table: Table, access: AccessPath, exact = false): SqlError | undefined {
     const scan = access.scans ? this.scanObjection(table, access) : undefined;
     if (scan || !(exact || access.scans)) return scan;
@@ -135,9 +135,9 @@ export class Budget {
     return this.exceeded(meter, `${need}, and may read ${amount(limits[meter])}`, wayOf(access));
   }
 
-  /** Throws the objection to reading to the end in this way, if there is one. */
-  admit(table: Table, access: AccessPath): void {
-    const objection = this.objection(table, access);
+  /** Throws the `objection` to a read, if there is one. */
+  admit(table: Table, access: AccessPath, exact = false): void {
+    const objection = this.objection(table, access, exact);
     if (objection) throw objection;
   }
 
@@ -151,7 +151,7 @@ export class Budget {
     });
   }
 
-  /** Whether a count is worth a request, to know beforehand if the read fits. */
+  /** Whether the read is estimated to exceed the budget, so that counting its records first is worth a request. */
   mayExceed({ records }: AccessPath): boolean {
     return records > this.account.allowance.records;
   }

@@ -13,7 +13,7 @@ import type { TableRead, TableReads } from './table-read.js';
 /** The outer side of a bind join: carries keys to the lookup from wherever the plan says they are. */
 
 export interface KeyConsumer {
-  /** Set once it reads the whole table, and so needs no more keys. */
+  /** Set once the inner side reads the whole table, and so needs no more keys. */
   readonly isScanning: boolean;
   addKeys(keys: Iterable<readonly Value[]>): void;
   switchToScan(reason: string): void;
@@ -100,7 +100,7 @@ async function selectKeys(
   consumer.addKeys(keys);
 }
 
-/** Runs `select` over a read's rows as they arrive, one batch at a time. The result waits for the rows so far. */
+/** Runs `select` over a read's rows as they arrive, one batch at a time. The returned function waits for the batches so far. */
 function inBatches(
   { feed, listeners }: TableRead,
   consumer: KeyConsumer,
@@ -134,7 +134,7 @@ function bytesOf(rows: readonly Row[]): number {
   return bytes;
 }
 
-/** The result runs `select`, unless the feeds are as they were the last time. */
+/** Returns a function that runs `select`, unless no feed has grown since its last run. */
 function whenGrown(feeds: readonly Feed[], select: () => Promise<void>): () => Promise<void> {
   let last: { readonly sizes: string; readonly keys: Promise<void> } | undefined;
   return () => {

@@ -12,12 +12,8 @@ export class LimitRead extends TableRead<'limit'> {
   private readonly sortKeys = new Set<string>();
   private completion: Promise<void> | undefined;
 
-  constructor(
-    scheduled: ScheduledRead,
-    scope: FetchScope,
-    private readonly reads: TableReads,
-  ) {
-    super(scheduled, scope);
+  constructor(scheduled: ScheduledRead, scope: FetchScope, reads: TableReads) {
+    super(scheduled, scope, reads);
     if (!this.choice.limit.withTies) return;
     const { columns, order } = this.choice.access.request;
     const places = order.map(({ column }) => columns.indexOf(column));

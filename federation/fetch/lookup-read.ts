@@ -11,7 +11,7 @@ import type { FetchScope } from './scope.js';
 import { markingMisfits, TableRead, type TableReads } from './table-read.js';
 
 const firstBatchSize = 100;
-/** What is spent is lost by a switch, so lookups go on a little past the point where a scan would have been cheaper. */
+/** A switch to a scan wastes the lookups made so far, so lookups go on a little past the point where a scan would have been cheaper. */
 const switchAtCost = 1.5;
 
 /**
@@ -35,7 +35,7 @@ export class LookupRead extends TableRead<'lookup'> implements KeyConsumer {
 
   /** The reads that give the keys must be among `reads` by now. */
   constructor(scheduled: ScheduledRead, scope: FetchScope, reads: TableReads) {
-    super(scheduled, scope);
+    super(scheduled, scope, reads);
     const { access, instead, reference, join } = this.choice;
     const lookups = this.source.lookups as KeyLookups;
     this.lookup = scope.own(lookups.open(markingMisfits(access), scope.context(access, this.tally), this.deliver));

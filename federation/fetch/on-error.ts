@@ -7,7 +7,10 @@ import { hasSubstitutes } from '../../catalog/substitutes.js';
 import type { Column, OnError, Table, Value } from '../../catalog/table.js';
 import { fieldsOf } from '../../catalog/values/evaluate.js';
 import { errorOf, isMarked, marked, misfitIn } from '../../catalog/values/marked.js';
+import type { MemoryAccount } from '../engine/memory.js';
+import { remembered } from '../plan/remembered.js';
 import type { Settings } from '../settings.js';
+import { bytesInSet, isFirstSight } from './first-sight.js';
 
 /**
  * `on_error` puts substitutes in the place of misfits. A store knows nothing of them, so it is asked only for what comes
@@ -27,7 +30,10 @@ export class Substitutions {
   private readonly made = new Map<string, Set<string>>();
   private reported = 0;
 
-  constructor(private readonly setting: Settings['onError']) {}
+  constructor(
+    private readonly setting: Settings['onError'],
+    private readonly memory: MemoryAccount,
+  ) {}
 
   /** The source itself, unless `on_error` applies to one of its columns. */
   over(source: Source): Source {
@@ -58,7 +64,8 @@ export class Substitutions {
 
   private count({ schema, name }: Table, column: string, misfit: string): void {
     const args = [`${printedName(schema)}.${printedName(name)}`, column].map(quoteText).join(', ');
-    this.made.set(args, (this.made.get(args) ?? new Set<string>()).add(misfit));
+    const misfits = remembered(this.made, args, () => new Set<string>());
+    if (isFirstSight(misfits, misfit)) this.memory.charge(bytesInSet(misfit));
   }
 }
 
@@ -155,7 +162,8 @@ function substituting(
   };
 
   const { planScan, read, lookups } = rewritten(source, {
-    request: (request) => (isLookup(request) ? storedLookup(request) : stored(request)),
+    request: (request) =>
+      'keyFields' in request ? storedLookup(request as typeof request & LookupRequest) : stored(request),
     verdict: weakened,
     sink: (sink, request) => (page) => sink(substituted(page, request)),
   });
@@ -187,8 +195,4 @@ function substituting(
         substituted(await vectors.find(filtered(request), rows, context), request),
     },
   };
-}
-
-function isLookup(request: ScanRequest): request is LookupRequest {
-  return 'keyFields' in request;
 }

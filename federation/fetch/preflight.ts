@@ -49,23 +49,16 @@ async function scanObjectionTo(
   return isScan ? objection : undefined;
 }
 
-async function objectionTo(choice: ReadChoice, mayStop: boolean, scope: FetchScope): Promise<Error | undefined> {
-  const { budget } = scope;
-  const { source } = choice.reference.table;
-  const { access } = choice;
-  if (choice.kind === 'lookup' || isPreview(choice)) return undefined;
-  const scan = scope.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, scope);
-  if (scan || choice.kind === 'limit' || mayStop) return scan;
-  const countRows = counterOf(choice);
-  if (choice.kind === 'all' && countRows && budget.mayExceed(access)) {
-    const records = await countRows(choice.access.request.filter, scope.context());
-    return budget.objection(source.table, { ...access, records }, true);
-  }
-  return budget.objection(source.table, access);
-}
-
-/** `mayStop` says that the read may not be read to its end. */
+/** Throws the objection to a read, if there is one. `mayStop` says that the read may not be read to its end. */
 export async function preflight(choice: ReadChoice, mayStop: boolean, scope: FetchScope): Promise<void> {
-  const objection = await objectionTo(choice, mayStop, scope);
-  if (objection) throw objection;
+  const { budget } = scope;
+  const { table } = choice.reference.table.source;
+  if (choice.kind === 'lookup' || isPreview(choice)) return;
+  const scan = scope.role.mayScan || choice.kind === 'aggregate' ? undefined : await scanObjectionTo(choice, scope);
+  if (scan) throw scan;
+  if (choice.kind === 'limit' || mayStop) return;
+  const countRows = choice.kind === 'all' && budget.mayExceed(choice.access) && counterOf(choice);
+  if (!countRows) return budget.admit(table, choice.access);
+  const records = await countRows(choice.access.request.filter, scope.context());
+  budget.admit(table, { ...choice.access, records }, true);
 }

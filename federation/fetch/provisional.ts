@@ -7,8 +7,6 @@ import { isFunctionTable } from '../plan/table-functions.js';
 import type { Feed } from './feed.js';
 import { bytesInSet } from './first-sight.js';
 import type { FetchScope } from './scope.js';
-import { streamInto } from './stream.js';
-import { markingMisfits } from './table-read.js';
 
 /**
  * A cursor's read is provisional if a SET between two fetches could make other rows match. Should that happen, the rest
@@ -43,17 +41,6 @@ function newRowTest(feed: Feed, scope: FetchScope): (row: Row) => boolean {
   };
 }
 
-async function readRest({ reference }: ReadChoice, feed: Feed, scope: FetchScope): Promise<void> {
-  const { source } = reference.table;
-  const objection = scope.budget.scanObjection(source.table);
-  if (objection) throw objection;
-  const request = { columns: reference.columns, filter: [], identify: false, order: [], slice: reference.slice };
-  const plan = markingMisfits(source.planScan(request, scope.settings.consistentRead));
-  const isNew = newRowTest(feed, scope);
-  const sink = scope.sink(({ rows }) => feed.add({ rows: rows.filter(isNew) }));
-  await streamInto(feed, scope.own(source.read(plan, scope.context(plan), sink)));
-}
-
 function deviceOf({ reference }: ReadChoice): number {
   return reference.table.device;
 }
@@ -79,7 +66,7 @@ export function markProvisional(all: readonly ScheduledRead[], scope: FetchScope
     (finished.has(device) || keepsItsKeys(device, [...visited, device]));
 
   for (const { choice, reliesOn } of reads) {
-    const { table, columns } = choice.reference;
+    const { table, columns, slice } = choice.reference;
     const { device } = table;
     const feed = scope.plannedFeed(table, columns);
     const continued = async (finishedBefore: readonly number[]): Promise<void> => {
@@ -90,7 +77,9 @@ export function markProvisional(all: readonly ScheduledRead[], scope: FetchScope
         (read) => finished.has(deviceOf(read.choice)) && supplyingDevices(read).includes(device),
       );
       if (isFunctionTable(table) || hashed) throw outdated(choice);
-      await remembered(rests, device, () => readRest(choice, feed, scope));
+      await remembered(rests, device, () =>
+        scope.streamAll(feed, { columns, slice, marksMisfits: true }, newRowTest(feed, scope)),
+      );
     };
     feed.provisional = { reliesOn, continued };
   }

@@ -6,6 +6,7 @@ import type { Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalo
 import type { Row } from '../../catalog/table.js';
 import type { FeedChunk, FeedOffer, FeedRequest } from '../engine/messages.js';
 import type { StoreTable } from '../plan/plan-tree.js';
+import { remembered } from '../plan/remembered.js';
 import { isFunctionTable } from '../plan/table-functions.js';
 import type { Settings } from '../settings.js';
 import { Budget, type BudgetTerms, openAccount } from './budget.js';
@@ -20,7 +21,10 @@ export interface FetchHost extends BudgetTerms {
   readonly settings: Settings;
   /** The folder for spools. */
   readonly scratch: string;
-  readonly otherDevices: OtherDevices;
+  /** The feeds of the materialized views that the statement reads. */
+  viewOffers(): FeedOffer[];
+  /** Answers a worker's read of a materialized view, or its question. Undefined if the request is for a table's feed. */
+  serveOther(request: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> | FeedChunk | undefined;
   table(device: number): StoreTable;
   /** Has a worker run a plan that pgspan put together. */
   select(plan: string, mostRows: number, feeds: readonly FeedOffer[]): Promise<Row[]>;
@@ -29,13 +33,6 @@ export interface FetchHost extends BudgetTerms {
   onUsage(usage: Usage): void;
   /** Told first when the fetch scope is closed. */
   onClose(): void;
-}
-
-/** What a worker reads besides the feeds of tables: materialized views, and the answers to its questions. */
-export interface OtherDevices {
-  offers(): FeedOffer[];
-  /** Undefined if the request is for a table's feed. */
-  serve(request: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> | FeedChunk | undefined;
 }
 
 let lastId = 0;
@@ -52,6 +49,8 @@ export class FetchScope {
   readonly budget: Budget;
   /** Set for a statement that can wait until its end to learn whether its reads were right. */
   deferredChecks: ReadContext['deferredChecks'];
+  /** How many rows the client takes at a time, if not all. */
+  fetchSize: number | undefined;
   readonly statement = { startedAt: performance.now() };
   private readonly planned = new Map<number, Feed>();
   private readonly whole = new Map<number, Promise<Feed>>();
@@ -81,7 +80,7 @@ export class FetchScope {
     await Promise.all(this.open.splice(0).map((reader) => reader.close()));
   }
 
-  /** For a read with these estimates, or without them for requests that return no records. They count in `tally` too. */
+  /** The context of a read with these estimates, which a request for no records leaves out. Usage goes to `tally` too. */
   context(estimates: Amounts = { records: 0, readUnits: 0 }, tally?: Tally): ReadContext {
     const { budget } = this;
     const { consistentRead, pageSize } = this.settings;
@@ -140,38 +139,42 @@ export class FetchScope {
 
   /** `mayGrow` is for a part of the plan, which runs while reads are under way. */
   offers(mayGrow = false): FeedOffer[] {
-    return Array.from(this.planned.values(), (feed) => feed.offer(mayGrow)).concat(this.host.otherDevices.offers());
+    return Array.from(this.planned.values(), (feed) => feed.offer(mayGrow)).concat(this.host.viewOffers());
   }
 
   /** Answers a worker's read of a device. */
   async serve(request: FeedRequest, mayPostpone: boolean): Promise<FeedChunk> {
     const { device, planned, position } = request;
-    const other = this.host.otherDevices.serve(request, mayPostpone);
+    const other = this.host.serveOther(request, mayPostpone);
     if (other) return other;
-    const feed = (planned && this.planned.get(device)) || (await this.wholeFeed(device));
+    const feed =
+      (planned && this.planned.get(device)) || (await remembered(this.whole, device, () => this.wholeFeed(device)));
     if (request.outdatedAfter) await feed.provisional?.continued(request.outdatedAfter);
     const chunk = await feed.chunkAt(position);
     this.signal.throwIfAborted();
     return chunk;
   }
 
-  /** The whole table, for a scan that no plan foresaw. It is right for any use, so all planning is only an optimisation. */
-  private wholeFeed(device: number): Promise<Feed> {
-    const feed = this.whole.get(device) ?? this.streamWhole(this.host.table(device));
-    this.whole.set(device, feed);
-    return feed;
+  /** Fills the feed from a scan without conditions as Postgres asks for rows, leaving out those that fail `isWanted`. */
+  async streamAll(
+    feed: Feed,
+    wanted: Omit<ScanRequest, 'filter' | 'identify' | 'order'>,
+    isWanted?: (row: Row) => boolean,
+  ): Promise<void> {
+    const { source } = feed.table;
+    const objection = isFunctionTable(feed.table) ? undefined : this.budget.scanObjection(source.table);
+    if (objection) throw objection;
+    const plan = source.planScan({ ...wanted, filter: [], identify: false, order: [] }, this.settings.consistentRead);
+    const sink = this.sink((page) => feed.add(isWanted ? { rows: page.rows.filter(isWanted) } : page));
+    await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)));
   }
 
-  private async streamWhole(table: StoreTable): Promise<Feed> {
-    const { source } = table;
-    const objection = isFunctionTable(table) ? undefined : this.budget.scanObjection(source.table);
-    if (objection) throw objection;
-    const columns = readableColumns(this.role, source.table);
-    const request: ScanRequest = { columns, filter: [], identify: false, order: [] };
-    const plan = source.planScan(request, this.settings.consistentRead);
+  /** The whole table, for a scan that no plan foresaw. It is right for any use, so all planning is only an optimisation. */
+  private async wholeFeed(device: number): Promise<Feed> {
+    const table = this.host.table(device);
+    const columns = readableColumns(this.role, table.source.table);
     const feed = this.newFeed(table, columns);
-    const sink = this.sink((page) => feed.add(page));
-    await streamInto(feed, this.own(source.read(plan, this.context(plan), sink)));
+    await this.streamAll(feed, { columns });
     return feed;
   }
 }

@@ -18,7 +18,7 @@ export interface ReadReport {
   readonly rows: number;
   /** What happened that the plan did not foresee. */
   readonly remark?: string | undefined;
-  /** Which rows it reads, where its choice does not say. */
+  /** Which rows are read, where the choice does not say. */
   readonly extent?: string;
 }
 
@@ -39,7 +39,7 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
   readonly choice: ReadChoice & { readonly kind: Kind };
   readonly feed: Feed;
   readonly tally = new Tally();
-  /** Each is given the rows of every page. */
+  /** Each listener is given the rows of every page. */
   readonly listeners: ((rows: readonly Row[]) => void)[] = [];
   rows = 0;
   remark: string | undefined;
@@ -48,6 +48,7 @@ export abstract class TableRead<Kind extends ReadChoice['kind'] = ReadChoice['ki
   constructor(
     protected readonly scheduled: ScheduledRead,
     protected readonly scope: FetchScope,
+    protected readonly reads: TableReads,
   ) {
     this.choice = scheduled.choice as typeof this.choice;
     const { table, columns } = this.choice.reference;

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Arguments, CalledFunction, Caller, Parameter } from '../../catalog/functions.js';
 import type { ReadContext } from '../../catalog/read.js';
+import type { MemoryAccount } from '../engine/memory.js';
 import { calledFunctions } from './index.js';
 
 type Printed = readonly (string | null)[];
@@ -10,13 +10,11 @@ type Printed = readonly (string | null)[];
 type CallRequest = readonly [place: number | null, printed: Printed, readOnly: boolean];
 
 const rememberedCharacters = 32 * 1024 * 1024;
-/** Room for the arguments of over ten thousand searches for a vector of 1,536 dimensions. */
-const mostArgumentCharacters = 250_000_000;
 
 /** The most calls that one statement postpones, since each makes it start again. */
 const mostPostponed = 4;
 
-/** Ends a statement that has had no effect yet. It is to start again once the answer is there. */
+/** Ends a visit that has had no effect yet, so that no worker waits for a function. It is repeated once `answered`. */
 export class Postponed extends Error {
   constructor(readonly answered: Promise<unknown>) {
     super('a function has yet to be answered');
@@ -43,9 +41,11 @@ export class Calls {
   private changes = 0;
   private postponed = 0;
   private readonly argumentLists = new Map<string, Printed>();
-  private argumentCharacters = 0;
 
-  constructor(readonly caller: Caller) {}
+  constructor(
+    readonly caller: Caller,
+    private readonly memory: MemoryAccount,
+  ) {}
 
   /**
    * A statement is planned twice and its parts may run alone. All of these must get the same answers. With `mayPostpone`
@@ -89,14 +89,7 @@ export class Calls {
   private nameOf(printed: Printed): string {
     const text = JSON.stringify(printed);
     const name = createHash('sha256').update(text).digest().toString('base64url', 0, 15);
-    if (this.argumentLists.has(name)) return name;
-    this.argumentCharacters += text.length;
-    if (this.argumentCharacters > mostArgumentCharacters) {
-      const most = mostArgumentCharacters.toLocaleString('en-US');
-      throw new SqlError(SqlState.programLimitExceeded, `the searches' arguments have over ${most} characters in all`, {
-        hint: 'Search for fewer rows in one statement.',
-      });
-    }
+    if (!this.argumentLists.has(name)) this.memory.charge(text.length);
     this.argumentLists.set(name, printed);
     return name;
   }

@@ -3,12 +3,13 @@ import { cacheFunctions } from '../cache/index.js';
 import type { FedTable } from '../engine/messages.js';
 import { builtins } from '../postgres/builtins.js';
 import { reportNames } from '../postgres/reports.js';
-import { searchFunctions } from '../search/index.js';
+import { searchByDsl, searchForWords } from '../search/full-text.js';
+import { hybridSearch } from '../search/hybrid.js';
 import { listMisfits } from './misfits.js';
 
 /** Postgres asks for a function by its place in these lists. */
 export const calledFunctions: readonly CalledFunction[] = cacheFunctions;
-export const tableFunctions: readonly TableFunction[] = [...searchFunctions, listMisfits];
+export const tableFunctions: readonly TableFunction[] = [searchForWords, searchByDsl, hybridSearch, listMisfits];
 
 /** Devices go to the reports first, then to the table functions, and then to the stores' tables. */
 export const firstFunctionDevice = reportNames.length;

@@ -20,13 +20,9 @@ function readFor(args: Arguments, caller: Caller): { source: Source; request: Sc
   const columns = [...new Set([...table.primaryKey, ...checked])];
   const missing = columns.find((name) => !readable.includes(name));
   if (readable.length === 0 || (missing !== undefined && readable.length < table.columns.length)) {
-    throw new SqlError(
-      SqlState.insufficientPrivilege,
-      `permission denied to list records of ${table.schema}.${table.name}`,
-      {
-        hint: 'That takes a grant of the column and of the primary key.',
-      },
-    );
+    const message = `permission denied to list records of ${table.schema}.${table.name}`;
+    const hint = 'That takes a grant of the column and of the primary key.';
+    throw new SqlError(SqlState.insufficientPrivilege, message, { hint });
   }
   if (missing !== undefined)
     throw new SqlError(SqlState.undefinedColumn, `${table.schema}.${table.name} has no column "${missing}"`);

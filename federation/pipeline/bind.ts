@@ -1,3 +1,4 @@
+import { unsupported } from '../../catalog/errors.js';
 import type { Connection } from '../connection/connection.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import type { Result } from '../engine/running-exchange.js';
@@ -8,12 +9,11 @@ import { type Plan, readPlanInTurns } from '../postgres/plan/statement.js';
 import type { Explain, Query } from '../sql/statements.js';
 import { type SqlText, tokensOf } from '../sql/text.js';
 import { writerOf } from '../write/changes.js';
-import { requireNoNewTable, type Target, targetOf, unsupported } from '../write/target.js';
+import { requireNoNewTable, type Target, targetOf } from '../write/target.js';
 import { withSpellingCorrected } from './analyser.js';
 import { conclude, statementVisit, withoutRowLimit } from './client-statement.js';
-import type { Execution } from './execution.js';
 import { cachedPlan } from './plan-cache.js';
-import type { Reply } from './request.js';
+import type { Execution, Reply } from './request.js';
 
 /** The bind stage: Postgres parses and plans the statement, and is stopped just before it would read a store table. */
 
@@ -101,7 +101,8 @@ async function bindCopy(written: Query, given: Execution): Promise<Bound> {
     signal.throwIfAborted();
     data.append(Buffer.from(bytes));
   }
-  if (table) return { kind: 'copy', query, data, target: { table, command: 'insert', dependsOn: [], sets: [] } };
+  const target = table && ({ table, command: 'insert', dependsOn: [], reads: [], sets: [] } as const);
+  if (target) return { kind: 'copy', query, data, target };
   const visit = { ...statementVisit(query, { kind: 'copy', hasData: true }, execution), data };
   return { kind: 'answered', reply: await conclude(query, await connection.lease.visit(visit), connection) };
 }

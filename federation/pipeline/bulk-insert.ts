@@ -6,13 +6,14 @@ import type { Fetched } from '../fetch/fetch-reads.js';
 import { editPlan } from '../plan/planner.js';
 import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { Backlog } from '../write/backlog.js';
-import type { PendingChange } from '../write/changes.js';
-import { writerOf } from '../write/changes.js';
+import { BulkWrite } from '../write/bulk-write.js';
+import { type PendingChange, writerOf } from '../write/changes.js';
 import { insertionOf } from '../write/differences.js';
 import { mayWriteEarly } from '../write/inserted-rows.js';
 import { requireBudget, type Target } from '../write/target.js';
-import { type Execution, partialPlanStep } from './execution.js';
+import { partialPlanStep } from './execution.js';
 import type { PlannedBulkInsert } from './plan.js';
+import type { Execution } from './request.js';
 import { type Staging, stage, stageFixedPlan } from './stage.js';
 
 /** The rows of a bulk INSERT, which Postgres is still selecting while the first are written. */
@@ -26,7 +27,7 @@ export interface InsertedRows {
   readonly overlaps: boolean;
 }
 
-/** A fault that all rows have, or any fault of a small statement, is found before the first write. */
+/** So many rows are checked before the first write, which finds a fault that all rows have, and any of a small statement. */
 const rowsCheckedFirst = 1000;
 
 function* changesIn(messages: Uint8Array, target: Target): Iterable<PendingChange> {
@@ -56,7 +57,7 @@ async function selectionOf(
   execution: Execution,
 ): Promise<Pick<Visit, 'revisePlan'> & { staging: Staging; step: Step }> {
   const { call, scope } = execution;
-  const { settings } = scope.host;
+  const { settings } = scope;
   // Parameters in another encoding would have the rows printed in it.
   if (fetched.plan !== undefined || (settings.encoding && call?.parameters.length)) {
     const plan = fetched.plan ?? writePlan(rows);
@@ -97,12 +98,11 @@ export function startBulkInsert(planned: PlannedBulkInsert, fetched: Fetched, ex
   return { kind: 'inserted rows', target, backlog, overlaps, selecting: select().catch(scope.fail) };
 }
 
-/** So few rows that they can be committed atomically still are. */
+/** Writes the rows in batches as they come, or in one atomic commit if they are few enough for that. */
 export async function writeInsertedRows(
   { target, backlog, selecting, overlaps }: InsertedRows,
   { connection, scope, signal }: Execution,
 ): Promise<void> {
-  const { committer } = connection.shared;
   const { batchSize } = scope.settings;
   const { atomicChanges } = writerOf(target.table.source);
   try {
@@ -111,10 +111,10 @@ export async function writeInsertedRows(
     checkFirst(firstRows, backlog, target);
     if (backlog.rows <= atomicChanges) {
       const all = [...backlog.messages].flatMap((messages) => [...changesIn(messages, target)]);
-      await committer.commit(all, false, signal, connection.role);
+      await connection.shared.committer.commit(all, false, signal, connection.role);
     } else {
       const total = (): number | undefined => (backlog.isComplete ? backlog.rows : undefined);
-      await committer.stream({ pieces: piecesOf(backlog, target), total, stop: scope.fail }, signal, batchSize);
+      await new BulkWrite({ pieces: piecesOf(backlog, target), total, stop: scope.fail }, signal, batchSize).run();
     }
   } catch (error) {
     if (!backlog.isComplete) scope.fail(error);

@@ -5,9 +5,8 @@ import { requireAtomic } from '../write/committer.js';
 import type { Target } from '../write/target.js';
 import { writeInsertedRows } from './bulk-insert.js';
 import type { Effect } from './execute.js';
-import type { Execution } from './execution.js';
 import type { Rehearsed } from './rehearsal.js';
-import type { Reply } from './request.js';
+import type { Execution, Reply } from './request.js';
 import { WriteConflict } from './restart.js';
 
 /** The commit stage: takes a statement's changes to the stores, or to its transaction, and then answers the client. */

@@ -1,13 +1,12 @@
 import type { OutputSink, Visit } from '../connection/visit.js';
+import type { Result } from '../engine/running-exchange.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
 import { explained } from '../sql/statements.js';
 import { type InsertedRows, startBulkInsert } from './bulk-insert.js';
 import { conclude, statementVisit, withoutRowLimit } from './client-statement.js';
-import { visitWhileChecking } from './deferred-checks.js';
-import type { Execution } from './execution.js';
 import type { Planned, PlannedRead } from './plan.js';
 import { type Rehearsed, rehearse } from './rehearsal.js';
-import type { Reply } from './request.js';
+import type { Execution, Reply } from './request.js';
 import { type Staging, stage, stageFixedPlan } from './stage.js';
 
 /** The execute stage: Postgres runs the statement on the feeds. */
@@ -66,4 +65,29 @@ async function executeRead(planned: PlannedRead, fetched: Fetched, execution: Ex
   };
   if (!explain) return conclude(query, await visitWhileChecking(visit, execution), connection);
   return conclude(query, { ...(await connection.lease.visit(visit(discard))), output: new Uint8Array() }, connection);
+}
+
+/**
+ * Runs a statement in Postgres while its reads' deferred checks are under way. The client gets no row before the checks
+ * so far have passed, so that the statement can still start again, and no result before those of later pages have.
+ */
+async function visitWhileChecking(
+  visit: (output: OutputSink) => Visit,
+  { connection: { lease, send }, scope }: Execution,
+): Promise<Result> {
+  const checks = scope.deferredChecks;
+  if (!checks) return lease.visit(visit(send));
+  const checkAll = (): Promise<unknown> => Promise.all(Array.from(checks, (check) => check()));
+  const checked = checkAll();
+  const settled = checked.catch(scope.fail);
+  const output = async (bytes: Uint8Array): Promise<void> => {
+    await settled;
+    if (!scope.signal.aborted) await send(bytes);
+  };
+  const result = await lease.visit(visit(output));
+  // After `settled`, so that the result follows the output that waited for it.
+  await settled;
+  await checked;
+  await checkAll();
+  return result;
 }

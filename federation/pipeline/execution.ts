@@ -6,28 +6,16 @@ import { type FeedChunk, type FeedOffer, planDevice } from '../engine/messages.j
 import { partSql } from '../engine/statement-hooks.js';
 import { parseRows } from '../engine/wire.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
-import { Substitutions } from '../fetch/on-error.js';
 import { FetchScope } from '../fetch/scope.js';
 import { PinnedViews } from '../materialized/pinned.js';
 import { editPlan } from '../plan/planner.js';
 import { readPlan, writePlan } from '../postgres/plan/statement.js';
 import { reportsWrites } from '../write/committer.js';
-import type { Request } from './request.js';
+import type { Attempt, Execution } from './request.js';
 import { type Staging, stagePartialPlan } from './stage.js';
 import { StatementTables } from './statement-tables.js';
 
-interface Attempt extends Omit<Request, 'classify'> {
-  /** Set once the statement has started again because the plan that its reads relied on was too slow. */
-  readonly isPlannedAnew?: boolean | undefined;
-}
-
-/** One attempt at a statement: what its stages share. */
-export interface Execution extends Attempt {
-  readonly connection: Connection;
-  readonly scope: FetchScope;
-  readonly tables: StatementTables;
-  readonly views: PinnedViews;
-}
+export type { Execution };
 
 /** Runs a plan that pgspan put together, in place of a statement. */
 export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], { tables }: Staging, maxRows = 0): Step {
@@ -50,15 +38,15 @@ export async function withExecution<T>(
   { call, isLast, signal, isPlannedAnew }: Attempt,
   work: (execution: Execution) => Promise<T>,
 ): Promise<T> {
+  signal.throwIfAborted();
   const { shared, lease, transaction, role } = connection;
   const notice = (message: string, fields: ErrorFields): void =>
     connection.output.notice({ code: SqlState.success, message, fields: { severity: 'NOTICE', ...fields } });
-  const substitutions = new Substitutions(transaction.settings.onError);
   const reportSubstitutions = (): void => {
-    const made = substitutions.notice();
+    const made = tables.substitutions.notice();
     if (made) notice(made.message, { hint: made.hint });
   };
-  const tables = new StatementTables(lease.snapshot, transaction.writes, shared, substitutions, {
+  const tables = new StatementTables(lease.snapshot, transaction.writes, shared, transaction.settings.onError, {
     role,
     admit: ({ table }, access) => scope.budget.admit(table, access),
     notice: (message, hint) => notice(message, { hint }),
@@ -76,15 +64,13 @@ export async function withExecution<T>(
     hour: shared.hours.get(role.name) as HourlyUse,
     scratch: shared.scratch,
     memory: shared.memory,
-    otherDevices: {
-      offers: () => views.offers(),
-      serve: ({ device, position, question }, mayPostpone) =>
-        question === undefined ? views.serve(device, position) : answer(device, question, mayPostpone),
-    },
+    viewOffers: () => views.offers(),
+    serveOther: ({ device, position, question }, mayPostpone) =>
+      question === undefined ? views.serve(device, position) : answer(device, question, mayPostpone),
     onUsage: (usage) => connection.progress.add(usage),
     table: (device) => tables.byDevice(device),
     select: async (plan, maxRows, feeds) => {
-      const staging = stagePartialPlan(plan, feeds, { connection, scope, tables, views });
+      const staging = stagePartialPlan(plan, feeds, execution);
       const steps = [...staging.steps, partialPlanStep(plan, feeds, staging, maxRows)];
       const { output, error } = await lease.visit({ steps, signal, scope, rollsBack: 'on failure' });
       if (error) throw error;
@@ -97,10 +83,11 @@ export async function withExecution<T>(
       views.close();
     },
   });
+  const execution: Execution = { connection, call, isLast, signal, isPlannedAnew, scope, tables, views };
   const stop = (): void => scope.fail(signal.reason);
   signal.addEventListener('abort', stop);
   try {
-    const result = await work({ connection, call, isLast, signal, isPlannedAnew, scope, tables, views });
+    const result = await work(execution);
     transaction.settle(true);
     return result;
   } catch (error) {

@@ -8,9 +8,8 @@ import type { Explain } from '../sql/statements.js';
 import { previewConflicts } from '../write/conflicts.js';
 import type { Target } from '../write/target.js';
 import { describeQuery } from './analyser.js';
-import type { Execution } from './execution.js';
 import { looksUpConflicts, type Planned } from './plan.js';
-import type { Reply } from './request.js';
+import type { Execution, Reply } from './request.js';
 
 /** Answers EXPLAIN with the reads that were planned, or under ANALYZE with those that were `fetched`. */
 export async function explain(
@@ -20,7 +19,7 @@ export async function explain(
   execution: Execution,
 ): Promise<Reply> {
   const { connection, call, scope, tables, signal } = execution;
-  const { settings } = scope.host;
+  const { settings } = scope;
   const totals = fetched && { tally: scope.budget.spent, milliseconds: performance.now() - scope.statement.startedAt };
   const reads = fetched?.reports ?? plannedReads(planned, execution);
   // Requests hold keys, which a grant of some columns may not include.

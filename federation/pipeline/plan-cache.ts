@@ -58,7 +58,7 @@ export function cachedPlan(
   return plan ? { query, plan } : undefined;
 }
 
-/** For a statement that has just been bound and planned. The second time, Postgres is asked for its generic plan. */
+/** Notes a statement that has just been bound and planned. At its second time, caches Postgres's generic plan for it. */
 export async function considerCaching(
   query: Query,
   call: Call | undefined,

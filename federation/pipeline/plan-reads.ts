@@ -6,7 +6,7 @@ import { type ChosenReads, chooseReads, longestTurnMs, type Oracle } from '../pl
 import type { Facts } from '../plan/rule.js';
 import { selectValues } from '../postgres/plan/edits.js';
 import { type Plan, writePlan } from '../postgres/plan/statement.js';
-import type { Execution } from './execution.js';
+import type { Execution } from './request.js';
 
 /** Runs the planner's rules for one statement, and takes their questions to Postgres and the stores. */
 

@@ -7,9 +7,9 @@ import { withExtraDependencies } from '../write/extra-dependencies.js';
 import { StagedMisfits } from '../write/staged-misfits.js';
 import { isScannedOnce, type Target } from '../write/target.js';
 import type { BoundCopy, BoundRead, BoundStatement, BoundWrite } from './bind.js';
-import type { Execution } from './execution.js';
 import { considerCaching } from './plan-cache.js';
 import { planReads } from './plan-reads.js';
+import type { Execution } from './request.js';
 
 /** The plan stage: chooses the reads of a statement, and for a write how its changes are worked out. */
 
@@ -28,7 +28,7 @@ export interface PlannedRehearsal extends BoundStatement {
   readonly plan?: Plan;
   readonly reads?: ChosenReads;
   readonly misfits?: StagedMisfits;
-  /** Set if it names members of `_extra` that must be checked as it runs. */
+  /** Set if the statement names members of `_extra` that must be checked as it runs. */
   readonly isGuarded?: boolean;
 }
 
@@ -70,21 +70,20 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
   const { connection, scope, tables } = execution;
   const { settings } = scope;
   const { table, dependsOn } = bound.target;
-  const changed = tables.toChange(table.device, isScannedOnce(bound.plan, bound.target));
   const autocommit = await isAutocommit(bound, execution);
 
   // Temporary objects can bring rules, which make several plans of one statement.
   const mayStream = autocommit && !settings.atomicWrites && settings.printsCanonically && !connection.lease.isDedicated;
   const selectsInserted = { table: table.source.table, timeZone: settings.timeZone };
   const rows = mayStream ? editPlan(bound.plan, { selectsInserted }) : undefined;
-  if (rows) tables.dropVersions(table.device);
+  const changed = tables.toChange(table.device, isScannedOnce(bound.plan, bound.target), rows !== undefined);
 
   const jsonChecks = dependsOn.includes(extraColumn) ? 'always' : undefined;
   const reads = await planReads(rows ?? bound.plan, execution, { jsonChecks, target: rows ? undefined : changed });
   const target = reads.extra ? withExtraDependencies(bound.target, reads.extra) : bound.target;
   if (rows) return { ...bound, kind: 'bulk insert', target, rows, reads };
   const isGuarded = reads.extra !== undefined && computedUses(reads.extra).length > 0;
-  const misfits = new StagedMisfits(table, reads.tree);
+  const misfits = new StagedMisfits(target, reads.tree);
   return { ...bound, kind: 'rehearsal', target, autocommit, reads, misfits, isGuarded };
 }
 

@@ -1,7 +1,7 @@
 import type { OutputSink, Step } from '../connection/visit.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
-import { MessageSpool } from '../fetch/message-spool.js';
+import { MessageSpool } from '../fetch/spool.js';
 import { editPlan } from '../plan/planner.js';
 import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { withSourcePosition } from '../sql/text.js';
@@ -11,9 +11,9 @@ import { isRowTooBig, packingSql } from '../write/packed-rows.js';
 import { canonicalOutputSql, differenceSql, stageSql } from '../write/staging.js';
 import { requireBudget } from '../write/target.js';
 import { statementVisit, withoutRowLimit } from './client-statement.js';
-import type { Execution } from './execution.js';
 import { targetFeed } from './fetch.js';
 import { looksUpConflicts, type PlannedRehearsal } from './plan.js';
+import type { Execution } from './request.js';
 import { stage, unstaged } from './stage.js';
 
 /**
@@ -33,7 +33,7 @@ export interface Rehearsed {
 export async function rehearse(write: PlannedRehearsal, execution: Execution): Promise<Rehearsed> {
   const { connection, scope } = execution;
   const foundConflicts = ({ matched }: Rehearsed): Promise<boolean> =>
-    feedConflicts(matched.newKeys(), targetFeed(write.target, execution), scope);
+    feedConflicts(matched, targetFeed(write.target, execution), scope);
   for (;;) {
     let rehearsed: Rehearsed;
     try {

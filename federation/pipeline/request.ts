@@ -1,9 +1,13 @@
 import type { Call } from '../connection/call.js';
+import type { Connection } from '../connection/connection.js';
+import type { FetchScope } from '../fetch/scope.js';
+import type { PinnedViews } from '../materialized/pinned.js';
 import type { Statement } from '../sql/statements.js';
+import type { StatementTables } from './statement-tables.js';
 
-/** A client's wish to run one statement. */
+/** One statement that a client has asked to run. */
 export interface Request {
-  /** Gives the statement as the newest catalog has it. It is called again at each restart. */
+  /** Gives the statement as the newest catalog has it. Called again at each restart. */
   classify(): Statement | Promise<Statement>;
   /** Set under the extended protocol. */
   readonly call: Call | undefined;
@@ -12,8 +16,21 @@ export interface Request {
   readonly signal: AbortSignal;
 }
 
+export interface Attempt extends Omit<Request, 'classify'> {
+  /** Set once the statement has started again because the plan that its reads relied on was too slow. */
+  readonly isPlannedAnew?: boolean | undefined;
+}
+
+/** One attempt at a statement: what its stages share. */
+export interface Execution extends Attempt {
+  readonly connection: Connection;
+  readonly scope: FetchScope;
+  readonly tables: StatementTables;
+  readonly views: PinnedViews;
+}
+
 export type Reply =
-  /** The client has been sent all. */
+  /** The client has been sent the whole answer. */
   | { readonly kind: 'sent' }
   /** The client has been sent as many rows as it asked for, and the portal lives on in the worker. */
   | { readonly kind: 'suspended' }

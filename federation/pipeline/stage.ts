@@ -1,9 +1,6 @@
-import type { Connection } from '../connection/connection.js';
 import type { Step } from '../connection/visit.js';
 import type { FeedOffer } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
-import type { FetchScope } from '../fetch/scope.js';
-import type { PinnedViews } from '../materialized/pinned.js';
 import { isScan, type PlanTree } from '../plan/plan-tree.js';
 import { parentOf, readPlan, repeatsWorkInText } from '../postgres/plan/statement.js';
 import type { StagedTable } from '../postgres/staging/staged-plans.js';
@@ -11,8 +8,8 @@ import { agreementIn } from '../staging/agreement.js';
 import { mayRepeatWork, type StagedFeed, StagingChoice } from '../staging/choose.js';
 import type { FedRelation, RelationOf } from '../staging/relation.js';
 import { stagingSql } from '../staging/sql.js';
+import type { Execution } from './request.js';
 import { PlanTooSlow } from './restart.js';
-import type { StatementTables } from './statement-tables.js';
 
 /** Before a plan runs, the feeds that would make it quadratic are staged: copied into tables with indexes and statistics. */
 
@@ -20,14 +17,6 @@ export interface Staging {
   /** To run before the statement, in the same visit. */
   readonly steps: readonly Step[];
   readonly tables?: readonly StagedTable[];
-}
-
-export interface StagingHost {
-  readonly connection: Connection;
-  readonly scope: FetchScope;
-  readonly tables: StatementTables;
-  readonly views: PinnedViews;
-  readonly isPlannedAnew?: boolean | undefined;
 }
 
 interface Circumstances {
@@ -43,7 +32,7 @@ interface Circumstances {
 
 export const unstaged: Staging = { steps: [] };
 
-function relationsOf({ plan }: PlanTree, { scope, views, connection }: StagingHost): RelationOf {
+function relationsOf({ plan }: PlanTree, { scope, views, connection }: Execution): RelationOf {
   const known = new Map<number, FedRelation | undefined>();
   return (node) => {
     if (node.kind !== 'scan' || !node.isFeed) return undefined;
@@ -70,8 +59,8 @@ function relationsOf({ plan }: PlanTree, { scope, views, connection }: StagingHo
   };
 }
 
-function choiceFor(tree: PlanTree, circumstances: Circumstances, host: StagingHost): StagingChoice {
-  return new StagingChoice({ ...circumstances, tree, relationOf: relationsOf(tree, host) });
+function choiceFor(tree: PlanTree, circumstances: Circumstances, execution: Execution): StagingChoice {
+  return new StagingChoice({ ...circumstances, tree, relationOf: relationsOf(tree, execution) });
 }
 
 function stepsFor(chosen: readonly StagedFeed[], offers: readonly FeedOffer[], written?: number): Staging {
@@ -84,40 +73,40 @@ function stepsFor(chosen: readonly StagedFeed[], offers: readonly FeedOffer[], w
   return { tables, steps: [{ body: queries(statements), statement, privileged: true, unheard: true }] };
 }
 
-/** For a plan that runs while reads are under way. */
-export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], host: StagingHost): Staging {
+/** Stages the complete feeds of a part of the plan, which runs while reads are under way. */
+export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], execution: Execution): Staging {
   if (!repeatsWorkInText(plan)) return unstaged;
-  const tree = host.tables.treeOf(readPlan(plan));
-  const choice = choiceFor(tree, { isFixed: true, isCursor: false }, host);
+  const tree = execution.tables.treeOf(readPlan(plan));
+  const choice = choiceFor(tree, { isFixed: true, isCursor: false }, execution);
   return stepsFor(choice.isWorthIt ? choice.feeds().filter(({ relation }) => relation.isComplete) : [], offers);
 }
 
-/** For the statement itself. A chosen feed that is still being read is first read to its end. */
-export async function stage(given: PlanTree, circumstances: Circumstances, host: StagingHost): Promise<Staging> {
+/** Stages the feeds of the statement's own plan. A chosen feed that is still being read is first read to its end. */
+export async function stage(given: PlanTree, circumstances: Circumstances, execution: Execution): Promise<Staging> {
   if (!mayRepeatWork(given)) return unstaged;
-  const { scope, tables } = host;
-  const choice = choiceFor(given, circumstances, host);
+  const { scope, tables } = execution;
+  const choice = choiceFor(given, circumstances, execution);
   if (!choice.isWorthIt) {
     if (circumstances.isFixed || !choice.isInDoubt) return unstaged;
     const plan = await circumstances.planWithSizes?.();
-    if (plan && !choiceFor(tables.treeOf(readPlan(plan)), circumstances, host).isWorthIt) return unstaged;
+    if (plan && !choiceFor(tables.treeOf(readPlan(plan)), circumstances, execution).isWorthIt) return unstaged;
   }
-  if (circumstances.mayStartAgain && !host.isPlannedAnew && !tables.calls.wereMade && choice.outweighsWholeReads)
+  if (circumstances.mayStartAgain && !execution.isPlannedAnew && !tables.calls.wereMade && choice.outweighsWholeReads)
     throw new PlanTooSlow();
   for (const { relation } of choice.feeds()) {
     const feed = relation.isComplete ? undefined : scope.plannedFeed(tables.byDevice(relation.device), []);
     while (feed?.demand) await feed.demand();
   }
   // The rows that have come since may have misfits, which change what can be indexed.
-  return stepsFor(choiceFor(given, circumstances, host).feeds(), scope.offers(), circumstances.written);
+  return stepsFor(choiceFor(given, circumstances, execution).feeds(), scope.offers(), circumstances.written);
 }
 
 /** As `stage`, for a plan in its text form that must stay as it is. */
 export async function stageFixedPlan(
   plan: string,
   circumstances: Omit<Circumstances, 'isFixed'>,
-  host: StagingHost,
+  execution: Execution,
 ): Promise<Staging> {
   if (!repeatsWorkInText(plan)) return unstaged;
-  return stage(host.tables.treeOf(readPlan(plan)), { ...circumstances, isFixed: true }, host);
+  return stage(execution.tables.treeOf(readPlan(plan)), { ...circumstances, isFixed: true }, execution);
 }

@@ -1,9 +1,10 @@
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { unsupported } from '../../catalog/errors.js';
 import type { Caller } from '../../catalog/functions.js';
 import type { Source } from '../../catalog/source.js';
 import type { Shared } from '../connection/shared.js';
+import { MemoryAccount } from '../engine/memory.js';
 import { withNearest } from '../fetch/nearest.js';
-import type { Substitutions } from '../fetch/on-error.js';
+import { Substitutions } from '../fetch/on-error.js';
 import { Calls } from '../functions/calls.js';
 import { functionSource } from '../functions/function-table.js';
 import { firstFunctionDevice, functionFeeds, tableFunctions } from '../functions/index.js';
@@ -11,6 +12,7 @@ import { buildPlanTree, type PlanTree, type StoreTable } from '../plan/plan-tree
 import { builtins } from '../postgres/builtins.js';
 import type { Plan } from '../postgres/plan/statement.js';
 import type { Snapshot } from '../schema/snapshot.js';
+import type { Settings } from '../settings.js';
 import { withOwnWrites } from '../write/own-writes.js';
 import type { PendingWrites } from '../write/pending.js';
 import { versioned, withoutVersions } from '../write/versioned-reads.js';
@@ -21,16 +23,19 @@ import { versioned, withoutVersions } from '../write/versioned-reads.js';
  */
 export class StatementTables {
   readonly calls: Calls;
+  readonly substitutions: Substitutions;
   private readonly seen = new Map<number, StoreTable>();
 
   constructor(
     private readonly snapshot: Snapshot,
     private readonly pending: PendingWrites,
     shared: Shared,
-    private readonly substitutions: Substitutions,
+    onError: Settings['onError'],
     caller: Omit<Caller, 'source' | 'services'>,
   ) {
-    this.calls = new Calls({ ...caller, services: shared.services, source: (table) => this.searchable(table) });
+    const memory = new MemoryAccount(shared.memory);
+    this.calls = new Calls({ ...caller, services: shared.services, source: (table) => this.searchable(table) }, memory);
+    this.substitutions = new Substitutions(onError, memory);
   }
 
   byDevice(device: number): StoreTable {
@@ -49,17 +54,15 @@ export class StatementTables {
     return table && this.byDevice(table.device);
   }
 
-  /** From here on, the table is read with versions. */
-  toChange(device: number, isScannedOnce: boolean): StoreTable {
+  /**
+   * From here on, the table is read as one that the statement changes. A bulk INSERT gets no versions, since its edited
+   * plan takes the filler column for marks.
+   */
+  toChange(device: number, isScannedOnce: boolean, isBulkInsert = false): StoreTable {
     const table = this.byDevice(device);
-    this.seen.set(device, { ...table, source: versioned(table.source, isScannedOnce) });
+    const source = versioned(table.source, isScannedOnce);
+    this.seen.set(device, { ...table, source: isBulkInsert ? withoutVersions(source) : source });
     return this.byDevice(device);
-  }
-
-  /** For a table to change that is not staged. Its plan may be edited, and then takes the filler column for marks. */
-  dropVersions(device: number): void {
-    const table = this.byDevice(device);
-    this.seen.set(device, { ...table, source: withoutVersions(table.source) });
   }
 
   private functionTable(device: number): StoreTable | undefined {
@@ -77,13 +80,7 @@ export class StatementTables {
     const own = (found && this.pending.of(found.source.table)?.values()) ?? [];
     if (!found || Array.from(own).every(({ change }) => change.kind === 'check')) return found?.source;
     const { schema, name } = found.source.table;
-    throw new SqlError(
-      SqlState.featureNotSupported,
-      `a search cannot see this transaction's changes to ${schema}.${name}`,
-      {
-        hint: 'Commit first.',
-      },
-    );
+    throw unsupported(`a search cannot see this transaction's changes to ${schema}.${name}`, 'Commit first.');
   }
 
   private current(table: StoreTable): StoreTable {

@@ -41,7 +41,7 @@ export function listArgument(args: Arguments, name: string, example: string): st
   );
 }
 
-/** A query can test any field, and its scores tell of them, so no grant of some columns is enough. */
+/** A search needs a grant of all columns, since its query can test any field, and its scores reveal their values. */
 export function requireWholeGrant({ table }: Source, { role }: Caller): void {
   if (grantedColumns(role, table) === 'all') return;
   const name = `${table.schema}.${table.name}`;

@@ -10,21 +10,17 @@ export interface Fusion {
 }
 
 export interface Fused extends Match {
-  /** The document's score in each list, as that sub-query gave it. */
-  readonly scores: readonly (number | null)[];
-}
-
-interface FusionEntry extends Fused {
   score: number;
+  /** The document's score in each list, as that sub-query gave it and as normalised. */
   readonly scores: (number | null)[];
   readonly normalized: number[];
 }
 
 /** Merges lists that are each best first into one. */
 export function fuse(lists: readonly (readonly Match[])[], { normalize, combine, weights }: Fusion): Fused[] {
-  const entries = new Map<string, FusionEntry>();
+  const entries = new Map<string, Fused>();
 
-  function entryFor({ id, index, routing }: Match): FusionEntry {
+  function entryFor({ id, index, routing }: Match): Fused {
     // No index has a slash in its name.
     const key = `${index}/${routing.length}/${routing}${id}`;
     const known = entries.get(key);

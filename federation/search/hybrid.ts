@@ -1,6 +1,5 @@
 import type { Arguments, Caller, TableFunction } from '../../catalog/functions.js';
-import type { ReadContext } from '../../catalog/read.js';
-import { sumOfEstimates } from '../../catalog/read.js';
+import { type ReadContext, sumOfEstimates } from '../../catalog/read.js';
 import {
   badArgument,
   type Candidates,

@@ -13,7 +13,7 @@ export function column<Each>(name: string, type: ScalarType, read: MatchColumn<E
   return { name, type, array: false, read };
 }
 
-/** The columns of every search, with a function's own in their midst. */
+/** The columns of every search, with a function's own between `score` and `index`. */
 export function columnsAround<Each extends Match>(...own: MatchColumn<Each>[]): MatchColumn<Each>[] {
   return [
     column('id', 'text', ({ id }) => id),

@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
-import { MessageSpool } from '../fetch/message-spool.js';
 import type { FetchScope } from '../fetch/scope.js';
+import { MessageSpool } from '../fetch/spool.js';
 
 /** How far Postgres may run ahead of the writer. Only a longer statement holds its worker while a slow store catches up. */
 const mostBytesAhead = 16 * 1024 * 1024;
@@ -41,12 +41,12 @@ export class Backlog {
     this.events.emit('change');
   }
 
-  /** Resolves unless a writer has started and is far behind. */
+  /** Holds Postgres back while the writer has started and is far behind. */
   room(): Promise<void> {
     return this.until(() => !this.isBeingTaken || this.unreadBytes < mostBytesAhead);
   }
 
-  /** Resolves once it has so many rows, or all. */
+  /** Resolves once the backlog has had so many rows, or is complete. */
   filled(rows: number): Promise<void> {
     return this.until(() => this.isComplete || this.rows >= rows);
   }

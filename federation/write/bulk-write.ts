@@ -1,8 +1,7 @@
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Source } from '../../catalog/source.js';
 import type { Writer } from '../../catalog/writing.js';
-import type { PendingChange } from './changes.js';
-import { charactersOf, writerOf } from './changes.js';
+import { charactersOf, type PendingChange, writerOf } from './changes.js';
 
 /** A failure after which some changes stay applied. */
 export class PartlyApplied extends SqlError {
@@ -21,7 +20,7 @@ export class PartlyApplied extends SqlError {
 }
 
 /** Changes in pieces, the later of which may have yet to be worked out. */
-export interface Flow {
+interface ChangeStream {
   readonly pieces: AsyncIterable<Iterable<PendingChange>> | Iterable<Iterable<PendingChange>>;
   /** How many changes there are, once that is known. */
   total(): number | undefined;
@@ -49,7 +48,7 @@ export class BulkWrite {
   private sent = 0;
 
   constructor(
-    private readonly flow: Flow,
+    private readonly stream: ChangeStream,
     private readonly signal: AbortSignal,
     /** Caps a batch below the writer's best size. */
     private readonly batchSize = Infinity,
@@ -66,7 +65,7 @@ export class BulkWrite {
 
   private async sendAll(): Promise<undefined> {
     const open = new Map<Writer, WriteBatch>();
-    for await (const piece of this.flow.pieces) {
+    for await (const piece of this.stream.pieces) {
       for (const change of piece) {
         const writer = writerOf(change.source);
         const batch = open.get(writer) ?? { changes: [], characters: 0 };
@@ -92,7 +91,7 @@ export class BulkWrite {
     const applying = writer.apply(changes, { signal }).then((errors) => {
       inFlight.delete(applying);
       failures.push(...errors);
-      if (errors[0]) this.flow.stop?.(errors[0]);
+      if (errors[0]) this.stream.stop?.(errors[0]);
     });
     inFlight.add(applying);
   }
@@ -111,7 +110,7 @@ export class BulkWrite {
     const applied = this.sent - this.failures.length;
     const unknown = this.failures.filter(({ code }) => code === SqlState.completionUnknown).length;
     if (applied + unknown === 0) return cause;
-    const total = this.flow.total();
+    const total = this.stream.total();
     const share = formatCount(applied) + (total === undefined ? '' : ` of ${formatCount(total)}`);
     const doubt = unknown > 0 ? `, and ${formatCount(unknown)} more may have been` : '';
     return new PartlyApplied(cause, `${share} changes were applied${doubt}`);

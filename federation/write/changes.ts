@@ -12,13 +12,6 @@ export interface Changes extends Iterable<PendingChange> {
   readonly length: number;
 }
 
-/** What one commit has to apply and to check. */
-export interface Commit {
-  readonly changes: Changes;
-  /** Those that are not checks. */
-  readonly writes: Changes;
-}
-
 export function writerOf({ writer, table }: Source): Writer {
   if (!writer)
     throw new SqlError(SqlState.featureNotSupported, `the store of ${table.schema}.${table.name} takes no writes`);
@@ -50,7 +43,7 @@ export function isWrite({ kind }: PendingChange): boolean {
   return kind !== 'check';
 }
 
-/** Whether it checks a row that Postgres would keep locked. Postgres does not lock a row that only had to exist. */
+/** Whether the change checks a row that Postgres would keep locked. Postgres does not lock a row that only had to exist. */
 export function isLock({ kind, dependsOn }: PendingChange): boolean {
   return kind === 'check' && dependsOn.length > 0;
 }

@@ -5,9 +5,8 @@ import { ownContext, type ReadContext } from '../../catalog/read.js';
 import type { Writer } from '../../catalog/writing.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import { ActiveCommits } from './active-commits.js';
-import { BulkWrite, type Flow, formatCount, PartlyApplied } from './bulk-write.js';
-import type { PendingChange } from './changes.js';
-import { type Changes, type Commit, isLock, isWrite, only, rowOf, writerOf } from './changes.js';
+import { BulkWrite, formatCount, PartlyApplied } from './bulk-write.js';
+import { type Changes, isLock, isWrite, only, type PendingChange, rowOf, writerOf } from './changes.js';
 import { betweenRechecks } from './recheck.js';
 
 /** Other connections get the thread each time that so many changes have been checked. */
@@ -30,11 +29,8 @@ function requireOneCommit(changes: Changes, what: string, remedy = ''): void {
   const most = atomicChanges === 1 ? 'one row' : `up to ${atomicChanges} rows`;
   const detail = `An atomic commit takes ${most} of the schema ${first.source.table.schema}, and none of another. Nothing was written.`;
   const hint = `${remedy}With SET pgspan.atomic_writes = off they are written one by one, and a failure leaves those before it.`;
-  throw new SqlError(
-    SqlState.featureNotSupported,
-    `${what} cannot be committed atomically without SET pgspan.atomic_writes = off`,
-    { detail, hint },
-  );
+  const message = `${what} cannot be committed atomically without SET pgspan.atomic_writes = off`;
+  throw new SqlError(SqlState.featureNotSupported, message, { detail, hint });
 }
 
 /** A transaction block that writes must check the rows that it left unchanged within the same commit. */
@@ -82,7 +78,7 @@ function isTooMuch(error: unknown): boolean {
   return error instanceof SqlError && error.code === SqlState.programLimitExceeded;
 }
 
-/** Whether the error says that something was, or may have been, written. No other may take its place. */
+/** Whether the error says that something was, or may have been, written. No other error may take its place. */
 export function reportsWrites(error: unknown): boolean {
   return error instanceof PartlyApplied || (error instanceof SqlError && error.code === SqlState.completionUnknown);
 }
@@ -91,19 +87,19 @@ export function reportsWrites(error: unknown): boolean {
 export class Committer {
   private readonly active = new ActiveCommits();
 
-  /** `hours` are by role. A commit's reads count there, and no budget stops them, as its statements have passed theirs. */
+  /** A commit's reads count towards its role's hourly use. No budget stops them, as its statements have passed theirs. */
   constructor(private readonly hours: ReadonlyMap<string, HourlyUse>) {}
 
   async commit(changes: Changes, atomic: boolean, signal: AbortSignal, role: Role): Promise<void> {
     if (changes.length === 0) return;
     const writes = await validWrites(changes, signal);
     if (atomic) requireOneCommit(writes, `${formatCount(writes.length)} changed rows`);
-    const all = { changes, writes };
     const context = ownContext(signal, (usage) => this.hours.get(role.name)?.add(usage));
     const writer = atomicWriter(writes);
     if (writer) {
+      const all = [...writes];
       const commits = (checks: readonly PendingChange[], isRequired: boolean): Promise<boolean> =>
-        this.commitAtomically(all, checks, writer, context).then(
+        this.commitAtomically(changes, all, checks, writer, context).then(
           () => true,
           (error: unknown) => (isTooMuch(error) && !isRequired ? false : Promise.reject(error)),
         );
@@ -112,33 +108,29 @@ export class Committer {
       if (checks.length > 0 && (await commits(checks, checksMustJoin))) return;
       if (await commits([], atomic || writes.length === 1)) return;
     }
-    await betweenRechecks({ all, joined: new Set(), isAlone: true }, context, () =>
-      this.stream({ pieces: [writes], total: () => writes.length }, signal),
+    await betweenRechecks({ changes, writes, joined: new Set(), isAlone: true }, context, () =>
+      new BulkWrite({ pieces: [writes], total: () => writes.length }, signal).run(),
     );
   }
 
   private commitAtomically(
-    all: Commit,
+    changes: Changes,
+    writes: readonly PendingChange[],
     checks: readonly PendingChange[],
     writer: Writer,
     context: ReadContext,
   ): Promise<void> {
-    const writes = [...all.writes];
     const together = [...writes, ...checks];
-    const checksAll = together.length === all.changes.length;
+    const checksAll = together.length === changes.length;
     const rechecks = {
       // Going through the changes of a statement parses them anew.
-      all: { writes, changes: checksAll ? together : all.changes },
+      changes: checksAll ? together : changes,
+      writes,
       joined: new Set(checks.map(rowOf)),
       isAlone: together.length === 1,
     };
-    return this.active.during(writes, all.changes, checksAll, (writtenLater) =>
+    return this.active.during(writes, changes, checksAll, (writtenLater) =>
       betweenRechecks({ ...rechecks, writtenLater }, context, () => writer.commit(together, context)),
     );
-  }
-
-  /** Applies each change by itself, as it comes. */
-  stream(flow: Flow, signal: AbortSignal, batchSize?: number): Promise<void> {
-    return new BulkWrite(flow, signal, batchSize).run();
   }
 }

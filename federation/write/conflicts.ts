@@ -1,5 +1,3 @@
-import type { LookupRequest } from '../../catalog/read.js';
-import type { KeyTuple, Table } from '../../catalog/table.js';
 import type { Feed } from '../fetch/feed.js';
 import type { FetchScope } from '../fetch/scope.js';
 import type { ReadReport } from '../fetch/table-read.js';
@@ -7,27 +5,21 @@ import { Tally } from '../fetch/tally.js';
 import { costOf } from '../plan/choices.js';
 import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
 import { byPrimaryKey, planByKeys, readByKeys } from './key-lookup.js';
+import type { MatchedRows } from './matched-rows.js';
 
-function conflictRequest(table: Table): LookupRequest {
-  return byPrimaryKey(
-    table,
-    table.columns.map(({ name }) => name),
-  );
-}
-
-/** Adds to the feed the records that have a key which is about to be inserted. Resolves to whether any was new to it. */
-export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, scope: FetchScope): Promise<boolean> {
+/** Adds to the feed the records that have a key which is about to be inserted. Resolves to whether the feed grew. */
+export async function feedConflicts(matched: MatchedRows, feed: Feed, scope: FetchScope): Promise<boolean> {
   let count = 0;
-  for (const _ of keys) count++;
+  for (const _ of matched.newKeys()) count++;
   if (count === 0) return false;
 
   const { source } = feed.table;
-  const request = { ...conflictRequest(source.table), marksMisfits: feed.hideMisfits !== undefined };
+  const request = { ...byPrimaryKey(source.table), marksMisfits: feed.hideMisfits !== undefined };
   const rowsBefore = feed.rows;
   const plan = planByKeys(source, request, count);
   if ('splits' in plan) scope.budget.admit(source.table, plan);
   const sink = scope.sink((page) => feed.add(page));
-  await readByKeys(source, plan, keys, scope.context(plan), sink, scope.batchSize);
+  await readByKeys(source, plan, matched.newKeys(), scope.context(plan), sink, scope.batchSize);
   scope.signal.throwIfAborted();
   return feed.rows > rowsBefore;
 }
@@ -36,7 +28,7 @@ export async function feedConflicts(keys: Iterable<KeyTuple>, feed: Feed, scope:
 export function previewConflicts({ nodes }: PlanTree, table: StoreTable): ReadReport {
   const { source } = table;
   const input = nodes.find(({ kind }) => kind === 'modify')?.inputs[0];
-  const request = conflictRequest(source.table);
+  const request = byPrimaryKey(source.table);
   const plan = planByKeys(source, request, input?.rows ?? 1);
   const access = { splits: [], ordered: false, ...plan };
   const reference = { table, scans: [], columns: request.columns, conditions: [], shared: false };

@@ -1,11 +1,11 @@
 import { parse as parseArray } from 'postgres-array';
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { SqlError, SqlState, unsupported } from '../../catalog/errors.js';
 import type { Column, Row, Table, Value } from '../../catalog/table.js';
 import { arrayLiteral } from '../../catalog/values/array-literal.js';
 import type { Contents } from '../../catalog/writing.js';
 import { printedScalar } from '../postgres/plan/values.js';
 import type { PendingChange } from './changes.js';
-import { type Target, unsupported } from './target.js';
+import type { Target } from './target.js';
 
 /** A change, and the record as it then is. */
 export interface Difference {

@@ -11,7 +11,7 @@ import type { Target } from './target.js';
 /** DynamoDB's count of a table's items can be hours old. */
 const estimateError = 2;
 
-/** Going by the sizes of the tables, which are estimates until they have been read. */
+/** The most rows that a node can give, going by the tables' sizes, which are estimates until they have been read. */
 function mostRows(node: PlanNode, feeds: readonly FeedOffer[]): number {
   if (isScan(node)) return feeds.find(({ device }) => device === node.table.device)?.rows ?? Infinity;
   // Only these nodes give no more rows than they take.
@@ -19,14 +19,14 @@ function mostRows(node: PlanNode, feeds: readonly FeedOffer[]): number {
   return node.inputs.reduce((sum, input) => sum + mostRows(input, feeds), node.inputs.length === 0 ? 1 : 0);
 }
 
-/** Aliases, entities and a second schema all give records another name, so any table of the same kind of store may. */
+/** Any table of the same kind of store may show the target's records: as an alias, an entity or in a second schema. */
 function mayShowWritesTo(target: Source, { writer, table }: Source): boolean {
   return !writer || writer.constructor === target.writer?.constructor || table.storeName === target.table.storeName;
 }
 
 /**
  * Whether writing may start while the rows still come: the reads cannot see it, and the budget is not expected to end it
- * halfway. One that was lowered is meant as a guard, which no estimate may undo.
+ * halfway. A `max_writes` below the default is meant as a guard, so it is checked before anything is written.
  */
 export function mayWriteEarly({ root, scans }: PlanTree, target: Target, scope: FetchScope): boolean {
   const { writes } = scope.settings.limits;

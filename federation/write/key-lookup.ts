@@ -15,7 +15,10 @@ export function* batchesOf<T>(members: Iterable<T>, size: number): Generator<T[]
   if (batch.length > 0) yield batch;
 }
 
-export function byPrimaryKey(table: Table, columns: readonly string[]): LookupRequest {
+export function byPrimaryKey(
+  table: Table,
+  columns: readonly string[] = table.columns.map(({ name }) => name),
+): LookupRequest {
   const keyFields = table.primaryKey
     .flatMap((name) => table.columns.filter((column) => column.name === name))
     .map(({ name, type }) => ({ column: name, path: [], type }));
@@ -27,7 +30,7 @@ export function planByKeys(source: Source, request: LookupRequest, keys: number)
   return source.lookups?.plan(request, keys, true) ?? source.planScan(request, true);
 }
 
-/** A scan delivers other records too. */
+/** Delivers the records of these keys, and if the plan is a scan, all others too. */
 export async function readByKeys(
   source: Source,
   plan: LookupPlan | ScanPlan,

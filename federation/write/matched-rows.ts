@@ -1,6 +1,6 @@
-import type { Row, Value } from '../../catalog/table.js';
+import type { KeyTuple, Row } from '../../catalog/table.js';
 import { parseRows } from '../engine/wire.js';
-import type { MessageSpool } from '../fetch/message-spool.js';
+import type { MessageSpool } from '../fetch/spool.js';
 import { countRows } from './backlog.js';
 import type { Changes, PendingChange } from './changes.js';
 import { type Difference, differenceOf, isUnchanged, newKeyOf } from './differences.js';
@@ -10,7 +10,7 @@ import type { Target } from './target.js';
 /** The rows of `differenceSql`, one for each record that a write matched. They stay spooled, and are parsed at each use. */
 export class MatchedRows implements Changes {
   length = 0;
-  /** How many of them are changed, rather than only to be checked. */
+  /** How many of the rows are changed, rather than only to be checked. */
   writes = 0;
 
   constructor(
@@ -43,11 +43,7 @@ export class MatchedRows implements Changes {
     for (const { change } of this.differences()) yield change;
   }
 
-  newKeys(): Iterable<readonly Value[]> {
-    return { [Symbol.iterator]: () => this.eachNewKey() };
-  }
-
-  private *eachNewKey(): Iterator<readonly Value[]> {
+  *newKeys(): Iterable<KeyTuple> {
     for (const row of this.rows()) {
       const key = newKeyOf(row, this.target);
       if (key) yield key;

@@ -18,7 +18,7 @@ export function isRowTooBig(error: unknown): boolean {
   );
 }
 
-/** For a superuser, before any row is staged. */
+/** Installs the trigger. A superuser must run this before any row is staged. */
 export function packingSql({ table: { source }, sets }: Target): string[] {
   const { columns, primaryKey } = source.table;
   const table = qualifiedName(source.table);

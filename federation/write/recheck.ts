@@ -4,15 +4,16 @@ import type { Source } from '../../catalog/source.js';
 import type { KeyTuple, Value } from '../../catalog/table.js';
 import { concurrentUpdate } from '../../catalog/write-errors.js';
 import { formatCount, PartlyApplied } from './bulk-write.js';
-import type { PendingChange } from './changes.js';
-import { type Commit, isLock, only, recordOf, rowOf, writerOf } from './changes.js';
+import { type Changes, isLock, only, type PendingChange, recordOf, rowOf, writerOf } from './changes.js';
 import { batchesOf, byPrimaryKey, planByKeys, readByKeys } from './key-lookup.js';
 import { versioned } from './versioned-reads.js';
 
 /** The validation of an optimistic commit: what no condition of the store's covers is checked by reading again. */
 
 interface Rechecks {
-  readonly all: Commit;
+  readonly changes: Changes;
+  /** The changes that are not checks. */
+  readonly writes: Changes;
   /** The rows whose checks are part of the atomic write. */
   readonly joined: ReadonlySet<string>;
   /** Whether each write is applied by itself. */
@@ -73,23 +74,23 @@ async function* staleAmong(changes: Iterable<PendingChange>, context: ReadContex
  * servers that each write a row which the other has checked, at least one then finds out.
  */
 export async function betweenRechecks(
-  { all, joined, isAlone, writtenLater }: Rechecks,
+  { changes, writes, joined, isAlone, writtenLater }: Rechecks,
   context: ReadContext,
   write: () => Promise<void>,
 ): Promise<void> {
   const isLeftOut = (change: PendingChange): boolean => change.kind === 'check' && !joined.has(rowOf(change));
   const isUncovered = (change: PendingChange): boolean =>
     isLeftOut(change) || (writerOf(change.source).needsRecheck?.(change, isAlone) ?? false);
-  for await (const stale of staleAmong(only(all.changes, isUncovered), context)) throw concurrentUpdate(stale);
+  for await (const stale of staleAmong(only(changes, isUncovered), context)) throw concurrentUpdate(stale);
   await write();
-  const { length } = all.writes;
-  if (length === 0 || length + joined.size === all.changes.length) return;
+  const { length } = writes;
+  if (length === 0 || length + joined.size === changes.length) return;
 
   let own: Set<string> | undefined;
   try {
-    const locks = only(all.changes, (change) => isLock(change) && isLeftOut(change));
+    const locks = only(changes, (change) => isLock(change) && isLeftOut(change));
     for await (const stale of staleAmong(locks, context)) {
-      own ??= new Set(Array.from(all.writes, recordOf));
+      own ??= new Set(Array.from(writes, recordOf));
       if (!own.has(recordOf(stale)) && !writtenLater?.has(recordOf(stale))) throw changedMeanwhile(stale);
     }
   } catch (error) {

@@ -1,10 +1,10 @@
 import type { Column, Row, ScalarType, Table, Value } from '../../catalog/table.js';
 import { errorOf, isMarked, misfitIn } from '../../catalog/values/marked.js';
 import { columnsIn } from '../plan/analysis/fields.js';
-import type { PlanTree, StoreTable } from '../plan/plan-tree.js';
+import type { PlanTree } from '../plan/plan-tree.js';
 import { isKind } from '../postgres/plan/nodes.js';
-import { relationUses } from '../postgres/plan/statement.js';
 import type { Difference } from './differences.js';
+import type { Target } from './target.js';
 
 const unlikelyNumber = '-31997';
 
@@ -36,24 +36,18 @@ export class StagedMisfits {
   /** By the record's key as JSON, and then by column. */
   private readonly hidden = new Map<string, Map<string, Value>>();
 
-  constructor({ source: { table }, oid }: StoreTable, { plan, nodes, scans }: PlanTree) {
-    const uses = relationUses(plan).filter((use) => use.oid === oid);
-    const named = (set: 'readColumns' | 'updatedColumns'): string[] => {
-      const numbers = uses.flatMap((use) => use[set]);
-      return table.columns.filter((_, at) => numbers.includes(0) || numbers.includes(at + 1)).map(({ name }) => name);
-    };
-    this.table = table;
-    this.read = new Set(named('readColumns'));
-    this.assigned = new Set(named('updatedColumns'));
-
+  constructor({ table: { source }, command, reads, sets }: Target, { nodes, scans }: PlanTree) {
+    this.table = source.table;
+    this.read = new Set(reads);
+    this.assigned = new Set(sets);
     const [scan, ...others] = scans;
     // Only such a plan neither joins rows nor drops any, but by the scan's conditions.
     const isPlain = nodes.every(
       (node) => (node === scan || isKind(node, 'modify', 'result', 'append')) && node.subqueries.length === 0,
     );
-    const inserts = uses.some((use) => use.inserts);
+    const inserts = command === 'insert' || command === 'upsert';
     const tested = scan && others.length === 0 && isPlain && !inserts && columnsIn(scan.conditions, scan);
-    this.deciding = new Set([...table.primaryKey, ...(tested ? tested.map(({ name }) => name) : this.read)]);
+    this.deciding = new Set([...source.table.primaryKey, ...(tested ? tested.map(({ name }) => name) : reads)]);
   }
 
   get hidesAny(): boolean {

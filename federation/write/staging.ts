@@ -8,7 +8,7 @@ import type { Target } from './target.js';
 
 /** The SQL that stages the rows of a write before it is rehearsed, and compares them with the feed afterwards. */
 
-/** For a superuser. Without `withRows` the table stays empty and keeps its feed, which is all that a plain INSERT needs. */
+/** Stages the feed's rows, as a superuser. Without `withRows` the table stays empty and keeps its feed, which is all that a plain INSERT needs. */
 export function stageSql({ source: { table }, device, oid }: StoreTable, withRows: boolean): string[] {
   const name = qualifiedName(table);
   const columns = table.columns.map((column) => quoteName(column.name)).join(', ');
@@ -50,7 +50,7 @@ function changedSql({ name, type }: Column): string {
 }
 
 /**
- * For a superuser. One row for each record that was matched: its version (NULL if it is new), whether it is gone, a 1
+ * Selects, as a superuser, one row for each record that was matched: its version (NULL if it is new), whether it is gone, a 1
  * or 0 for whether each column has changed, and then the columns. If no rows were staged, all are new.
  */
 export function differenceSql(target: Target, withRows: boolean, isPacked: boolean): string {

@@ -1,9 +1,9 @@
-import { SqlError, SqlState } from '../../catalog/errors.js';
+import { SqlError, SqlState, unsupported } from '../../catalog/errors.js';
 import type { FetchScope } from '../fetch/scope.js';
 import type { StoreTable, TableByOid } from '../plan/plan-tree.js';
 import { decodePlan } from '../postgres/plan/decode.js';
 import { isKind } from '../postgres/plan/nodes.js';
-import { isSelect, type Plan, type RelationUse, relationsOf, relationUses } from '../postgres/plan/statement.js';
+import { isSelect, type Plan, relationsOf, relationUses } from '../postgres/plan/statement.js';
 import { howToRaise } from '../settings.js';
 import { tokensOf } from '../sql/text.js';
 
@@ -15,21 +15,14 @@ export interface Target {
   readonly ignoresConflicts?: boolean;
   /** The table's columns that the statement reads or sets. */
   readonly dependsOn: readonly string[];
+  readonly reads: readonly string[];
   readonly sets: readonly string[];
-  /** Set if it uses the row as one value. */
+  /** Set if the statement uses the row as one value. */
   readonly readsWholeRow?: boolean;
-  /** The members of `_extra` that it reads by name. */
+  /** The members of `_extra` that the statement reads by name. */
   readonly members?: readonly string[];
   /** Set if any new member of `_extra` could keep a row from being matched. */
   readonly filtersOnExtra?: boolean;
-}
-
-export function unsupported(message: string, hint: string): SqlError {
-  return new SqlError(SqlState.featureNotSupported, message, { hint });
-}
-
-function noMerge(): SqlError {
-  return unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
 }
 
 export function requireBudget(rows: number, { settings, role }: FetchScope, qualifier = ''): void {
@@ -39,20 +32,7 @@ export function requireBudget(rows: number, { settings, role }: FetchScope, qual
   throw new SqlError(SqlState.budgetExceeded, message, { hint: howToRaise('writes', role) });
 }
 
-function columnsUsed(
-  { oid, source }: StoreTable,
-  uses: readonly RelationUse[],
-): Pick<Target, 'dependsOn' | 'sets' | 'readsWholeRow'> {
-  const own = uses.filter((use) => use.oid === oid);
-  const [selected, updated] = [own.flatMap((use) => use.readColumns), own.flatMap((use) => use.updatedColumns)];
-  const names = source.table.columns.map(({ name }) => name);
-  const namesIn = (...sets: number[][]): string[] =>
-    names.filter((_, index) => sets.some((set) => set.includes(index + 1)));
-  const readsWholeRow = own.some((use) => use.readsWholeRow);
-  return { dependsOn: readsWholeRow ? names : namesIn(selected, updated), sets: namesIn(updated), readsWholeRow };
-}
-
-/** Undefined if the statement only reads the stores. */
+/** The store table that the statement changes, if any. Throws for a kind of change that pgspan cannot make. */
 export function targetOf(statement: Plan, tableByOid: TableByOid): Target | undefined {
   const uses = relationUses(statement);
   const written = uses.flatMap(({ oid, writes }) => (writes && tableByOid(oid)) || []);
@@ -72,16 +52,25 @@ export function targetOf(statement: Plan, tableByOid: TableByOid): Target | unde
     );
   }
   const { command, onConflict } = modify;
-  if (command !== 'insert' && command !== 'update' && command !== 'delete') throw noMerge();
+  if (command !== 'insert' && command !== 'update' && command !== 'delete')
+    throw unsupported('pgspan does not support MERGE into a store table', 'Use INSERT … ON CONFLICT.');
+  const own = uses.filter(({ oid }) => oid === table.oid);
+  const names = table.source.table.columns.map(({ name }) => name);
+  const readsWholeRow = own.some((use) => use.readsWholeRow);
+  const reads = names.filter((_, at) => readsWholeRow || own.some((use) => use.readColumns.includes(at + 1)));
+  const sets = names.filter((_, at) => own.some((use) => use.updatedColumns.includes(at + 1)));
   return {
     table,
     command: onConflict ? 'upsert' : command,
     ignoresConflicts: onConflict === 'do nothing',
-    ...columnsUsed(table, uses),
+    dependsOn: names.filter((name) => reads.includes(name) || sets.includes(name)),
+    reads,
+    sets,
+    readsWholeRow,
   };
 }
 
-/** An INSERT may look up its keys besides. */
+/** Whether only one read delivers the target's rows. An INSERT never counts, as it may also look up its new keys. */
 export function isScannedOnce(statement: Plan, { command, table }: Target): boolean {
   const feeds = relationsOf(statement).filter((oid) => oid === table.feedOid);
   return (command === 'update' || command === 'delete') && feeds.length === 1;

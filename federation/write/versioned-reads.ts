@@ -4,7 +4,7 @@ import type { Source } from '../../catalog/source.js';
 /** The table that a statement changes is read consistently, and with the version of each record. */
 
 /**
- * For finding the rows that a statement changes. Each row ends with its version. Ids take memory for every row, and a
+ * The source with each row ending in its version. Ids take memory for every row, and a
  * table that is scanned once needs none, unless a lookup gives way to a scan.
  */
 export function versioned(source: Source, isScannedOnce: boolean): Source {

@@ -1,34 +1,37 @@
 import type { Role } from '../../catalog/access.js';
-import type { Finding } from '../../catalog/connector.js';
+import type { Connector, Finding } from '../../catalog/connector.js';
 import { orError, SqlError } from '../../catalog/errors.js';
 import { mayWrite } from '../../catalog/grants.js';
-import { createConnector } from '../../connectors/registry.js';
-import type { SchemaConfig } from '../../connectors/store.js';
-import type { Config } from '../config/config.js';
+import { createEmbedder } from '../../connectors/embeddings/index.js';
+import { titanModel } from '../../connectors/embeddings/provider.js';
+import { createConnector, storeOf } from '../../connectors/registry.js';
+import type { Permissions, SchemaConfig } from '../../connectors/store.js';
+import { dimensionsOf } from '../../federation/cache/calibration.js';
+import type { CacheConfig, Config } from '../config/config.js';
 import { printable } from '../output/printable.js';
 import { describeProblem } from '../output/problem.js';
+import { createCacheStore } from '../start-federation.js';
 import { UserError } from '../user-error.js';
-import { examineServices } from './doctor-services.js';
-import { type Diagnosis, policiesFor } from './iam-policy.js';
+import { policiesFor } from './iam-policy.js';
 
-/** Checks each connection and permission, and prints the least IAM policy. It rejects if a check fails. */
+/** What was found for one schema, model or cache. */
+interface Diagnosis extends Permissions {
+  readonly name: string;
+  readonly findings: readonly Finding[];
+}
+
+/** Checks each connection and permission, and prints the least IAM policy. Rejects if a check fails. */
 export async function doctor(config: Config): Promise<void> {
   const roles = [config.owner, ...config.accounts.map(({ user }) => user)].map(({ role }) => role);
-  const [diagnoses, services] = await Promise.all([
-    Promise.all(config.schemas.map((schema) => examine(schema, roles))),
-    examineServices(config),
-  ]);
-  const examined = [
-    ...diagnoses.map(({ schema, findings }) => ({ name: schema.declaration.name, findings })),
-    ...services,
-  ];
+  const parts = await Promise.all([...config.schemas.map((schema) => examine(schema, roles)), examineServices(config)]);
+  const examined = parts.flat();
   for (const { name, findings } of examined) {
     for (const { subject, problem } of findings) {
       process.stdout.write(`${problem ? 'FAILED' : 'ok    '}  ${printable(`${name}: ${subject}`)}\n`);
       if (problem) process.stdout.write(describeProblem(problem).replace(/^(?=.)/gm, '        '));
     }
   }
-  for (const [identity, policy] of policiesFor(diagnoses, roles, services)) {
+  for (const [identity, policy] of policiesFor(examined)) {
     process.stdout.write(`\nIAM policy for ${identity}:\n${JSON.stringify(policy, undefined, 2)}\n`);
   }
 
@@ -43,14 +46,39 @@ export async function doctor(config: Config): Promise<void> {
 async function examine(schema: SchemaConfig, roles: readonly Role[]): Promise<Diagnosis> {
   const isWritten = (name: string): boolean =>
     roles.some((role) => mayWrite(role, { schema: schema.declaration.name, name }));
-  const diagnose = async (): Promise<Finding[]> => {
-    const connector = await createConnector(schema);
-    try {
-      return await connector.diagnose(new AbortController().signal, isWritten);
-    } finally {
-      await connector.close();
-    }
+  const diagnose = (connector: Connector): Promise<Finding[]> =>
+    connector.diagnose(new AbortController().signal, isWritten).finally(() => connector.close());
+  const outcome = await orError(createConnector(schema).then(diagnose));
+  const findings = outcome instanceof SqlError ? [{ subject: 'connection', problem: outcome }] : outcome;
+  return { name: schema.declaration.name, findings, ...storeOf(schema).permissions(schema, findings, roles) };
+}
+
+/** Embeds one word, and describes the table of each cache. */
+async function examineServices({ embedding, caches }: Config): Promise<Diagnosis[]> {
+  if (!embedding) return [];
+  const embedder = createEmbedder(embedding);
+  const outcome = await orError(dimensionsOf(embedder).finally(() => embedder.close()));
+  const [dimensions, problem] = outcome instanceof SqlError ? [undefined, outcome] : [outcome, undefined];
+  const aws = embedding.provider === 'bedrock' ? embedding : undefined;
+  const resource = `arn:*:bedrock:${aws?.region ?? '*'}::foundation-model/${titanModel}`;
+  return [
+    {
+      name: 'embedding',
+      findings: [{ subject: embedder.model, problem }],
+      aws,
+      needs: [{ action: 'bedrock:InvokeModel', resource }],
+    },
+    ...(await Promise.all(caches.map((cache) => examineCache(cache, dimensions)))),
+  ];
+}
+
+async function examineCache(settings: CacheConfig, dimensions: number | undefined): Promise<Diagnosis> {
+  const store = await createCacheStore(settings);
+  const { problem, uses } = await store.diagnose(new AbortController().signal, dimensions).finally(() => store.close());
+  return {
+    name: `cache ${settings.name}`,
+    findings: [{ subject: `table ${settings.table}`, problem }],
+    aws: settings.connection,
+    needs: uses,
   };
-  const outcome = await orError(diagnose());
-  return { schema, findings: outcome instanceof SqlError ? [{ subject: 'connection', problem: outcome }] : outcome };
 }

@@ -1,25 +1,13 @@
-import type { Role } from '../../catalog/access.js';
-import type { Finding, Need } from '../../catalog/connector.js';
-import { storeOf } from '../../connectors/registry.js';
-import type { Permissions, SchemaConfig } from '../../connectors/store.js';
+import type { Need } from '../../catalog/connector.js';
+import type { Permissions } from '../../connectors/store.js';
 
-export interface Diagnosis {
-  readonly schema: SchemaConfig;
-  readonly findings: readonly Finding[];
-}
-
-/** The least policy of each IAM identity that the schemas and `others` use, by a phrase that names the identity. */
-export function policiesFor(
-  diagnoses: readonly Diagnosis[],
-  roles: readonly Role[] = [],
-  others: readonly Permissions[] = [],
-): Map<string, object> {
+/** The least policy of each IAM identity, by a phrase that names the identity. */
+export function policiesFor(permissions: readonly Permissions[]): Map<string, object> {
   const needs = new Map<string, Need[]>();
   const add = (identity: string, more: readonly Need[]): void => {
     if (more.length > 0) needs.set(identity, [...(needs.get(identity) ?? []), ...more]);
   };
-  const stores = diagnoses.map(({ schema, findings }) => storeOf(schema).permissions(schema, findings, roles));
-  for (const { aws, needs: wanted } of [...stores, ...others]) {
+  for (const { aws, needs: wanted } of permissions) {
     if (!aws) continue;
     const own = aws.profile === undefined ? 'the identity that pgspan runs as' : `the profile ${aws.profile}`;
     if (aws.roleArn !== undefined) add(own, [{ action: 'sts:AssumeRole', resource: aws.roleArn }]);

@@ -48,7 +48,7 @@ export async function mcp(options: McpOptions, version: string): Promise<void> {
   await (await federation).close();
 }
 
-/** The ceilings come down to the limits, so that no SQL can raise one. Caches go, since even a hit writes. */
+/** The ceilings come down to the limits, so that no SQL can raise one. The user gets no caches, since even a hit writes. */
 function withBudget({ name, role }: User, records: number): User {
   const limits = { ...role.limits, records: Math.min(role.limits.records, records) };
   const hourly = { ...role.hourly, records: Math.min(role.hourly.records, records) };

@@ -100,7 +100,7 @@ export type AccessSettings = z.output<z.ZodObject<typeof accessShape>>;
 export type RoleSettings = z.output<typeof role>;
 export type LimitSettings = z.output<typeof limits>;
 
-/** The mistakes that no one key shows. */
+/** Checks what users and roles refer to, and that no ceiling is below its limit. */
 export function checkAccess(
   {
     roles,

@@ -1,4 +1,4 @@
-import { defaultLimits, type Limits, owner, type Role, type User, withWrites } from '../../catalog/access.js';
+import { defaultLimits, type Limits, noLimits, owner, type Role, type User, withWrites } from '../../catalog/access.js';
 import { UserError } from '../user-error.js';
 import type { AccessSettings, LimitSettings, RoleSettings } from './access-format.js';
 import type { Config } from './config.js';
@@ -27,7 +27,7 @@ export function allowingWrites(config: Config, allowed: boolean | undefined): Co
   return allowed ? { ...config, owner: withWrites(config.owner, true) } : config;
 }
 
-/** For a command that runs without a server. It asks no password: who can read the file can also change it. */
+/** The user that a command without a server runs as. No password is asked for, as the caller controls the configuration. */
 export function chooseUser({ owner, accounts }: Access, name = owner.name): User {
   const users = [owner, ...accounts.map(({ user }) => user)];
   const chosen = users.find((user) => user.name === name);
@@ -36,12 +36,11 @@ export function chooseUser({ owner, accounts }: Access, name = owner.name): User
 }
 
 function toRole(name: string, settings: RoleSettings, inherited: Limits, dedicatedWorkers: number): Role {
-  const wanted = toLimits(settings.limits, inherited);
-  const ceilings = toLimits(settings.ceilings, wanted);
+  const ceilings = toLimits(settings.ceilings, toLimits(settings.limits, inherited));
   return {
     name,
     grants: settings.grants,
-    limits: lesserLimits(wanted, ceilings),
+    limits: toLimits(settings.limits, inherited, ceilings),
     ceilings,
     hourly: { records: settings.per_hour.records ?? Infinity, readUnits: settings.per_hour.read_units ?? Infinity },
     dedicatedWorkers: settings.max_dedicated_workers ?? dedicatedWorkers,
@@ -52,22 +51,12 @@ function toRole(name: string, settings: RoleSettings, inherited: Limits, dedicat
   };
 }
 
-function toLimits(settings: LimitSettings, defaults: Limits): Limits {
+function toLimits(settings: LimitSettings, defaults: Limits, ceilings = noLimits): Limits {
   return {
-    records: settings.max_records ?? defaults.records,
-    readUnits: settings.max_read_units ?? defaults.readUnits,
-    seconds: settings.max_seconds ?? defaults.seconds,
-    diskMegabytes: settings.max_disk_mb ?? defaults.diskMegabytes,
-    writes: settings.max_writes ?? defaults.writes,
-  };
-}
-
-function lesserLimits(a: Limits, b: Limits): Limits {
-  return {
-    records: Math.min(a.records, b.records),
-    readUnits: Math.min(a.readUnits, b.readUnits),
-    seconds: Math.min(a.seconds, b.seconds),
-    diskMegabytes: Math.min(a.diskMegabytes, b.diskMegabytes),
-    writes: Math.min(a.writes, b.writes),
+    records: Math.min(settings.max_records ?? defaults.records, ceilings.records),
+    readUnits: Math.min(settings.max_read_units ?? defaults.readUnits, ceilings.readUnits),
+    seconds: Math.min(settings.max_seconds ?? defaults.seconds, ceilings.seconds),
+    diskMegabytes: Math.min(settings.max_disk_mb ?? defaults.diskMegabytes, ceilings.diskMegabytes),
+    writes: Math.min(settings.max_writes ?? defaults.writes, ceilings.writes),
   };
 }

@@ -17,7 +17,7 @@ export interface Config {
   readonly logLevel: (typeof logLevels)[number];
   /** The user pgspan, under the top-level limits. */
   readonly owner: User;
-  /** Those under `users`. */
+  /** The entries under `users`. */
   readonly accounts: readonly Account[];
   readonly refreshSeconds: number;
   readonly schemas: readonly SchemaConfig[];
@@ -29,7 +29,7 @@ export interface Config {
 }
 
 export interface CacheConfig extends CacheSettings, CacheTableSettings {
-  /** That of its schema. */
+  /** The connection of the cache's schema. */
   readonly connection: DynamoConnection;
 }
 

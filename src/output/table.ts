@@ -1,6 +1,5 @@
 import stringWidth from 'string-width';
-import type { ResultColumn, ResultLayout } from './layout.js';
-import { typeOf } from './layout.js';
+import { type ResultColumn, type ResultLayout, typeOf } from './layout.js';
 import { printable } from './printable.js';
 
 /** Rows are aligned this many at a time, so that a long result needs no more memory than a short one. */

@@ -1,5 +1,6 @@
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
+import { storeOf } from '../../connectors/registry.js';
 import { region } from '../../sandbox/dynamodb/dynalite.js';
 import { freePort } from '../../sandbox/loopback.js';
 import { doctor } from '../../src/commands/doctor.js';
@@ -88,7 +89,7 @@ test.each([
   ['aoss', 'abc123.us-east-1.aoss.amazonaws.com', 'aoss:APIAccessAll', 'collection/abc123'],
 ])('the policy for %s follows from the host name, with nothing sent', (service, host, action, resource) => {
   const { schemas } = configOf({ store: 'opensearch', url: `https://${host}`, aws: { service, region } });
-  const [policy] = policiesFor(schemas.map((schema) => ({ schema, findings: [] }))).values();
+  const [policy] = policiesFor(schemas.map((schema) => storeOf(schema).permissions(schema, [], []))).values();
   expect(policy.Statement[0]).toMatchObject({
     Action: expect.arrayContaining([action]),
     Resource: [`arn:*:${service}:${region}:*:${resource}`],

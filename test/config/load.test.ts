@@ -3,7 +3,7 @@ import { devNull, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { owner } from '../../catalog/access.js';
-import { jsonSchema } from '../../src/config/json-schema.js';
+import { jsonSchema } from '../../scripts/json-schema.js';
 import { environmentConfig, loadConfig, parseConfig } from '../../src/config/load.js';
 import { UserError } from '../../src/user-error.js';
 

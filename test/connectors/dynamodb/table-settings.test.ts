@@ -4,6 +4,7 @@ import { owner } from '../../../catalog/access.js';
 import type { Source } from '../../../catalog/source.js';
 import { RateLimiter } from '../../../connectors/dynamodb/client/rate-limiter.js';
 import type { DynamoConnection } from '../../../connectors/dynamodb/index.js';
+import { storeOf } from '../../../connectors/registry.js';
 import { policiesFor } from '../../../src/commands/iam-policy.js';
 import { parseConfig } from '../../../src/config/load.js';
 import { column, declare, is, read, request, signal, text, times } from './harness.js';
@@ -82,7 +83,8 @@ describe('a customer managed key', () => {
 
   async function statementsOf(connector) {
     const [schema] = parseConfig('{ version: 1, schemas: { data: { store: dynamodb } } }', {}).schemas;
-    const [policy] = policiesFor([{ schema, findings: await connector.diagnose(signal) }], [owner.role]).values();
+    const findings = await connector.diagnose(signal);
+    const [policy] = policiesFor([storeOf(schema).permissions(schema, findings, [owner.role])]).values();
     return policy.Statement.filter(({ Action }) => Action.includes('kms:Decrypt'));
   }
 

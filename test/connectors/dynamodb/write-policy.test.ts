@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { owner } from '../../../catalog/access.js';
+import { storeOf } from '../../../connectors/registry.js';
 import { policiesFor } from '../../../src/commands/iam-policy.js';
 import { parseConfig } from '../../../src/config/load.js';
 import { signal } from './harness.js';
@@ -18,8 +19,8 @@ it('allows writes on just the tables behind those that may be written, without t
     { schema: 'data', table: 'logs' },
     { schema: 'other', table: '*', write: true },
   ];
-  const diagnoses = schemas.map((schema) => ({ schema, findings }));
-  const [policy] = policiesFor(diagnoses, [{ ...owner.role, grants }]).values();
+  const roles = [{ ...owner.role, grants }];
+  const [policy] = policiesFor(schemas.map((schema) => storeOf(schema).permissions(schema, findings, roles))).values();
   const writes = ['PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'].map((name) => `dynamodb:${name}`);
   expect(policy).toMatchObject({
     Statement: [

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { fileFormat } from './format.js';
+import { fileFormat } from '../src/config/format.js';
 
 /** What editors check pgspan.yaml against. */
 export function jsonSchema(schema: z.core.$ZodType = fileFormat): object {
