@@ -14,7 +14,7 @@ import type {
 import type { Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
 import { aggregationFor } from './aggregate/aggregation.js';
-import { readAggregate } from './aggregate/read-aggregate.js';
+import { type AggregateSplit, readAggregate } from './aggregate/read-aggregate.js';
 import { everything, nothing } from './dsl/query.js';
 import { isSelective, shareOfAll, shareOfKey } from './pushdown/estimate.js';
 import { filterFor, verdictsFor } from './pushdown/filter.js';
@@ -88,13 +88,14 @@ export function sourceOf(index: IndexTable, table: Table): Source {
     return { ...cost, scans: false, requests, batchSize, concurrency: concurrentFetches, request, split };
   }
 
-  function planAggregate(request: AggregateRequest, consistentRead: boolean): AggregatePlan | undefined {
-    const { filter, groups } = request;
+  function planAggregate(request: AggregateRequest, consistentRead: boolean): AggregatePlan<AggregateSplit> | undefined {
+    const { filter, groups, enoughGroups = Infinity } = request;
     if ((consistentRead && idsIn(filter, index)) || !aggregationFor(request, index, layout)) return undefined;
-    const rows = Math.max(1, Math.min(costOf('', filter, 1).rows, Math.ceil(1 / shareOfKey(groups, index))));
+    const split = { documents: costOf('', filter, 1).rows, groupsPerPage: Math.min(pageSize, enoughGroups) };
+    const rows = Math.max(1, Math.min(split.documents, Math.ceil(1 / shareOfKey(groups, index))));
     const verdicts = filter.map((): Verdict => ({ trust: 'exact' }));
     const cost = { rows, records: groups.length > 0 ? rows : 0, requests: Math.ceil(rows / pageSize), readUnits: 0 };
-    return { path: 'Aggregation', verdicts, ...cost, request, split: null };
+    return { path: 'Aggregation', verdicts, ...cost, request, split };
   }
 
   function countRows(filter: readonly Predicate[], context: ReadContext): Promise<number> {
@@ -120,7 +121,7 @@ export function sourceOf(index: IndexTable, table: Table): Source {
     },
     aggregates: {
       plan: planAggregate,
-      read: ({ request }, context, sink) => readAggregate(index, request, context, sink),
+      read: (plan: AggregatePlan<AggregateSplit>, context, sink) => readAggregate(index, plan, context, sink),
     },
     text: textSearchOf(index),
     vectors: vectorSearchOf(index),

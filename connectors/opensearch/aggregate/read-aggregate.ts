@@ -1,18 +1,23 @@
-import type { AggregateRequest, ReadContext, Sink } from '../../../catalog/read.js';
+import type { AggregatePlan, ReadContext, Sink } from '../../../catalog/read.js';
 import type { Row, Value } from '../../../catalog/table.js';
 import type { StoredObject } from '../../../catalog/values/stored.js';
 import type { Query } from '../dsl/query.js';
 import type { AggregationResult } from '../dsl/response.js';
 import type { Audit } from '../pushdown/audits.js';
 import { filterDoubt } from '../pushdown/doubt.js';
-import { shareOfAll } from '../pushdown/estimate.js';
 import { auditingFractions } from '../read/audited-search.js';
-import { pageSizeOf } from '../read/pager.js';
 import { assumptionsOf, pinLayout } from '../read/pinned-layout.js';
 import { Searcher } from '../read/searcher.js';
 import { AnswerTooLarge, isRejection, lacksContexts } from '../transport/failure.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { type Aggregation, aggregationFor } from './aggregation.js';
+
+/** The work of an aggregate. Its aggregations are not part of it, since they must follow the mappings that the reader finds. */
+export interface AggregateSplit {
+  /** An estimate of the matching documents, which bounds how many others are audited ahead. */
+  readonly documents: number;
+  readonly groupsPerPage: number;
+}
 
 interface GroupPage {
   readonly rows: readonly Row[];
@@ -23,22 +28,17 @@ interface GroupPage {
 /** Has the cluster group and aggregate. Resolves to false if its answer might not be exact. */
 export async function readAggregate(
   table: IndexTable,
-  request: AggregateRequest,
+  { request, split }: AggregatePlan<AggregateSplit>,
   context: ReadContext,
   sink: Sink,
 ): Promise<boolean> {
   const searcher = new Searcher(table, context);
   const { filter, groups, measures, enoughGroups = Infinity } = request;
-  const size = Math.min(pageSizeOf(table, context.pageSize), enoughGroups);
+  const size = Math.min(split.groupsPerPage, context.pageSize ?? Infinity);
   try {
     const { layout: seen, scope, progress } = table.watch;
-    const expected = table.statistics.documents * shareOfAll(filter, table);
-    await progress.advance(
-      table.requester(context),
-      scope.members,
-      aggregationFor(request, table, seen)?.audits ?? [],
-      expected,
-    );
+    const audits = aggregationFor(request, table, seen)?.audits ?? [];
+    await progress.advance(table.requester(context), scope.members, audits, split.documents);
 
     const used = [...groups, ...measures.filter((measure) => measure.kind !== 'rows')];
     const withLayout = pinLayout(table, context, assumptionsOf(table, request, used));

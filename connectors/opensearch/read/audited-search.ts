@@ -27,14 +27,16 @@ export async function auditingFractions<Result>(
   const fields = doubt.columns.map((name) => view.layout.field(view.layout.fieldPath(table.column(name).path)));
   const audits = fields.flatMap((field) => (typeof field === 'string' ? [] : wholeNumbers(field)));
   const { progress } = table.watch;
-  await progress.advance(table.requester(context), view.scope.members, audits, 0);
-
   const { aggregations: aggs, passed } = progress.compile(audits, view.scope.members);
   const search = { query: doubt.among, size: 0, track_total_hits: false, aggs };
   const [result, reply] = await searcher.carrying(search, work);
   try {
     if (reply) requireAnswer(table.cluster.name, reply);
-    if (passed((reply ?? (await new Searcher(table, context).search(search, 'Audit'))).aggregations)) return result;
+    if (passed((reply ?? (await new Searcher(table, context).search(search, 'Audit'))).aggregations)) {
+      // Progress only spares later statements their scripts, so this one does not wait for it.
+      progress.advance(table.requester(), view.scope.members, audits, 0).catch(() => {});
+      return result;
+    }
   } catch (error) {
     // Scripts may be turned off.
     if (!isRejection(error)) throw error;

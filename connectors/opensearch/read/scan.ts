@@ -1,6 +1,6 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext, Reader, ScanRequest, Sink, Slice } from '../../../catalog/read.js';
-import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
+import { spellingOf } from '../../../catalog/values/stored.js';
 import { everything, type Query } from '../dsl/query.js';
 import type { Layout } from '../mapping/layout.js';
 import { compileAudits } from '../pushdown/audits.js';
@@ -133,10 +133,8 @@ export class IndexScan implements Reader {
         const { documents, aggregations } = await auditingFractions(
           searcher,
           eitherDoubt([doubt, this.auditedTies]),
-          () => pager.next(size, { ...aggs, ...this.peekAfter(size, ordering) }),
+          () => this.peeking(searcher, query, ordering, size, () => pager.next(size, aggs)),
         );
-        const [last, next] = [documents[size - 1], aggregations?.['#next']?.hits?.hits[0]];
-        this.untied = next && !isSame(next.sort[0], last?.hit.sort[0]) ? last : undefined;
         return { pager, layout, documents, ordering: passed(aggregations) ? ordering : undefined };
       } catch (error) {
         // Scripts may be turned off, and a new index may map the field so that it cannot be sorted.
@@ -164,13 +162,27 @@ export class IndexScan implements Reader {
     return [searcher, new Pager(searcher, { query, sort, tieBreaker, decoder: this.delivery.decoderIn(layout) })];
   }
 
-  /** An aggregation that gives the first sort value after a page, which mostly shows that no ties need an audit. */
-  private peekAfter(size: number, { sort }: Ordering): StoredObject {
+  /**
+   * Fetches the first page, along with the sort values on either side of its end, which mostly show that no ties need
+   * an audit. They come from a search without hits, since the cluster caches such a one until the index changes.
+   */
+  private async peeking(
+    searcher: Searcher,
+    query: Query,
+    { sort }: Ordering,
+    size: number,
+    fetchPage: () => Promise<FetchedPage>,
+  ): Promise<FetchedPage> {
     const mayDoubt = this.request.order.some(
       ({ column, descending }) => descending && mayHideFractions(this.table.column(column)),
     );
-    if (!mayDoubt || this.auditedTies || size >= mostTopHits) return {};
-    return { '#next': { top_hits: { from: size, size: 1, sort: sort.slice(0, 1), _source: false } } };
+    if (!mayDoubt || this.auditedTies || size >= mostTopHits) return fetchPage();
+    const aggs = { '#end': { top_hits: { from: size - 1, size: 2, sort: sort.slice(0, 1), _source: false } } };
+    const [page, reply] = await searcher.carrying({ query, size: 0, track_total_hits: false, aggs }, fetchPage);
+    const last = page.documents[size - 1];
+    const [end, next] = reply?.aggregations?.['#end']?.hits?.hits.map((hit) => hit.sort[0]) ?? [];
+    this.untied = isSame(end, last?.hit.sort[0]) && !isSame(end, next) ? last : undefined;
+    return page;
   }
 
   /** The documents that tie in the index with `last` and could sort before it, unless they have been audited. */

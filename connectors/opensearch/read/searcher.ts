@@ -17,6 +17,11 @@ export interface Found extends SearchResponse {
   readonly bytes: number;
 }
 
+interface Passenger {
+  readonly body: StoredObject;
+  reply?: SearchReply | undefined;
+}
+
 interface SearcherOptions {
   /** Chooses among a shard's copies. A point in time keeps its choice. */
   readonly preference?: string | undefined;
@@ -57,8 +62,8 @@ export class Searcher {
   private opened: Promise<void> | undefined;
   private verified: Promise<void> | undefined;
   private closed: Promise<unknown> | undefined;
-  /** A search that waits to join the next multi-search. */
-  private passenger: { readonly body: StoredObject; reply?: SearchReply | undefined } | undefined;
+  /** Searches that wait to join the next multi-search. */
+  private readonly passengers = new Set<Passenger>();
 
   constructor(
     readonly table: IndexTable,
@@ -90,22 +95,23 @@ export class Searcher {
 
   /** Sends the searches in one request, which fails if any of them does. */
   async searchAll(searches: readonly PlacedSearch[], operation: string, maxBytes?: number): Promise<Found[]> {
-    const { view, requester, passenger } = this;
-    this.passenger = undefined;
+    const { view, requester } = this;
+    const passengers = [...this.passengers];
+    this.passengers.clear();
     if (operation !== 'Audit') view.resolutions += 1;
     const { replies, bytes } = await this.send(() => {
-      const placed = [...searches, ...(passenger ? [passenger] : [])].map(({ header, body }: PlacedSearch) => ({
+      const placed = [...searches, ...passengers].map(({ header, body }: PlacedSearch) => ({
         header: { allow_partial_search_results: false, ...header },
         body: this.confined(body),
       }));
       const last = { ...witness, body: { ...witness.body, ...this.table.watch.pipelines.bypass }, mayFail: true };
       const shown = searches.length === 1 ? placed[0]?.body : undefined;
-      return requester.multiSearch(operation, [...placed, last], { concurrency: searches.length, maxBytes, shown });
+      return requester.multiSearch(operation, [...placed, last], { concurrency: placed.length, maxBytes, shown });
     });
     try {
       const uuids = uuidsIn(replies.at(-1));
       await view.verify(requester, (index, uuid) => uuids.get(index) === uuid, uuids);
-      if (passenger) passenger.reply = replies[searches.length];
+      for (const [at, passenger] of passengers.entries()) passenger.reply = replies[searches.length + at];
       return searches.map(({ body }, at) => {
         const reply = replies[at] as SearchReply;
         requireAnswer(requester.cluster.name, reply);
@@ -118,11 +124,9 @@ export class Searcher {
 
   /** Runs `work`, and adds a search to its first request. The reply is undefined if no request could take it along. */
   async carrying<Result>(body: StoredObject, work: () => Promise<Result>): Promise<[Result, SearchReply | undefined]> {
-    const passenger: typeof this.passenger = { body };
-    this.passenger = passenger;
-    const result = await work().finally(() => {
-      this.passenger = undefined;
-    });
+    const passenger: Passenger = { body };
+    this.passengers.add(passenger);
+    const result = await work().finally(() => this.passengers.delete(passenger));
     return [result, passenger.reply];
   }
 

@@ -50,9 +50,10 @@ export class Cluster {
   readonly name: string;
   readonly isServerless: boolean;
   readonly retrySeconds: number | undefined;
+  /** Aborted when the cluster is closed. */
+  readonly lifetime = new AbortController();
   private readonly nodes: Nodes;
   private readonly login: Login;
-  private readonly lifetime = new AbortController();
   /** Asked once, since installing a plugin takes a restart of the whole cluster. */
   private isSecured: boolean | undefined;
 

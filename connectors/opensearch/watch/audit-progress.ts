@@ -87,13 +87,18 @@ export class AuditProgress {
       }
     };
     const known = [...members].filter(([, { uuid, shards }]) => uuid && shards).slice(0, mostIndexes);
-    await pLimit(concurrentIndexes).map(known, ([index, member]) =>
-      auditIndex(index, member).catch((error: unknown) => {
-        // The statement then audits all of its documents itself.
-        if (!(error instanceof Refusal)) throw error;
-      }),
-    );
-    if (!hasMoved) backlog.restUntil = performance.now() + restMs;
+    // Statements that come during this pass start no second one.
+    backlog.restUntil = Infinity;
+    try {
+      await pLimit(concurrentIndexes).map(known, ([index, member]) =>
+        auditIndex(index, member).catch((error: unknown) => {
+          // The statement then audits all of its documents itself.
+          if (!(error instanceof Refusal)) throw error;
+        }),
+      );
+    } finally {
+      backlog.restUntil = hasMoved || context.signal.aborted ? 0 : performance.now() + restMs;
+    }
   }
 
   record(member: Member, audits: readonly DocumentAudit[], upTo: number): void {

@@ -1,6 +1,6 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
-import type { ReadContext } from '../../../catalog/read.js';
+import { ownContext, type ReadContext } from '../../../catalog/read.js';
 import type { Widenings } from '../../../catalog/retyping.js';
 import type { Layout } from '../mapping/layout.js';
 import { type Mappings, type Property, typeOf } from '../mapping/mapping.js';
@@ -53,7 +53,8 @@ export class IndexTable implements TableModel {
     return column;
   }
 
-  requester(context: ReadContext): Requester {
+  /** Without a context, the requests belong to no statement. */
+  requester(context: ReadContext = ownContext(this.cluster.lifetime.signal)): Requester {
     return new Requester(this.cluster, this.target, context);
   }
 

@@ -41,14 +41,16 @@ export interface Metadata {
 /** Counters of the cluster state, which move with every change to the mappings, settings or aliases of some indexes. */
 interface Revision {
   readonly text: string;
+  readonly indexes: IndexStates;
   readonly mappingVersions: ReadonlyMap<string, number>;
   /** The metadata that was fetched under this revision, by its list of fields. */
   readonly metadata: Map<string, Metadata>;
 }
 
-interface StateAnswer {
-  readonly metadata?: { readonly indices?: Readonly<Record<string, { readonly mapping_version: number }>> };
-}
+/** The primary term of each shard, by its number. */
+type PrimaryTerms = Readonly<Record<string, number>>;
+
+type IndexStates = Readonly<Record<string, { readonly mapping_version: number; readonly primary_terms: PrimaryTerms }>>;
 
 interface IndexAnswer {
   readonly mappings: Mapping;
@@ -76,7 +78,7 @@ const settingPaths = [
   'search.default_pipeline',
   'mapping.ignore_malformed',
 ].map((name) => `*.settings.index.${name}`);
-const revisionPaths = ['*_version', 'settings.index.uuid', 'settings.index.history.uuid']
+const revisionPaths = ['*_version', 'primary_terms', 'settings.index.uuid', 'settings.index.history.uuid']
   .map((path) => `metadata.indices.*.${path}`)
   .join();
 /** More fields are not named one by one, since a URL may have only 4 kB. */
@@ -124,18 +126,23 @@ export class MetadataReader {
     return this.merge(await this.mappings(requester), settings, aliases);
   }
 
-  /** Gives the same object for as long as nothing changes. */
-  private async readRevision(requester: Requester): Promise<Revision | undefined> {
+  /** Gives the same object for as long as nothing changes. Undefined if the cluster state is withheld. */
+  async readRevision(requester: Requester): Promise<Revision | undefined> {
+    type State = { readonly metadata?: { readonly indices?: IndexStates } };
     const path = `/_cluster/state/metadata/${encodeURIComponent(this.target)}`;
-    const answer = await this.optional<StateAnswer>(requester, 'Check index', path, { filter_path: revisionPaths });
-    if (!answer) return undefined;
+    const answer = await this.optional<State>(requester, 'Check index', path, { filter_path: revisionPaths });
     const text = JSON.stringify(answer);
     if (text !== this.revision?.text) {
-      const indexes = Object.entries(answer.metadata?.indices ?? {});
-      const mappingVersions = new Map(indexes.map(([index, { mapping_version }]) => [index, mapping_version]));
-      this.revision = { text, mappingVersions, metadata: new Map() };
+      const indexes = answer?.metadata?.indices ?? {};
+      const mappingVersions = new Map(Object.entries(indexes).map(([index, state]) => [index, state.mapping_version]));
+      this.revision = answer && { text, indexes, mappingVersions, metadata: new Map() };
     }
     return this.revision;
+  }
+
+  /** The primary terms of an index in the revision that was read last. */
+  primaryTermsOf(index: string): PrimaryTerms | undefined {
+    return this.revision?.indexes[index]?.primary_terms;
   }
 
   private async fetch(

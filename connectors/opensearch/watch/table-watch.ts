@@ -32,8 +32,8 @@ export class TableWatch {
   readonly widenings = new Widenings();
   readonly pipelines: PipelineReader;
   readonly progress: AuditProgress;
+  readonly metadata: MetadataReader;
   scope: Scope;
-  private readonly metadata: MetadataReader;
   private readonly checks = new SharedRequests<TableState>();
   private expectedPipelines: Metadata['pipelines'] = [];
 

@@ -7,6 +7,7 @@ import type { Cluster } from '../transport/cluster.js';
 import { requireWritable } from '../transport/requester.js';
 import { sendBulk } from './bulk.js';
 import { type Destination, type Operation, withPrecondition } from './destination.js';
+import { failoverCheck } from './failover.js';
 import {
   aliasFor,
   type IndexFacts,
@@ -57,9 +58,10 @@ export class IndexWrite {
     if (!checked || !isSameIndex(facts, expected)) checked = await precheck(destination, facts, changes, signal);
     const ready = this.encode(changes, facts, checked);
 
+    const hasFailedOver = failoverCheck(destination.index, facts.name);
     const failures = await this.inTurn(() => sendBulk(this.cluster, facts.name, ready, thenRefresh, signal));
     for (const failure of failures)
-      this.errors.push(this.explain(await errorFor(this.cluster, failure, this.signal), facts.name));
+      this.errors.push(this.explain(await errorFor(this.cluster, failure, hasFailedOver, signal), facts.name));
     const failed = new Set(failures.map(({ operation }) => operation));
     const applied = ready.filter((operation) => !failed.has(operation));
     if (applied.length > 0) await this.confirm(applied, facts);

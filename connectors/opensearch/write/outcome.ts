@@ -1,15 +1,17 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { concurrentUpdate, duplicateKey, keyText } from '../../../catalog/write-errors.js';
-import type { Call, Cluster } from '../transport/cluster.js';
+import type { Cluster } from '../transport/cluster.js';
 import { permissionHint, Refusal, unreachable } from '../transport/failure.js';
 import type { Failure } from './bulk.js';
 import type { Operation } from './destination.js';
+import type { FailoverCheck } from './failover.js';
 import { fetchDocuments } from './prechecks.js';
 
 /** What to tell the client of an operation that was not acknowledged. */
 export async function errorFor(
   cluster: Cluster,
   { operation, fault, inDoubt }: Failure,
+  hasFailedOver: FailoverCheck,
   signal: AbortSignal,
 ): Promise<SqlError> {
   const { schema, name: table, primaryKey } = operation.change.source.table;
@@ -25,7 +27,11 @@ export async function errorFor(
   }
   if (!(fault instanceof Refusal)) return cause;
 
-  if (fault.status === 409 && operation.change.kind === 'insert') {
+  if (fault.status === 409) {
+    if (await hasFailedOver(operation, fault.shard ?? '')) {
+      return unknownOutcome(operation, `The primary shard may have failed while key ${key} was written.`);
+    }
+    if (operation.change.kind !== 'insert') return concurrentUpdate(operation.change);
     if (primaryKey.includes('_routing') && (await isTakenByOtherRouting(cluster, operation, signal))) {
       return new SqlError(SqlState.featureNotSupported, `Cannot write to ${schema}.${table}: the _id is taken`, {
         detail: `Key ${key} is new, but its shard holds the same _id under another routing.`,
@@ -33,10 +39,6 @@ export async function errorFor(
       });
     }
     return duplicateKey(operation.change);
-  }
-  if (fault.status === 409) {
-    if (!(await hasFailedOver(cluster, operation.index, fault))) return concurrentUpdate(operation.change);
-    return unknownOutcome(operation, `The primary shard failed while key ${key} was written.`);
   }
   if (fault.status === 413) {
     const hint = "The request exceeds the cluster's http.max_content_length.";
@@ -74,23 +76,4 @@ export function unknownOutcome({ change }: Operation, detail: string): SqlError 
 async function isTakenByOtherRouting(cluster: Cluster, operation: Operation, signal: AbortSignal): Promise<boolean> {
   const [holder] = await fetchDocuments(cluster, operation.index, [operation], signal).catch(() => []);
   return holder?.found === true && holder._routing !== operation.routing;
-}
-
-/**
- * Whether the primary that wrote the conflicting document has been replaced. The cluster sends a failed primary's writes
- * to the next one, where a write that had been replicated conflicts with itself.
- */
-async function hasFailedOver(cluster: Cluster, index: string, { reason, shard = '' }: Refusal): Promise<boolean> {
-  const [, term] = /current document has seqNo \[\d+] and primary term \[(\d+)]/.exec(reason) ?? [];
-  if (term === undefined) return false;
-  type State = { metadata?: { indices: Record<string, { primary_terms: Record<string, number> }> } };
-  const path = `/_cluster/state/metadata/${encodeURIComponent(index)}`;
-  try {
-    const call: Call = { method: 'GET', path, parameters: { filter_path: 'metadata.indices.*.primary_terms' } };
-    const { metadata } = (await cluster.send<State>(call)).body;
-    return (metadata?.indices[index]?.primary_terms[shard] ?? 0) > Number(term);
-  } catch (error) {
-    // A cluster that withholds its state leaves the conflict as it is, and one that cannot be reached leaves it in doubt.
-    return !(error instanceof Refusal) || error.mayPass;
-  }
 }

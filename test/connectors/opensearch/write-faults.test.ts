@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { type Relay, startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
 import { alteration, commit, insert, insertion, stored, writerOf } from './changes.js';
@@ -56,20 +56,59 @@ test('a request that was lost on its way is sent again', async () => {
   expect(await idsWhere(source)).toEqual(['1', '2']);
 });
 
-test.each([
-  [1, '40001'],
-  [2, '40003'],
-])('an update that conflicts with a write of term 1, while its shard has term %i, is %s', async (term, code) => {
-  const source = await counter();
-  const change = await alteration(source, 'update', '1', { n: '2' });
-  const state = { metadata: { indices: { [source.table.storeName]: { primary_terms: { 0: term } } } } };
-  relay.intercept = async ({ operation, path }, forward) => {
-    // The cluster applies the request, and then again, as it does on a new primary.
-    if (operation === 'bulk') await forward();
-    if (operation === 'bulk') return forward();
-    return path.includes('primary_terms') ? { body: state } : undefined;
-  };
-  await expect(commit(change)).rejects.toMatchObject({ code });
+describe.each(['shown', 'withheld'])('with the cluster state %s', (state) => {
+  const withhold = ({ path }) =>
+    state === 'withheld' && path.includes('_cluster/state') ? { status: 403, body: {} } : undefined;
+
+  /** Opening an index again raises its primary term, as a failover does. */
+  async function replacePrimary(index: string) {
+    await call('POST', `${index}/_close`);
+    await call('POST', `${index}/_open?wait_for_active_shards=1`);
+  }
+
+  /** Has the first bulk request applied, and then again, as the cluster does on a new primary. */
+  function replayAfter(event: () => Promise<unknown>) {
+    relay.intercept = async (request, forward) => {
+      if (request.operation !== 'bulk' || bulks().length > 1) return withhold(request);
+      await forward();
+      await event();
+      return forward();
+    };
+  }
+
+  test.each([
+    ['update', 'nothing', '40001'],
+    ['update', 'a failover', '40003'],
+    ['update', 'a failover and a write on the new primary', '40003'],
+    ['delete', 'a failover', '40003'],
+  ] as const)('an %s that conflicts after %s is %s', async (kind, event, code) => {
+    relay.intercept = withhold;
+    const source = await counter();
+    const index = source.table.storeName;
+    const change = await alteration(source, kind, '1', { n: '2' });
+    replayAfter(async () => {
+      if (event.includes('failover')) await replacePrimary(index);
+      if (event.includes('write')) await call('PUT', `${index}/_doc/1`, { n: 3 });
+    });
+    await expect(commit(change)).rejects.toMatchObject({ code });
+  });
+
+  if (state === 'withheld') return;
+
+  test('a failover before the statement leaves a conflict as it is', async () => {
+    const source = await counter();
+    await replacePrimary(source.table.storeName);
+    const change = await alteration(source, 'update', '1', { n: '2' });
+    replayAfter(async () => {});
+    await expect(commit(change)).rejects.toMatchObject({ code: '40001' });
+  });
+
+  test("an upsert's insert that conflicts after a failover is 40003", async () => {
+    const source = await counter();
+    await readAll(source, { versioned: true });
+    replayAfter(() => replacePrimary(source.table.storeName));
+    await expect(insert(source, { _id: '2' })).rejects.toMatchObject({ code: '40003' });
+  });
 });
 
 test('a 429 leaves no doubt', async () => {
