@@ -23,7 +23,7 @@ interface Retypable extends Column {
 }
 
 /** A wider type that a stored value asks of its column. */
-export interface Widening extends Typed {
+interface Widening extends Typed {
   /** Only the range or precision of a number grows, so every statement on the column stays valid. */
   readonly isHarmless: boolean;
 }
@@ -87,6 +87,7 @@ function wideningOf(column: Typed, found: Typed): Widening | undefined {
   return { type, array, dimensions, isHarmless: wideningNumbers.includes(type) && array === column.array };
 }
 
+/** The narrowest type that holds the values of both. */
 function commonType(one: Typed, other: Typed): Typed {
   const types = [one.type, other.type];
   const array = one.array || other.array;

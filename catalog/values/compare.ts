@@ -1,7 +1,7 @@
 import Big from 'big.js';
 import type { ScalarType, Value } from '../table.js';
 
-export type Comparator = (left: Value, right: Value) => number;
+type Comparator = (left: Value, right: Value) => number;
 
 /** Postgres's order, in the C collation. Undefined for jsonb. */
 export function comparatorFor(type: ScalarType): Comparator | undefined {

@@ -3,7 +3,7 @@ import type { ScalarType, Value } from '../table.js';
 import { arrayLiteral } from './array-literal.js';
 import { canonicalDecimal } from './decimal.js';
 import { jsonText } from './json.js';
-import { Misfit, storableText } from './misfit.js';
+import { Misfit, storableText, unlessMisfit } from './misfit.js';
 import { isList, isObject, type Stored, spellingOf } from './stored.js';
 import { timestampFromEpoch, timestampFromIso } from './time.js';
 
@@ -11,7 +11,7 @@ import { timestampFromEpoch, timestampFromIso } from './time.js';
 type Converter = (value: Stored | undefined) => Value | null;
 
 /** Converts one value that is not null. Undefined if it does not fit. */
-export type ScalarConverter = (value: NonNullable<Stored>) => Value | undefined;
+type ScalarConverter = (value: NonNullable<Stored>) => Value | undefined;
 
 interface ColumnType {
   readonly type: ScalarType;
@@ -43,13 +43,7 @@ export function converterFor(
 }
 
 export function fits(value: Stored | undefined, column: ColumnType): boolean {
-  try {
-    converterFor(column)(value);
-    return true;
-  } catch (error) {
-    if (error instanceof Misfit) return false;
-    throw error;
-  }
+  return unlessMisfit(() => converterFor(column)(value)) !== undefined;
 }
 
 export function scalarConverter(type: ScalarType, format: TimeFormat = 'iso'): ScalarConverter {

@@ -1,6 +1,6 @@
 import { type ErrorFields, SqlError, SqlState, TableChanged } from '../errors.js';
 import type { Column, OnError, Row, Value } from '../table.js';
-import { Misfit, type MisfitPlace, misfitError } from './misfit.js';
+import { Misfit, type MisfitPlace, misfitError, unlessMisfit } from './misfit.js';
 
 /**
  * A misfit fails only a statement that needs it, so a read may deliver it in its row, marked. The mark is a NUL, which
@@ -85,15 +85,6 @@ function describe(misfit: Misfit, report: MisfitReport, readReplaced: () => Valu
     mayBeNull: found === '""',
     substitutes: wider?.isHarmless ? {} : { null: null, first: first && unlessMisfit(first), replace },
   };
-}
-
-function unlessMisfit(convert: () => Value | null): Value | null | undefined {
-  try {
-    return convert();
-  } catch (error) {
-    if (error instanceof Misfit) return undefined;
-    throw error;
-  }
 }
 
 /** A copy with U+FFFD for each NUL and each half of a surrogate pair, in names too. */

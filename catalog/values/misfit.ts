@@ -16,6 +16,16 @@ export class Misfit extends Error {
   }
 }
 
+/** The result of a conversion, or undefined if it meets a misfit. */
+export function unlessMisfit(convert: () => Value | null): Value | null | undefined {
+  try {
+    return convert();
+  } catch (error) {
+    if (error instanceof Misfit) return undefined;
+    throw error;
+  }
+}
+
 export interface MisfitPlace {
   readonly schema: string;
   /** The table's name in pgspan.yaml. */

@@ -88,7 +88,10 @@ export function sourceOf(index: IndexTable, table: Table): Source {
     return { ...cost, scans: false, requests, batchSize, concurrency: concurrentFetches, request, split };
   }
 
-  function planAggregate(request: AggregateRequest, consistentRead: boolean): AggregatePlan<AggregateSplit> | undefined {
+  function planAggregate(
+    request: AggregateRequest,
+    consistentRead: boolean,
+  ): AggregatePlan<AggregateSplit> | undefined {
     const { filter, groups, enoughGroups = Infinity } = request;
     if ((consistentRead && idsIn(filter, index)) || !aggregationFor(request, index, layout)) return undefined;
     const split = { documents: costOf('', filter, 1).rows, groupsPerPage: Math.min(pageSize, enoughGroups) };

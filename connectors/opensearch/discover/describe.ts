@@ -65,7 +65,7 @@ export function describeTable(
   const primaryKey = columns.filter(isKey).map((column) => column.name);
   const problem = onErrorProblem(schema, declaration, columns, primaryKey);
   if (problem) throw problem;
-  const statistics = statisticsOf(columns, survey);
+  const statistics = statisticsOf(columns, survey, layout);
 
   const { name } = declaration;
   return {

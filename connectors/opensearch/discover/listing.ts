@@ -54,10 +54,8 @@ const nothingListed: Names = { listed: new Map(), refused: new Map() };
 export async function listCluster(cluster: Cluster, schema: SchemaDeclaration, signal: AbortSignal): Promise<Listing> {
   const entries = entriesOf(schema);
   const expression = expressionOf(entries, schema.exclude);
-  const unlessRefused = async <T>(work: Promise<T>): Promise<T | undefined> => {
-    const result = await orRefusal(work);
-    return result instanceof Refusal ? undefined : result;
-  };
+  const unlessRefused = <T>(work: Promise<T>): Promise<T | undefined> =>
+    orRefusal(work).then((result) => (result instanceof Refusal ? undefined : result));
   const mappingsOf = async (call: Call): Promise<Mappings> =>
     mappingsIn((await cluster.send<MappingsAnswer>(call, signal)).body);
   const settingsOf = async (target: string): Promise<SettingsByIndex | undefined> => {
@@ -210,7 +208,7 @@ function entriesOf({ include, exclude, tables }: SchemaDeclaration): string[] {
 }
 
 /** The entries as one index expression, in which `-name` takes from the patterns before it. */
-export function expressionOf(entries: readonly string[], exclude: readonly string[]): string {
+function expressionOf(entries: readonly string[], exclude: readonly string[]): string {
   const patterns = entries.filter(isPattern);
   const exclusions = patterns.length > 0 ? exclude.map((pattern) => `-${pattern}`) : [];
   return [...patterns, ...exclusions, ...entries.filter((entry) => !isPattern(entry))].join(',');

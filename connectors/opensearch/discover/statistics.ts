@@ -3,20 +3,24 @@ import { jsonText } from '../../../catalog/values/json.js';
 import type { Stored } from '../../../catalog/values/stored.js';
 import { leavesOf, valueAt } from '../decode/source-path.js';
 import type { Hit } from '../dsl/response.js';
+import type { Layout } from '../mapping/layout.js';
 import { type Statistics, type TimeUsage, timeUsageOf } from '../mapping/table-model.js';
 import type { Survey } from './survey.js';
 
-export function statisticsOf(columns: readonly PlacedColumn[], survey: Survey): Statistics {
+/** The sample leaves out vectors, so their size is guessed: a million elements fill a page. */
+const bytesPerDimension = 16.7;
+
+export function statisticsOf(columns: readonly PlacedColumn[], survey: Survey, layout: Layout): Statistics {
   return {
     documents: survey.documents,
     distinct: new Map(columns.map((column) => [column.name, estimateDistinct(column, survey)])),
-    fieldBytes: meanFieldBytes(survey),
+    fieldBytes: meanFieldBytes(survey, layout),
     times: sampleTimeUsage(columns, survey.sample),
   };
 }
 
-function meanFieldBytes({ sample }: Survey): Map<string, number> {
-  const means = new Map<string, number>();
+function meanFieldBytes({ sample }: Survey, { vectorLengths }: Layout): Map<string, number> {
+  const means = new Map(Array.from(vectorLengths, ([path, length]) => [path, length * bytesPerDimension]));
   for (const { _source: source = {} } of sample) {
     for (const [name, value] of Object.entries(source)) {
       means.set(name, (means.get(name) ?? 0) + Buffer.byteLength(jsonText(value ?? null, String)) / sample.length);

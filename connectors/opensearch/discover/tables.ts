@@ -140,7 +140,7 @@ async function auditEarly({ watch, target, columns, statistics }: IndexTable, ba
   const arrays = new Set(columns.filter(({ array }) => array).map(({ path }) => layout.fieldPath(path)));
   const due = watch.auditsDue(layout.indexedFields().map((field) => ({ field, array: arrays.has(field.path) })));
   if (due.length === 0 || due.length > Math.min(mostFieldsAudited, mostValuesAudited / statistics.documents)) return;
-  const { search, failed } = compileFieldAudits(due);
+  const { search, gapsIn } = compileFieldAudits(due);
   const [reply] = await batcher.ask(target, [search]);
-  watch.recordAudits(layout, due, failed(reply?.aggregations));
+  watch.recordAudits(layout, due, gapsIn(reply?.aggregations));
 }

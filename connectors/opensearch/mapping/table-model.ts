@@ -38,7 +38,7 @@ export interface Statistics {
   readonly documents: number;
   /** Estimates of how many different values a column holds. */
   readonly distinct: ReadonlyMap<string, number>;
-  /** The mean size of each top-level member of `_source` in the sample. */
+  /** The mean size of each top-level member of `_source` in the sample, and of each vector field. */
   readonly fieldBytes?: ReadonlyMap<string, number>;
   /** How each column spells times, which only writes need. */
   readonly times?: ReadonlyMap<string, TimeUsage>;

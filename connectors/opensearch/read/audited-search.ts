@@ -46,35 +46,30 @@ export async function auditingFractions<Result>(
 }
 
 async function readForFractions(searcher: Searcher, { among, columns }: Doubt): Promise<void> {
-  const { table, context, view } = searcher;
+  const { table, view } = searcher;
   const searchFor = (layout: Layout): PagedSearch => ({
     query: among,
     decoder: (careful) => decoderFor(table, columns, layout, careful, true),
   });
-  await fetchPages(searcher, (attempt) => attempt(view.layout), searchFor, {
-    pageSize: pageSizeOf(table, context.pageSize),
-    take(page) {
-      const misfits = page.flatMap(({ row }) => row.filter(isMarked).map(misfitIn));
-      const fraction = misfits.find(({ widensAtOnce }) => widensAtOnce);
-      if (fraction) throw errorOf(fraction);
-    },
-  });
+  const throwForFraction = (page: readonly Document[]): void => {
+    const misfits = page.flatMap(({ row }) => row.filter(isMarked).map(misfitIn));
+    const fraction = misfits.find(({ widensAtOnce }) => widensAtOnce);
+    if (fraction) throw errorOf(fraction);
+  };
+  await fetchPages(searcher, (attempt) => attempt(view.layout), searchFor, throwForFraction);
 }
 
-interface Paging {
-  readonly pageSize: number;
-  /** How many documents are enough. */
-  readonly most?: number;
-  take(page: readonly Document[]): void;
-}
-
-/** Fetches the documents of one search, and then closes the searcher. */
+/** Fetches the documents of one search, or the first `most` of them, and then closes the searcher. */
 export async function fetchPages(
   searcher: Searcher,
   withLayout: WithLayout,
   searchFor: (layout: Layout) => AuditedSearch,
-  { pageSize, most = Infinity, take }: Paging,
+  take: (page: readonly Document[]) => void,
+  most = Infinity,
 ): Promise<void> {
+  const { table, context } = searcher;
+  // A bounded read tries to do with one request, even beyond the best size of a page.
+  const pageSize = most < Infinity ? (context.pageSize ?? most) : pageSizeOf(table, context.pageSize);
   try {
     const { pager, documents } = await withLayout(async (layout) => {
       const search = searchFor(layout);

@@ -1,14 +1,10 @@
-import type { ReadContext, ScanRequest, Sink } from '../../../catalog/read.js';
-import { isList } from '../../../catalog/values/stored.js';
+import type { ScanRequest, Sink } from '../../../catalog/read.js';
 import { decoderFor } from '../decode/decoder.js';
 import { identityOf, versionText } from '../dsl/response.js';
 import type { Layout } from '../mapping/layout.js';
 import { type Recheck, recheckFor } from '../pushdown/filter.js';
 import type { IndexTable } from '../watch/index-table.js';
-import { type Document, type PagedSearch, pageSizeOf } from './pager.js';
-
-/** So many elements of vectors are about 10 MB of JSON. */
-const vectorElementsPerPage = 1_000_000;
+import type { Document, PagedSearch } from './pager.js';
 
 /** Decodes documents, tests them against the filter again, and delivers the rows that a request asked for. */
 export class Delivery {
@@ -23,18 +19,6 @@ export class Delivery {
   ) {
     const { filter, columns } = request;
     this.recheck = recheckFor(filter, [...columns, ...new Set(helpers.filter((name) => !columns.includes(name)))]);
-  }
-
-  /** Documents that come with their vectors are large, and so come fewer to a page. */
-  pageSize(cap: ReadContext['pageSize']): number {
-    const { table } = this;
-    const { layout } = table.watch;
-    if (layout.vectorLengths.size === 0) return pageSizeOf(table, cap);
-    const { _source: fetched } = this.decoderIn(layout)([]).projection;
-    const isFetched = (path: string): boolean =>
-      isList(fetched) ? fetched.some((each) => `${path}.`.startsWith(`${each}.`)) : fetched === true;
-    const elements = [...layout.vectorLengths].reduce((sum, [path, length]) => sum + (isFetched(path) ? length : 0), 0);
-    return Math.min(pageSizeOf(table, cap), Math.ceil(vectorElementsPerPage / elements));
   }
 
   decoderIn(layout: Layout): PagedSearch['decoder'] {

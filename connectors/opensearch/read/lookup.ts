@@ -117,10 +117,9 @@ export class IndexLookup implements Lookup {
     const searcher = new Searcher(table, context, { preference: unrefreshed && sameCopies });
     const fresh = [...(unrefreshed?.documents ?? [])];
     this.searchers.add(searcher);
-    await fetchPages(searcher, this.withLayout, searchFor, {
-      pageSize: delivery.pageSize(context.pageSize),
-      take: (page) => delivery.deliver(this.unseen([...fresh.splice(0), ...page])),
-    }).finally(() => this.searchers.delete(searcher));
+    await fetchPages(searcher, this.withLayout, searchFor, (page) =>
+      delivery.deliver(this.unseen([...fresh.splice(0), ...page])),
+    ).finally(() => this.searchers.delete(searcher));
   }
 
   private async unrefreshed(keys: readonly LookupKey[]): Promise<Unrefreshed> {

@@ -35,7 +35,7 @@ export interface FetchedPage {
 }
 
 /** Documents that have been fetched, and that a later search could return again. */
-export class Exclusion {
+class Exclusion {
   readonly identities: ReadonlySet<string>;
   readonly exclusion: Query;
   /** How many of them `exclusion` lets through, for want of clauses. */
@@ -102,6 +102,16 @@ export class Pager {
 
   get isFrozen(): boolean {
     return this.state === 'frozen';
+  }
+
+  /**
+   * Has the next page search from the top again, without what has been fetched, which spares the point in time. Declines
+   * once there is one, or if more than `most` documents would have to be left out.
+   */
+  restart(most: number): boolean {
+    const { hits, stillMatching } = this.beforeFreezing;
+    if (this.state === 'begun' && hits.length <= most && stillMatching === 0) this.state = 'new';
+    return this.state === 'new';
   }
 
   /** Opens the point in time, which a read that is known to take several requests does at once. */
@@ -219,7 +229,7 @@ export class Pager {
   private moveBeyond(hits: readonly Hit[]): void {
     if (this.state === 'new') {
       this.state = 'begun';
-      this.beforeFreezing = new Exclusion(hits);
+      this.beforeFreezing = new Exclusion([...this.beforeFreezing.hits, ...hits]);
       return;
     }
     const positionOf = (hit: Hit | undefined): Stored => jsonText(hit?.sort ?? null, String);

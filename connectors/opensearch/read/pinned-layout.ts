@@ -5,7 +5,7 @@ import { fieldsOf } from '../../../catalog/values/evaluate.js';
 import type { Layout, Restriction } from '../mapping/layout.js';
 import { operandFor } from '../pushdown/allow-list.js';
 import { isRejection, Refusal } from '../transport/failure.js';
-import { compileFieldAudits, type FieldAudit } from '../watch/field-audits.js';
+import { compileFieldAudits } from '../watch/field-audits.js';
 import type { IndexTable } from '../watch/index-table.js';
 import type { Reliance, Scope } from '../watch/table-watch.js';
 import { Searcher } from './searcher.js';
@@ -67,14 +67,8 @@ export function pinLayout(table: IndexTable, context: ReadContext, assumptions: 
     const { revision } = audits;
     const checked = view.checkMetadata(context, assumptions.roots(layout));
     const audit = (): Promise<void> => auditFields(layout, reliances, checked);
-    const work = [
-      checked,
-      refreshed?.then(audit) ?? audit(),
-      view.findMasks(
-        context,
-        reliances.map(({ field }) => field),
-      ),
-    ];
+    const fields = reliances.map(({ field }) => field);
+    const work = [checked, refreshed?.then(audit) ?? audit(), view.findMasks(context, fields)];
     await Promise.allSettled(work);
     await Promise.all(work);
     if (audits.revision !== revision && layout === view.layout) await audit();
@@ -88,22 +82,19 @@ export function pinLayout(table: IndexTable, context: ReadContext, assumptions: 
   async function auditFields(layout: Layout, reliances: readonly Reliance[], checked: Promise<void>): Promise<void> {
     const due = table.watch.auditsDue(reliances, layout);
     if (due.length === 0) return;
-    const send = async (withScripts: boolean): Promise<FieldAudit[]> => {
-      const { search, failed } = compileFieldAudits(due, withScripts);
-      return failed((await new Searcher(table, context).search(search, 'Audit')).aggregations);
+    const send = async (withScripts: boolean): Promise<string[]> => {
+      const { search, gapsIn } = compileFieldAudits(due, withScripts);
+      return gapsIn((await new Searcher(table, context).search(search, 'Audit')).aggregations);
     };
     const [{ scope }, sentAt] = [view, performance.now()];
-    const failed = await send(true).catch((error: unknown) => {
+    const gaps = await send(true).catch((error: unknown) => {
       if (isRejection(error)) return send(false);
       throw error;
     });
     await checked;
     if (scope !== view.scope) return;
-    table.watch.recordAudits(layout, due, failed, sentAt);
-    view.layout = view.layout.with(
-      'gaps',
-      failed.map(({ field }) => field.name),
-    );
+    table.watch.recordAudits(layout, due, gaps, sentAt);
+    view.layout = view.layout.with('gaps', gaps);
   }
 
   /** A kind of query that the cluster refuses is left to Postgres from now on. */

@@ -12,7 +12,7 @@ import type { IndexTable } from '../watch/index-table.js';
 import { isSame } from '../watch/metadata.js';
 import { auditingFractions } from './audited-search.js';
 import { Delivery } from './delivery.js';
-import { type Document, type FetchedPage, Pager } from './pager.js';
+import { type Document, type FetchedPage, Pager, pageSizeOf } from './pager.js';
 import { assumptionsOf, pinLayout } from './pinned-layout.js';
 import { Searcher } from './searcher.js';
 
@@ -79,7 +79,7 @@ export class IndexScan implements Reader {
   ) {
     const sortColumns = split.sorted ? request.order.map(({ column }) => column) : [];
     this.delivery = new Delivery(table, request, sortColumns, sink);
-    this.pageSize = this.delivery.pageSize(context.pageSize);
+    this.pageSize = pageSizeOf(table, context.pageSize);
   }
 
   async advance(rows: number): Promise<boolean> {

@@ -106,7 +106,7 @@ export class Searcher {
       }));
       const last = { ...witness, body: { ...witness.body, ...this.table.watch.pipelines.bypass }, mayFail: true };
       const shown = searches.length === 1 ? placed[0]?.body : undefined;
-      return requester.multiSearch(operation, [...placed, last], { concurrency: placed.length, maxBytes, shown });
+      return requester.multiSearch(operation, [...placed, last], { concurrency: searches.length, maxBytes, shown });
     });
     try {
       const uuids = uuidsIn(replies.at(-1));

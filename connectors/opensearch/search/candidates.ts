@@ -5,7 +5,7 @@ import { isObject, type StoredObject } from '../../../catalog/values/stored.js';
 import { allOf, everything, filtered, ids, type Query } from '../dsl/query.js';
 import type { Layout } from '../mapping/layout.js';
 import { fetchPages } from '../read/audited-search.js';
-import { type PagedSearch, pageSizeOf } from '../read/pager.js';
+import type { Document, PagedSearch } from '../read/pager.js';
 import { Searcher } from '../read/searcher.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { clauseOf, mapMembers } from './clauses.js';
@@ -115,9 +115,7 @@ export async function findDocuments(
   };
   const found: DocumentKey[] = [];
   const searcher = new Searcher(table, context, { isForText: true });
-  await fetchPages(searcher, withFieldsOf([], table, context), () => search, {
-    pageSize: pageSizeOf(table, context.pageSize),
-    take: (page) => found.push(...page.map(({ hit }) => matchOf(hit))),
-  });
+  const take = (page: readonly Document[]): number => found.push(...page.map(({ hit }) => matchOf(hit)));
+  await fetchPages(searcher, withFieldsOf([], table, context), () => search, take);
   return found;
 }

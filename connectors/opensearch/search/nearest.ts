@@ -1,4 +1,4 @@
-import type { Predicate, Verdict } from '../../../catalog/predicate.js';
+import type { Verdict } from '../../../catalog/predicate.js';
 import type { Distance, ReadContext } from '../../../catalog/read.js';
 import { errorOf, isMarked, misfitIn } from '../../../catalog/values/marked.js';
 import type { NearestRequest, Neighbours, VectorSearch } from '../../../catalog/vectors.js';
@@ -12,7 +12,6 @@ import { type AuditedSearch, fetchPages } from '../read/audited-search.js';
 import type { Document } from '../read/pager.js';
 import { assumptionsOf, pinLayout } from '../read/pinned-layout.js';
 import { Searcher } from '../read/searcher.js';
-import type { StatementView } from '../read/statement-view.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { type VectorIndex, vectorIndexOf } from './vector-index.js';
 
@@ -32,7 +31,7 @@ export function vectorSearchOf(table: IndexTable): VectorSearch {
       if (typeof index === 'string') return { obstacle: index };
       const most = table.limits.resultWindow;
       const rows = Math.min(count, most);
-      const verdicts = vectorVerdicts(request.filter, index, table, layout);
+      const verdicts = filterFor(request.filter, table, layout).reasons.map((reason) => verdictFor(reason, index));
       return { path: `k-NN search on ${index.name}`, verdicts, rows, records: rows, requests: 1, readUnits: 0, most };
     },
 
@@ -56,18 +55,11 @@ function indexFor(
 }
 
 /** No condition is exact, since rows are not tested again here: to drop one would look like the end of the index. */
-function vectorVerdicts(
-  filter: readonly Predicate[],
-  index: VectorIndex,
-  table: IndexTable,
-  layout: Layout,
-): Verdict[] {
-  return filterFor(filter, table, layout).reasons.map((reason): Verdict => {
-    if (!index.takesFilter) return { trust: 'local', reason: 'the nmslib engine takes no filter' };
-    return reason === undefined
-      ? { trust: 'superset', reason: 'the index narrows the search' }
-      : { trust: 'local', reason };
-  });
+function verdictFor(reason: string | undefined, { takesFilter }: VectorIndex): Verdict {
+  if (!takesFilter) return { trust: 'local', reason: 'the nmslib engine takes no filter' };
+  return reason === undefined
+    ? { trust: 'superset', reason: 'the index narrows the search' }
+    : { trust: 'local', reason };
 }
 
 /** The nearest documents. Finds nothing where the mappings have changed so that the index no longer fits. */
@@ -82,18 +74,16 @@ async function findNearest(
   const searcher = new Searcher(table, context);
   const searchFor = (layout: Layout): AuditedSearch => ({
     query: everything,
-    scoring: knnQuery(request, count, table, layout, searcher.view),
+    scoring: knnQuery(request, count, searcher, layout),
     doubt: filterDoubt(request.filter, table, layout),
     sort: [{ _score: 'desc' }],
     tieBreaker: '_seq_no',
     decoder: (careful) => decoderFor(table, fetched, layout, careful, request.marksMisfits),
   });
   const documents: Document[] = [];
-  await fetchPages(searcher, pinLayout(table, context, assumptionsOf(table, request, [{ column }])), searchFor, {
-    pageSize: context.pageSize ?? Infinity,
-    most: Math.min(count, table.limits.resultWindow),
-    take: (page) => documents.push(...page),
-  });
+  const withLayout = pinLayout(table, context, assumptionsOf(table, request, [{ column }]));
+  const most = Math.min(count, table.limits.resultWindow);
+  await fetchPages(searcher, withLayout, searchFor, (page) => documents.push(...page), most);
 
   // Scores may come from compressed vectors, and their formulas differ between engines and releases.
   const measured = ({ row }: Document): number => {
@@ -112,13 +102,7 @@ async function findNearest(
   };
 }
 
-function knnQuery(
-  request: NearestRequest,
-  count: number,
-  table: IndexTable,
-  layout: Layout,
-  view: StatementView,
-): Query {
+function knnQuery(request: NearestRequest, count: number, { table, view }: Searcher, layout: Layout): Query {
   const index = indexFor(request, table, layout);
   if (typeof index === 'string') return nothing;
   const { superset } = filterFor(request.filter, table, layout);

@@ -140,13 +140,8 @@ function refreshCall(target: string): Call {
 
 export function requireWritable({ name, isServerless }: Cluster): void {
   if (!isServerless) return;
-  throw new SqlError(
-    SqlState.featureNotSupported,
-    `Cannot write to ${name}: Serverless cannot be made to show a write`,
-    {
-      hint: 'Write with an OpenSearch client.',
-    },
-  );
+  const message = `Cannot write to ${name}: Serverless cannot be made to show a write`;
+  throw new SqlError(SqlState.featureNotSupported, message, { hint: 'Write with an OpenSearch client.' });
 }
 
 /** Resolves once searches see every write that was acknowledged before. */

@@ -19,11 +19,11 @@ export interface FieldAudit {
 /** How long a refresh may take beyond its interval. */
 const refreshMarginMs = 1000;
 
-/** One search for all the audits. It reads the `_source` of only those documents that could hide a value. */
+/** One search for all the audits, of only the documents that could hide a value. `gapsIn` names the fields that fail. */
 export function compileFieldAudits(
   due: readonly FieldAudit[],
   withScripts = true,
-): { search: StoredObject; failed(results: AggregationResult | undefined): FieldAudit[] } {
+): { search: StoredObject; gapsIn(results: AggregationResult | undefined): string[] } {
   const compiled = due.map((audit) => compileAudits([auditOf(audit, withScripts)]));
   const aggs = due.map(({ indexes }, at) => [
     `#${at}`,
@@ -31,7 +31,7 @@ export function compileFieldAudits(
   ]);
   return {
     search: { size: 0, track_total_hits: false, aggs: Object.fromEntries(aggs) },
-    failed: (results) => due.filter((_, at) => !compiled[at]?.passed(results?.[`#${at}`])),
+    gapsIn: (results) => due.flatMap(({ field }, at) => (compiled[at]?.passed(results?.[`#${at}`]) ? [] : field.name)),
   };
 }
 

@@ -99,18 +99,10 @@ export class TableWatch {
   }
 
   /** `audited` is the layout for which the audits were due. */
-  recordAudits(
-    audited: Layout,
-    due: readonly FieldAudit[],
-    failed: readonly FieldAudit[],
-    sentAt = performance.now(),
-  ): void {
+  recordAudits(audited: Layout, due: readonly FieldAudit[], gaps: readonly string[], sentAt = performance.now()): void {
     if (this.layout.mappings !== audited.mappings) return;
-    this.layout = this.layout.with(
-      'gaps',
-      failed.map(({ field }) => field.name),
-    );
-    for (const audit of due) if (!failed.includes(audit)) this.audits.add(audit, sentAt);
+    this.layout = this.layout.with('gaps', gaps);
+    for (const audit of due) if (!gaps.includes(audit.field.name)) this.audits.add(audit, sentAt);
   }
 
   private replace(found: Layout): void {

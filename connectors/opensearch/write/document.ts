@@ -1,7 +1,7 @@
 import { type Path, type PlacedColumn, splitAtDots } from '../../../catalog/columns.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { jsonText } from '../../../catalog/values/json.js';
-import { Misfit } from '../../../catalog/values/misfit.js';
+import { unlessMisfit } from '../../../catalog/values/misfit.js';
 import { isObject, type Stored, type StoredObject } from '../../../catalog/values/stored.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Change, Contents } from '../../../catalog/writing.js';
@@ -137,13 +137,10 @@ export class DocumentBuilder {
   private showsSame(column: PlacedColumn, left: StoredObject, right: StoredObject): boolean {
     if (jsonText(left, String) === jsonText(right, String)) return true;
     const { read } = columnReader(column, this.table.columns, this.layout, 'careful');
-    const shownBy = (_source: StoredObject): string | null => read({ _index: this.index, _id: '', _source, sort: [] });
-    try {
-      return shownBy(left) === shownBy(right);
-    } catch (error) {
-      if (error instanceof Misfit) return false;
-      throw error;
-    }
+    const [one, other] = [left, right].map((_source) =>
+      unlessMisfit(() => read({ _index: this.index, _id: '', _source, sort: [] })),
+    );
+    return one !== undefined && one === other;
   }
 
   private requireConstant(draft: Draft, { path, field }: Slot): void {

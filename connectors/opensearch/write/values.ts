@@ -107,8 +107,7 @@ function timeEncoder(
 }
 
 function parseJson(text: Value): Stored {
-  // The text is wrapped in a list, since the parser takes only a container.
-  const [value = null] = parseExactly(`[${text}]`) as Stored[];
+  const value = parseExactly(text) as Stored;
   if (value === null) throw new Unfit("JSON's null would be read back as NULL", 'Write NULL in its place.');
   return value;
 }

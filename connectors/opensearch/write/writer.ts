@@ -1,5 +1,4 @@
-import type { LimitFunction } from 'p-limit';
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { SqlError } from '../../../catalog/errors.js';
 import type { Table } from '../../../catalog/table.js';
 import type { Change, WriteContext, Writer } from '../../../catalog/writing.js';
@@ -16,10 +15,7 @@ const concurrentBulks = 4;
 export class ClusterWriter implements Writer {
   readonly atomicChanges = 1;
   readonly batchSize = 2000;
-  /**
-   * The two batches beyond the bulk requests are checked, before or after their bulk request, while the others are
-   * written.
-   */
+  /** Two more batches have their checks made while the bulk requests are in flight. */
   readonly concurrency = concurrentBulks + 2;
   /** Each statement has its own limit on bulk requests, so that a stalled one holds up no other. */
   private readonly bulkLimits = new WeakMap<AbortSignal, LimitFunction>();

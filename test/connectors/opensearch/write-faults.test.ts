@@ -81,7 +81,7 @@ describe.each(['shown', 'withheld'])('with the cluster state %s', (state) => {
     ['update', 'a failover', '40003'],
     ['update', 'a failover and a write on the new primary', '40003'],
     ['delete', 'a failover', '40003'],
-  ] as const)('an %s that conflicts after %s is %s', async (kind, event, code) => {
+  ] as const)('%s: a conflict after %s is %s', async (kind, event, code) => {
     relay.intercept = withhold;
     const source = await counter();
     const index = source.table.storeName;
