@@ -13,12 +13,14 @@ import { FeedServer } from './feed-server.js';
 import { OwnReports } from './own-reports.js';
 import type { Shared } from './shared.js';
 import { type ConnectionState, serialized } from './state.js';
-import { expectedUse, type Visit } from './visit.js';
+import { expectedUse, mayRecur, type Visit } from './visit.js';
 
 /** The connection that a lease serves. */
 export interface Tenant {
   readonly state: ConnectionState;
   readonly random: RandomState | undefined;
+  /** The same for all attempts at one statement. */
+  readonly statementNumber: number;
   /** Takes what a visit of the running statement did, in place of what earlier ones did. Throws if it is not allowed. */
   propose(effects: Effects): void;
 }
@@ -124,8 +126,8 @@ export class Lease {
   }
 
   /** Resolves once the visits asked for so far are over. */
-  idle(): Promise<void> {
-    return this.turn(() => {});
+  async idle(): Promise<void> {
+    if (this.turn.activeCount > 0) await this.turn(() => {});
   }
 
   requireIntactCursors(): void {
@@ -190,6 +192,10 @@ export class Lease {
     const sql = statement?.kind === 'capture' ? statement.sql : undefined;
     const engine = this.dedicated?.engine ?? (await this.snapshot.image.pool.acquire({ role, use, sql, signal }));
     const result = await this.exchange(engine, visit).catch((error: unknown) => this.loseWorker(engine, error));
+    if (result.isUnfit) {
+      this.giveBack(engine, true);
+      return this.send(visit, use);
+    }
     try {
       this.keepOrGiveBack(engine, visit, result);
       if (scope && result.effects && result.plan === undefined) this.tenant.propose(result.effects);
@@ -247,7 +253,7 @@ export class Lease {
 
   private async exchange(engine: Engine, visit: Visit): Promise<Result> {
     const { user, processId } = this.identity;
-    const { state, random } = this.tenant;
+    const { state, random, statementNumber } = this.tenant;
     const { rollsBack, settings } = visit;
     const early: Uint8Array[] = [];
     this.running = engine;
@@ -260,6 +266,7 @@ export class Lease {
           random,
           transactionStart: state.phase === 'idle' ? Date.now() : state.startedAt,
           resumes: this.inTransaction ? 'transaction' : this.isDedicated ? 'session' : 'nothing',
+          ...(this.dedicated?.holdings.data && mayRecur(visit, state.session) && { recurring: statementNumber }),
         },
         steps: visit.steps.map(({ output: _, ...step }) => step),
         scope: visit.scope?.id ?? 0,

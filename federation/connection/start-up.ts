@@ -43,7 +43,12 @@ export async function startUp(
 }
 
 async function check(shared: Shared, identity: Identity, session: SessionState): Promise<Checked> {
-  const lease = new Lease(shared, identity, { state: { phase: 'idle', session }, random: undefined, propose() {} });
+  const lease = new Lease(shared, identity, {
+    state: { phase: 'idle', session },
+    random: undefined,
+    statementNumber: 0,
+    propose() {},
+  });
   lease.enter();
   const { error, settings, effects } = await lease
     .visit({

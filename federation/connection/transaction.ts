@@ -44,11 +44,14 @@ export class Transaction implements Tenant {
   readonly writes: PendingWrites;
   /** Told whenever a transaction ends. */
   onEnd = (): void => {};
+  statementNumber = 0;
   private current: ConnectionState;
   private generator: RandomState;
   private readonly startUpValues: SettingValues;
   /** What the running statement has done so far. */
   private proposal: Effects | undefined;
+  /** What its last attempt did before it failed. That counts only if no other attempt follows. */
+  private failedAttempt: Effects | undefined;
   /** What the client has been told, and what pgspan acts on. */
   private shown: { readonly values: SettingValues; readonly settings: Settings };
   /** Counts the changes that could give a name another meaning. */
@@ -143,17 +146,12 @@ export class Transaction implements Tenant {
     this.proposal = effects;
   }
 
-  /** To be called as each attempt at a statement ends. Until then all its visits start from the same state. */
+  /** To be called as each attempt at a statement ends. All its visits and attempts start from the same state. */
   settle(succeeded: boolean): void {
-    const { proposal, open } = this;
-    if (!proposal) return;
-    const { settings, lasting, random, hasQueried, changedObjects } = proposal;
+    const { proposal } = this;
     this.proposal = undefined;
-    this.generator = random;
-    if (changedObjects) this.revision++;
-    const session = lasting.customNames || lasting.prepared ? { ...open.session, ...lasting } : open.session;
-    const next = { ...open, session, hasQueried: open.hasQueried || hasQueried };
-    this.moveTo(succeeded && settings ? withSettings(next, settings) : next);
+    if (succeeded) this.endStatement(proposal, true);
+    else this.failedAttempt = proposal;
   }
 
   noteStoreCommit(): void {
@@ -213,6 +211,7 @@ export class Transaction implements Tenant {
   }
 
   async fail(): Promise<void> {
+    this.endStatement(this.failedAttempt, false);
     if (this.status === 'I') await this.end('ROLLBACK', uncancelled);
     else this.moveTo(failed(this.open));
   }
@@ -236,6 +235,19 @@ export class Transaction implements Tenant {
 
   private get open(): InTransaction {
     return started(this.current, Date.now());
+  }
+
+  private endStatement(effects: Effects | undefined, succeeded: boolean): void {
+    this.statementNumber++;
+    this.failedAttempt = undefined;
+    if (!effects) return;
+    const { settings, lasting, random, hasQueried, changedObjects } = effects;
+    const { open } = this;
+    this.generator = random;
+    if (changedObjects) this.revision++;
+    const session = lasting.customNames || lasting.prepared ? { ...open.session, ...lasting } : open.session;
+    const next = { ...open, session, hasQueried: open.hasQueried || hasQueried };
+    this.moveTo(succeeded && settings ? withSettings(next, settings) : next);
   }
 
   private defaultMode(name: string): string {

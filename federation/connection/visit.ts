@@ -1,5 +1,6 @@
 import type { Exchange, ExchangeStep } from '../engine/messages.js';
 import type { WorkerUse } from '../engine/pool.js';
+import type { SessionState } from '../engine/session-state.js';
 import type { FetchScope } from '../fetch/scope.js';
 import type { Spool } from '../fetch/spool.js';
 
@@ -24,6 +25,12 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   revisePlan?(plan: string): Promise<string>;
   /** The visit may be stopped and sent again, as long as the client has had none of its output. */
   readonly repeatable?: boolean;
+}
+
+/** A write is rehearsed until its conflicts are known, and the arguments of an EXECUTE are worked out for its plan too. */
+export function mayRecur({ rollsBack, steps }: Visit, { prepared }: SessionState): boolean {
+  const statement = steps.at(-1)?.statement;
+  return rollsBack === 'always' || (statement?.kind !== 'copy' && prepared.some(({ sql }) => sql === statement?.sql));
 }
 
 /** Postgres gets through feeds of this size at once. */

@@ -49,6 +49,8 @@ export interface Client {
   readonly transactionStart: number;
   /** How much of what the last exchange left is this connection's to go on with. Only a dedicated worker has any. */
   readonly resumes: 'nothing' | 'session' | 'transaction';
+  /** Numbers the statement, if Postgres may run it more than once and the connection may have sequences. */
+  readonly recurring?: number;
 }
 
 /** One visit to Postgres. With a `client`, it runs inside that connection's transaction. */
@@ -156,6 +158,8 @@ export interface Outcome {
   /** `effects` and `holdings` are absent without a `client`, and `effects` also if none of the client's steps ran. */
   readonly effects: Effects | undefined;
   readonly holdings: Holdings | undefined;
+  /** The error is due to this worker's past. Nothing has come of the exchange, and a new worker is to run it. */
+  readonly isUnfit?: true;
   readonly suspended: boolean;
   /** For a COPY FROM STDIN: its CopyInResponse, and the store table that it fills, if any. */
   readonly copyResponse: Uint8Array | undefined;

@@ -20,24 +20,27 @@ import { parseError, parseRows } from './wire.js';
 const temporaryObjectsSql = `SELECT FROM pg_catalog.pg_depend
   WHERE refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass AND refobjid = pg_catalog.pg_my_temp_schema() LIMIT 1`;
 
+/** Selects, for each of the connection's sequences, a statement that puts it back where it is now. */
+const sequencesSql = `SELECT pg_catalog.format('SELECT pg_catalog.setval(%s, %L, %L)', seqrelid, last_value, is_called)
+  FROM pg_catalog.pg_sequence, pg_catalog.pg_get_sequence_data(seqrelid)`;
+
+/** The tags of commands that any role may run, and that would take effect in one worker only. */
+const unshareable = /^(ALTER ROLE|ALTER DEFAULT PRIVILEGES|\w+ OWNED|\w+ USER MAPPING|LISTEN|NOTIFY)$/;
+
 /** Carries an ErrorResponse out of the steps that set a connection up. */
 class Refusal {
   constructor(readonly response: Uint8Array) {}
 }
 
-function isSameEntry(one: PreparedEntry | undefined, other: PreparedEntry | undefined): boolean {
-  return one?.sql === other?.sql && one?.preparedAt === other?.preparedAt;
-}
-
 /** `base` with the changes that lead from `before` to `after`. */
 function patched(base: Overrides, before: Overrides, after: Overrides): Overrides {
-  const changed = new Set(differences(before, after));
+  const changed = differences(before, after);
+  if (changed.size === 0) return base;
   const patch = <T>(old: Readonly<Record<string, T>>, fresh: Readonly<Record<string, T>>): Record<string, T> =>
     Object.fromEntries([
       ...Object.entries(old).filter(([name]) => !changed.has(name)),
       ...Object.entries(fresh).filter(([name]) => changed.has(name)),
     ]);
-  if (changed.size === 0) return base;
   return { session: patch(base.session, after.session), local: patch(base.local, after.local) };
 }
 
@@ -52,12 +55,13 @@ export class SessionHost {
   /** What the client's steps have done since `enter`. */
   effects: Effects | undefined;
   private readonly output = new OutputFilter();
-  private parsed: { readonly text: string; readonly state: SessionState } | undefined;
+  /** The last client's state, and whether its transaction has changed any setting. */
+  private parsed: { readonly text: string; readonly state: SessionState; readonly hasOverrides: boolean } | undefined;
   private processId = 0;
   /** By name: what Postgres has, and the connection's statement that it stands for. */
   private prepared = new Map<string, { readonly entry: PreparedEntry; readonly statement: SqlPrepared }>();
-  /** What the client has done in the open transaction: nothing, made it take an id, or written. */
-  private progress: 'read' | 'identified' | 'wrote' = 'read';
+  /** What the open transaction has: nothing of note, what lasts until its end (an id, a lock, SET CONSTRAINTS), or writes. */
+  private progress: 'read' | 'holding' | 'wrote' = 'read';
   private commits: 'none' | 'reads' | 'writes' = 'none';
   /** A prepared statement or temporary function keeps its last plan, which may have been edited to suit its feeds. */
   private hasKeptPlans = false;
@@ -65,18 +69,24 @@ export class SessionHost {
   private hasTemporaryObjects: boolean | undefined = false;
   /** The client's step that is running: the command id that it started at, and its newest prepared statements. */
   private step: { readonly commandId: number; prepared?: SqlPrepared[] } | undefined;
+  /** The sequences as they were before the first run of a statement that may run again. */
+  private sequences: { readonly statement: number; readonly setvals: readonly string[] } | undefined;
+  /** Whether an earlier connection has used temporary tables here, and so has fixed `temp_buffers`. */
+  private hasOthersBuffers = false;
+  private readonly defaultTempBuffers: string | undefined;
   private readonly housekeeping: Housekeeping;
 
   constructor(
     private readonly postgres: Postgres,
     private readonly backend: Backend,
-    private readonly roles: Seal['roles'],
+    private readonly seal: Seal,
   ) {
+    this.defaultTempBuffers = postgres.setting('temp_buffers');
     this.housekeeping = new Housekeeping(
       (sql) => this.runPrivileged(sql),
       () => backend.walRecords,
     );
-    backend.onUtilityStatement(() => this.notePrepared());
+    backend.onUtilityStatement((run, tag) => (this.step ? this.runUtility(tag(), run) : run()));
     backend.onCommit(() => this.noteCommit());
   }
 
@@ -84,8 +94,12 @@ export class SessionHost {
   enter(client: Client): Uint8Array | undefined {
     const { backend } = this;
     this.effects = undefined;
-    if (this.parsed?.text !== client.state) this.parsed = { text: client.state, state: JSON.parse(client.state) };
-    const { state } = this.parsed;
+    if (this.parsed?.text !== client.state) {
+      const state: SessionState = JSON.parse(client.state);
+      const hasOverrides = differences(state.settings, { session: state.committed, local: {} }).size > 0;
+      this.parsed = { text: client.state, state, hasOverrides };
+    }
+    const { state, hasOverrides } = this.parsed;
     try {
       const begins = client.resumes !== 'transaction';
       if (begins) this.restoreSession(client, state);
@@ -94,10 +108,10 @@ export class SessionHost {
         this.hasKeptPlans = false;
       }
       if (begins) Postgres.atInstant(client.transactionStart, () => this.must('BEGIN'));
-      this.must(() => {
-        backend.settings.override(processIdSetting, String(client.processId));
-        if (!backend.isAborted) backend.settings.write(state.settings);
-      });
+      if (!backend.isAborted) {
+        if (hasOverrides || !begins) this.must(() => backend.settings.write(state.settings));
+        if (client.recurring !== undefined) this.rewindSequences(client.recurring);
+      }
     } catch (thrown) {
       if (thrown instanceof Refusal) return thrown.response;
       throw thrown;
@@ -122,7 +136,7 @@ export class SessionHost {
     const wrote = !isUndone && backend.commandId > commandId;
     const tookId = !isUndone && backend.nextTransactionId !== nextTransactionId;
     if (wrote) this.progress = 'wrote';
-    else if (tookId && this.progress === 'read') this.progress = 'identified';
+    else if (tookId && this.progress === 'read') this.progress = 'holding';
     const hasPlanned = postgres.plansMade > plansMade;
     this.hasKeptPlans ||=
       hasPlanned && (this.prepared.size > 0 || this.progress === 'wrote' || this.commits === 'writes');
@@ -144,12 +158,18 @@ export class SessionHost {
 
   /** Says what the worker holds of its connection at the end of an exchange. */
   holdings(): Holdings {
-    const { inTransaction, portals } = this.backend;
+    const { inTransaction, portals, hasLocalBuffers } = this.backend;
     if (!inTransaction) this.progress = 'read';
     // If the question fails, the objects are taken to be there.
     this.hasTemporaryObjects ??= !!this.run(temporaryObjectsSql) || parseRows(this.output.take()).length > 0;
     const data = this.hasTemporaryObjects || this.progress !== 'read';
-    return { inTransaction, portals: portals.length > 0, data, isAltered: this.commits === 'writes' };
+    const hasOwnBuffers = hasLocalBuffers && this.postgres.setting('temp_buffers') !== this.defaultTempBuffers;
+    return { inTransaction, portals: portals.length > 0, data, isAltered: this.commits === 'writes' || hasOwnBuffers };
+  }
+
+  /** Whether the error is Postgres's refusal to change `temp_buffers`, and would not arise in a new worker. */
+  isDueToOthers(errorResponse: Uint8Array): boolean {
+    return this.hasOthersBuffers && /^"temp_buffers" cannot/.test(parseError(errorResponse).fields.detail ?? '');
   }
 
   /** Runs SQL or calls into Postgres, unheard by the client. Returns the ErrorResponse, if any. */
@@ -180,30 +200,38 @@ export class SessionHost {
   /** Workers are given back in mid-transaction, which saves a visit for each statement. */
   private restoreSession({ processId, resumes }: Client, state: SessionState): void {
     const { postgres, backend } = this;
+    if (resumes === 'nothing') {
+      this.hasOthersBuffers = backend.hasLocalBuffers;
+      this.sequences = undefined;
+    }
     this.must('ROLLBACK');
     this.housekeeping.tidy(this.commits !== 'none');
     this.progress = 'read';
     if (resumes === 'nothing' && this.commits !== 'none') {
       if (this.commits === 'writes') throw new Error('a worker with committed writes was given to another connection');
-      this.must('CLOSE ALL; UNLISTEN *');
+      this.must('CLOSE ALL');
       this.commits = 'none';
     }
     if (processId !== this.processId && this.prepared.size > 0) {
       this.must('DEALLOCATE ALL');
       this.prepared.clear();
     }
-    this.processId = processId;
-    const role = this.roles.get(state.user);
+    const role = this.seal.roles.get(state.user);
     if (role === undefined) throw new Error(`there is no role for the user ${state.user}`);
     postgres.become(state.user, role);
-    this.must(() => backend.settings.install(state));
+    this.must(() => {
+      if (processId !== this.processId) backend.settings.override(processIdSetting, String(processId));
+      this.processId = processId;
+      backend.settings.install(state);
+    });
     if (this.prepared.size + state.prepared.length > 0) this.restorePrepared(state);
   }
 
   private restorePrepared({ prepared, committed }: SessionState): void {
     const wanted = new Map(prepared.map((statement) => [statement.name, statement]));
     for (const [name, { entry }] of this.prepared) {
-      if (isSameEntry(entry, wanted.get(name))) continue;
+      const statement = wanted.get(name);
+      if (statement?.sql === entry.sql && statement.preparedAt === entry.preparedAt) continue;
       this.must(`DEALLOCATE ${quoteName(name)}`);
       this.prepared.delete(name);
     }
@@ -228,6 +256,29 @@ export class SessionHost {
     const { code, message } = parseError(response);
     if (code === SqlState.queryCanceled) throw new Refusal(response);
     this.must(`PREPARE ${quoteName(name)} AS SELECT ${failFunction}(${quoteText(code)}, ${quoteText(message)})`);
+  }
+
+  /** No rollback takes `nextval` back, so each further run of a statement starts by setting back what the last one drew. */
+  private rewindSequences(statement: number): void {
+    this.must(sequencesSql);
+    const setvals = parseRows(this.output.take()).map(([sql]) => sql as string);
+    if (this.sequences?.statement !== statement) this.sequences = { statement, setvals };
+    for (const sql of this.sequences.setvals) if (!setvals.includes(sql)) this.must(sql);
+  }
+
+  /** Runs a command of the client's, whether it came by itself or from within a function. */
+  private runUtility(tag: string, run: () => void): void {
+    const refuse = (what: string, hint: string): void =>
+      this.postgres.raise(SqlState.featureNotSupported, `pgspan does not support ${what}`, hint);
+    const storeLocks = (): number =>
+      tag === 'LOCK TABLE' ? this.seal.tables.reduce((sum, { oid }) => sum + this.backend.strongLocks(oid), 0) : 0;
+    if (unshareable.test(tag)) refuse(tag, 'Connections share nothing but the stores.');
+    const locksBefore = storeLocks();
+    run();
+    if (storeLocks() > locksBefore)
+      refuse('locking a store table', 'An UPDATE is conditional on what it read, so it loses no other update.');
+    if ((tag === 'LOCK TABLE' || tag === 'SET CONSTRAINTS') && this.progress === 'read') this.progress = 'holding';
+    this.notePrepared();
   }
 
   private noteCommit(): void {

@@ -33,8 +33,8 @@ export interface Effects {
 export interface Holdings {
   readonly inTransaction: boolean;
   readonly portals: boolean;
-  /** Committed temporary objects, or the writes and the id of the open transaction. */
+  /** Committed temporary objects, or the open transaction's writes, id, locks and constraint modes. */
   readonly data: boolean;
-  /** A write was committed, so the worker is no longer a true copy of its image. */
+  /** A write was committed or `temp_buffers` took effect, so the worker is no longer a true copy of its image. */
   readonly isAltered: boolean;
 }

@@ -52,6 +52,7 @@ const feeds = new FeedDevices(
 const storeTables = new Set<number>();
 const hooks = new StatementHooks(postgres, feeds, storeTables);
 let hasSentOutput = false;
+let hasCalledFunction = false;
 let currentStep = 0;
 let reportedSleepAt = 0;
 /** Undefined until the worker is sealed. */
@@ -86,6 +87,7 @@ function flushOutput(): void {
 
 function fetchFeed(request: FeedRequest): FeedReply {
   if (output.length > 0 && request.question === undefined) flushOutput();
+  hasCalledFunction ||= request.device === callDevice;
   Atomics.store(signals, Signal.feedReplied, 0);
   send({ ...request, afterOutput: hasSentOutput });
   while (Atomics.wait(signals, Signal.feedReplied, 0) === 'ok');
@@ -147,15 +149,17 @@ function runForClient(request: Exchange, client: Client, session: SessionHost): 
 function exchange(request: Exchange): Outcome {
   output.reset();
   limits.begin(request.client);
-  hasSentOutput = false;
+  hasSentOutput = hasCalledFunction = false;
   currentStep = 0;
   hooks.expect(undefined);
   feeds.beginStep(request.scope, []);
   const session = request.client && host;
   if (request.client && session) runForClient(request, request.client, session);
   else runSteps(request, undefined);
+  const leftNoTrace = request.client?.resumes === 'nothing' && !hasSentOutput && !hasCalledFunction;
   return {
     kind: 'outcome',
+    ...(output.error && leftNoTrace && session?.isDueToOthers(output.error) && { isUnfit: true }),
     lastStep: currentStep,
     output: output.take(),
     error: output.error,
@@ -190,7 +194,7 @@ function seal(sealed: Seal): void {
     postgres.addDevice(devicePath(device), device, feeds.device(device, estimatedRows));
     storeTables.add(oid);
   }
-  host = new SessionHost(postgres, postgres.openBackend(), sealed.roles);
+  host = new SessionHost(postgres, postgres.openBackend(), sealed);
   postgres.installHooks(hooks);
   Postgres.disableTimers();
 }

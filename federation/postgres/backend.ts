@@ -22,6 +22,8 @@ const preparedStatement = { name: 0, planSource: 64, preparedAt: 72 };
 const planSource = { rawStatement: 4, text: 12 };
 const rawStatement = { location: 8, length: 12 };
 const commitEvent = 0;
+/** The modes of table locks from ROW SHARE to ACCESS EXCLUSIVE. */
+const strongLockModes = [2, 3, 4, 5, 6, 7, 8];
 const postgresEpoch = Date.UTC(2000, 0);
 
 /** What `setseed(0)` leaves in the generator: the first two outputs of SplitMix64. */
@@ -51,12 +53,14 @@ export class Backend {
     if (this.generator < 0) throw new Error('the state of random() was not found');
   }
 
-  /** Calls `listener` after each statement other than a query that succeeds, be it within a function. */
-  onUtilityStatement(listener: () => void): void {
+  /** Leaves each statement other than a query to `around`, be it within a function. `tag` gives its command tag. */
+  onUtilityStatement(around: (run: () => void, tag: () => string) => void): void {
     const { wasm } = this;
-    const hook = (...values: number[]): number => {
-      wasm._standard_ProcessUtility(...values);
-      listener();
+    const hook = (statement: Pointer, ...values: number[]): number => {
+      around(
+        () => wasm._standard_ProcessUtility(statement, ...values),
+        () => wasm.UTF8ToString(wasm._GetCommandTagName(wasm._CreateCommandTag(statement))),
+      );
       return 0;
     };
     wasm.setValue(wasm._ProcessUtility_hook, wasm.addFunction(hook, 'vppiipppp'), 'i32');
@@ -86,6 +90,16 @@ export class Backend {
       .entries()
       .map((entry) => this.wasm.UTF8ToString(entry))
       .filter((name) => name !== '');
+  }
+
+  /** How many locks the transaction has on the table beyond the ACCESS SHARE that a query takes. */
+  strongLocks(oid: number): number {
+    return strongLockModes.filter((mode) => this.wasm._CheckRelationOidLockedByMe(oid, mode, 0)).length;
+  }
+
+  /** Postgres makes its buffers for temporary tables at their first use, and from then on `temp_buffers` is fixed. */
+  get hasLocalBuffers(): boolean {
+    return this.heap.int(this.wasm._LocalBufferBlockPointers) !== 0;
   }
 
   get preparedCount(): number {

@@ -63,6 +63,10 @@ export interface Internals {
   _RegisterXactCallback(callback: Pointer, argument: Pointer): void;
   _standard_ProcessUtility: WasmFunction;
   _ProcessUtility_hook: Pointer;
+  _CreateCommandTag(statement: Pointer): number;
+  _GetCommandTagName(tag: number): Pointer;
+  _CheckRelationOidLockedByMe(relation: number, mode: number, orStronger: number): number;
+  _LocalBufferBlockPointers: Pointer;
   _RegisterSubXactCallback(callback: Pointer, argument: Pointer): void;
   _errstart(level: number, domain: Pointer): number;
   _errcode(code: number): void;

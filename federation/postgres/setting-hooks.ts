@@ -4,7 +4,6 @@ import type { Internals, Linker, Pointer, WasmFunction } from './internals.js';
 
 /** Where `config_generic` has the hooks of a text setting. */
 const hookOffsets = { check: 104, assign: 108 };
-const integerCheckOffset = 112;
 const signatures = { check: 'ippi', assign: 'vpp' };
 const foreignTableKind = 2;
 
@@ -36,9 +35,6 @@ export function hookSettings(wasm: Internals, linker: Linker): (encoding: number
       return Number(known.test(wasm.UTF8ToString(wasm.getValue(value, 'i32'))));
     });
   }
-
-  // Postgres refuses to change temp_buffers once it has used any, which may have been for another connection.
-  wasm.setValue(wasm._find_option(wasm.stringToNewUTF8('temp_buffers'), 0, 1, 0) + integerCheckOffset, 0, 'i32');
 
   // The only foreign tables are feeds, which stand for the rows of ordinary tables.
   const restrictKinds: WasmFunction = replaceHook('restrict_nonsystem_relation_kind', 'assign', (value, kinds) =>

@@ -39,6 +39,11 @@ const Context = { superuser: 5, user: 6 };
 const Action = { set: 0, local: 1 };
 const StackState = { set: 1, setThenLocal: 3 };
 
+/** Postgres takes a value of such a setting without regard to the catalog or, as for DateStyle, to the value before. */
+function isPlainText(name: string): boolean {
+  return name === 'application_name' || name.includes('.');
+}
+
 /** A start-up value that is in effect, and the server's default that it took the place of. */
 interface StartUpValue {
   /** Null while the value is being taken out, which an error may interrupt. */
@@ -54,6 +59,10 @@ export class SettingTable {
   private readonly modes: ReadonlyMap<string, Pointer>;
   private readonly knownCustom = new Map<string, Pointer>();
   private readonly startUp = new Map<string, StartUpValue>();
+  /** Whose start-up values and custom names are in place. All that SQL can do to those is to add a name. */
+  private installed: { readonly settings: SessionSettings; readonly tableSize: number } | undefined;
+  /** The labels of enums, by the address of their entries. */
+  private readonly labels = new Map<Pointer, string>();
 
   constructor(private readonly heap: Heap) {
     this.table = heap.hashTable('GUC hash table');
@@ -105,22 +114,41 @@ export class SettingTable {
   }
 
   /** Outside a transaction: leaves nothing of the last connection's settings, and puts these in their place. */
-  install({ startUp, committed, customNames }: SessionSettings): void {
-    const wanted = new Set(customNames);
-    const staleValues = [...this.startUp].filter(([name, { value }]) => startUp[name] !== value);
-    const staleNames = [...this.custom].filter(([name]) => !wanted.has(name) && startUp[name] === undefined);
-    const newValues = Object.entries(startUp).filter(([name, value]) => this.startUp.get(name)?.value !== value);
-    if (staleValues.length + staleNames.length + newValues.length > 0) this.write({ session: {}, local: {} });
-    for (const [name, { replaced }] of staleValues) this.dropStartUpValue(name, replaced);
-    for (const [name, setting] of staleNames) this.dropCustom(name, setting);
-    if (newValues.length > 0) this.inTransaction(() => newValues.forEach(this.addStartUpValue));
-    for (const name of customNames) if (!this.custom.has(name)) this.knownCustom.set(name, this.find(name, true));
-    this.write({ session: committed, local: {} });
+  install(settings: SessionSettings): void {
+    if (this.installed?.settings !== settings || this.installed.tableSize !== this.table.size) {
+      this.installed = undefined;
+      this.installDefaults(settings);
+      this.installed = { settings, tableSize: this.table.size };
+    }
+    this.write({ session: settings.committed, local: {} });
   }
 
   /** Sets what RESET goes back to as well, with a superuser's rights. */
   override(name: string, value: string): void {
     this.set(name, value, Source.override, Context.superuser);
+  }
+
+  private installDefaults({ startUp, customNames }: SessionSettings): void {
+    const staleValues: [string, StartUpValue][] = [];
+    for (const [name, known] of this.startUp) {
+      const value = startUp[name];
+      if (value === known.value) continue;
+      if (value === undefined || !isPlainText(name)) staleValues.push([name, known]);
+      else {
+        this.set(name, value, Source.client);
+        this.startUp.set(name, { ...known, value });
+      }
+    }
+    const wanted = new Set(customNames);
+    const staleNames = [...this.custom].filter(([name]) => !wanted.has(name) && startUp[name] === undefined);
+    const newValues = Object.entries(startUp).filter(([name, value]) => this.startUp.get(name)?.value !== value);
+    if (staleValues.length + staleNames.length + newValues.length > 0) this.write({ session: {}, local: {} });
+    for (const [name, { replaced }] of staleValues) this.dropStartUpValue(name, replaced);
+    for (const [name, setting] of staleNames) this.dropCustom(name, setting);
+    const addValues = (): void => newValues.forEach(this.addStartUpValue);
+    if (newValues.every(([name]) => isPlainText(name))) addValues();
+    else this.inTransaction(addValues);
+    for (const name of customNames) if (!this.custom.has(name)) this.knownCustom.set(name, this.find(name, true));
   }
 
   /** SQL can add custom settings but never remove one, so the table's size tells whether these are all. */
@@ -172,7 +200,7 @@ export class SettingTable {
     else
       heap.view.setInt32(
         variable,
-        heap.int(this.findOption(setting, (at) => heap.text(at) === value) + option.value),
+        heap.int(this.findOption(setting, (at) => this.label(at) === value) + option.value),
         true,
       );
   }
@@ -232,10 +260,15 @@ export class SettingTable {
       case Type.real:
         return String(heap.view.getFloat64(address, true));
       case Type.enum:
-        return heap.text(this.findOption(setting, (at) => heap.int(at + option.value) === heap.int(address)));
+        return this.label(this.findOption(setting, (at) => heap.int(at + option.value) === heap.int(address)));
       default:
         return heap.text(address);
     }
+  }
+
+  private label(entry: Pointer): string {
+    if (!this.labels.has(entry)) this.labels.set(entry, this.heap.text(entry + option.name));
+    return this.labels.get(entry) as string;
   }
 
   private findOption(setting: Pointer, matches: (entry: Pointer) => boolean): Pointer {
@@ -246,9 +279,11 @@ export class SettingTable {
 }
 
 /** The names of the settings in which the two differ. */
-export function differences(one: Overrides, other: Overrides): string[] {
-  const names = new Set([one.session, one.local, other.session, other.local].flatMap(Object.keys));
-  return [...names].filter(
-    (name) => one.session[name] !== other.session[name] || one.local[name] !== other.local[name],
-  );
+export function differences(one: Overrides, other: Overrides): Set<string> {
+  const names = new Set<string>();
+  for (const part of ['session', 'local'] as const) {
+    for (const name in one[part]) if (one[part][name] !== other[part][name]) names.add(name);
+    for (const name in other[part]) if (one[part][name] === undefined) names.add(name);
+  }
+  return names;
 }

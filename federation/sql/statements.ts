@@ -2,7 +2,6 @@ import {
   type DefElem,
   type ExecuteStmt,
   type ExplainStmt,
-  type LockStmt,
   type Node,
   parseSync,
   type RangeVar,
@@ -93,10 +92,6 @@ const controls: Readonly<Record<string, Pick<Control, 'kind' | 'tag'>>> = {
 const reading = /^(Select|VariableShow|Copy|Explain)Stmt$/;
 const writing = /^(Insert|Update|Delete|Merge|Execute)Stmt$/;
 const creating = /^(intoClause|(Create\w*|View|DeclareCursor)Stmt)$/;
-/** Any role may run these statements, and they would take effect in one worker only. */
-const unshareable =
-  /^(AlterRole(Set)?|AlterDefaultPrivileges|DropOwned|ReassignOwned|\w+UserMapping|Listen|Notify)Stmt$/;
-const accessShareMode = 1;
 const holdOption = 0x20;
 
 function refused(what: string, hint: string): Statement {
@@ -148,13 +143,6 @@ function explainOf({ options = [] }: ExplainStmt, whole: Query): Explain {
   };
 }
 
-/** Whether LOCK asks more of a store table than the ACCESS SHARE of a SELECT, which is all that pgspan can honour. */
-function locksStore({ mode = 0, relations = [] }: LockStmt, isStoreTable: (name: string) => boolean): boolean {
-  return (
-    mode > accessShareMode && relations.some((node) => 'RangeVar' in node && isStoreTable(node.RangeVar.relname ?? ''))
-  );
-}
-
 function cursorOf(tree: Node): Query['cursor'] {
   if (!('DeclareCursorStmt' in tree)) return undefined;
   return (tree.DeclareCursorStmt.options ?? 0) & holdOption ? 'with hold' : 'plain';
@@ -196,13 +184,6 @@ function classify(tree: Node, source: SqlText, offset: number, isStoreTable: (na
   if ('DiscardStmt' in tree && tree.DiscardStmt.target === 'DISCARD_ALL') return { kind: 'discard all' };
   if ('CopyStmt' in tree && tree.CopyStmt.is_from) {
     return { kind: 'query', text: source, intent: 'write', parsed: true, copiesIn: true };
-  }
-  if ('LockStmt' in tree && locksStore(tree.LockStmt, isStoreTable)) {
-    return refused('locking a store table', 'An UPDATE is conditional on what it read, so it loses no other update.');
-  }
-  if (unshareable.test(tag)) {
-    const words = tokensOf(source.sql).slice(0, /Listen|Notify/.test(tag) ? 1 : 2);
-    return refused(words.map(({ text }) => text.toUpperCase()).join(' '), 'Connections share nothing but the stores.');
   }
 
   const mentions = survey(tree, tag);

@@ -119,9 +119,8 @@ describe('on one worker', () => {
 
   test('what a DO block leaves behind reaches no other connection', async () => {
     const one = await rig.connect();
-    await one.query(
-      "DO $$ BEGIN ALTER ROLE pgspan SET work_mem = '1MB'; PERFORM set_config('work_mem', '2MB', false); END $$",
-    );
+    await one.query("DO $$ BEGIN PERFORM set_config('work_mem', '2MB', false); END $$");
+    expect((await failure(one, "DO $$ BEGIN ALTER ROLE pgspan SET work_mem = '1MB'; END $$")).code).toBe('0A000');
     const other = await rig.connect();
     expect(await value(other, "SELECT count(*), current_setting('work_mem') FROM pg_db_role_setting")).toBe('0|16MB');
     expect(await value(one, 'SHOW work_mem')).toBe('2MB');

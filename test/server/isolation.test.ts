@@ -37,6 +37,95 @@ test('settings with computed names stay with their connection, under a cached pl
   }
 });
 
+test('no plan, description or spelling that tenants share has the value of one of them', async () => {
+  const tenant = "current_setting('app.tenant')";
+  const queries = [
+    `SELECT TEXT FROM notes WHERE id = ${tenant} AND text <> 'east'`,
+    `SELECT ${tenant} FROM notes WHERE id = 'north'`,
+    `SELECT id FROM notes WHERE id = ANY (string_to_array(${tenant}, ','))`,
+    `SELECT id FROM notes WHERE id = CASE WHEN ${tenant} = 'north' THEN 'north' ELSE 'south' END`,
+    `SELECT id FROM notes WHERE id LIKE ${tenant} || '%' AND _extra->>${tenant} IS NULL`,
+    `SELECT max(id) FROM (SELECT id FROM notes ORDER BY id LIMIT 1 + (${tenant} = 'south')::int) first`,
+    `SELECT b.text FROM notes a JOIN notes b ON b.id = a.text WHERE a.id = (SELECT ${tenant})`,
+    'SHOW app.tenant',
+  ];
+  for (const given of [false, true]) {
+    const clients = {};
+    for (const name of ['north', 'south']) {
+      clients[name] = await connect('ada', given ? { options: `-c app.tenant=${name}` } : {});
+      if (!given) await clients[name].query(`SET app.tenant = ${name}`);
+    }
+    for (const [place, text] of queries.entries()) {
+      // The first tenant alone makes the cached plan.
+      for (const name of ['north', 'north', 'north', 'south', 'north', 'south']) {
+        const { rows } = await clients[name].query({ text, name: given ? `q${place}` : undefined, rowMode: 'array' });
+        expect(rows, text).toEqual([[name]]);
+      }
+    }
+  }
+});
+
+test('start-up values that take turns in a worker are each what RESET goes back to', async () => {
+  const names = ['one', 'two', undefined, 'three'];
+  const clients = [];
+  for (const name of names)
+    clients.push(await connect('ada', name ? { application_name: name, options: `-c app.n=${name}` } : {}));
+  const ask = "SELECT current_setting('application_name'), current_setting('app.n', true)";
+  for (const before of ['', "SET application_name = 'set'; RESET ALL;"]) {
+    for (const [place, name] of names.entries())
+      expect(await value(clients[place], before + ask)).toBe(`${name ?? ''}|${name ?? 'NULL'}`);
+  }
+});
+
+test.each([
+  'LISTEN news',
+  'NOTIFY news',
+  "ALTER ROLE ada SET work_mem = '1MB'",
+  'ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO bob',
+  'DROP OWNED BY ada',
+  'LOCK notes IN ROW EXCLUSIVE MODE',
+])('a command that would reach one worker only is refused within a function too: %s', async (sql) => {
+  const client = await connect();
+  expect((await failure(client, sql)).code).toBe('0A000');
+  expect((await failure(client, `DO $$ BEGIN EXECUTE $e$${sql}$e$; END $$`)).code).toBe('0A000');
+});
+
+test('a lock and SET CONSTRAINTS last until their transaction ends', async () => {
+  const client = await connect();
+  const locks = "SELECT count(*) FROM pg_locks WHERE relation = 'notes'::regclass";
+  await client.query('BEGIN; LOCK notes IN ACCESS SHARE MODE');
+  expect(await value(client, locks)).toBe('1');
+  expect(await value(client, `COMMIT; ${locks}`)).toBe('0');
+  await client.query('BEGIN; SET CONSTRAINTS ALL DEFERRED');
+  await client.query('CREATE TEMP TABLE t (n int UNIQUE DEFERRABLE); INSERT INTO t VALUES (1), (1)');
+  expect((await failure(client, 'COMMIT')).code).toBe('23505');
+});
+
+test("temp_buffers takes effect after another connection's temporary tables, but not after its own", async () => {
+  const [one, other] = [await connect(), await connect()];
+  await one.query('BEGIN; CREATE TEMP TABLE t AS SELECT 1; ROLLBACK');
+  await other.query('SET temp_buffers = 100; BEGIN; CREATE TEMP TABLE t AS SELECT generate_series(1, 40000)');
+  // The table has 177 pages, which the default's buffers would hold.
+  const { rows } = await other.query('EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML) TABLE t');
+  expect(rows[0]['QUERY PLAN']).toMatch(/Local Read Blocks: [1-9]/);
+  expect((await failure(other, 'SET temp_buffers = 200')).code).toBe('22023');
+  await other.query('ROLLBACK');
+});
+
+test('a statement that Postgres runs more than once draws from a sequence, and sets a setting, once', async () => {
+  const client = await connect();
+  await client.query(
+    `SET app.n = 0; CREATE TEMP SEQUENCE s; PREPARE p(int) AS SELECT $1 FROM notes WHERE id = 'north'`,
+  );
+  expect(await value(client, "EXECUTE p(nextval('s'))")).toBe('1');
+  const upsert = `INSERT INTO notes (id, text)
+    VALUES ('north', nextval('s') || '/' || set_config('app.n', (current_setting('app.n')::int + 1)::text, false))
+    ON CONFLICT (id) DO UPDATE SET text = excluded.text RETURNING text`;
+  expect(await value(client, `BEGIN; ${upsert}`)).toBe('2/1');
+  expect(await value(client, "SELECT currval('s'), nextval('s'), current_setting('app.n')")).toBe('2|3|1');
+  await client.query('ROLLBACK; DISCARD ALL');
+});
+
 test.each([
   ['SET', "SET app.tenant = 'north'"],
   ['a rollback', "BEGIN; SET LOCAL app.tenant = 'north'; ROLLBACK"],
@@ -110,7 +199,7 @@ test('whatever a connection has done, the next finds a new backend', async () =>
     "SET TimeZone = 'Asia/Tokyo'; PREPARE p AS SELECT 1; SELECT '[1]'::vector",
     'BEGIN; LOCK notes IN ACCESS SHARE MODE; SET LOCAL work_mem = 100',
     'CREATE TEMP TABLE t (n serial); INSERT INTO t DEFAULT VALUES; ROLLBACK',
-    'BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT txid_current(); DO $$ BEGIN LISTEN news; END $$; COMMIT; CLOSE c',
+    'BEGIN; DECLARE c CURSOR WITH HOLD FOR SELECT txid_current(); COMMIT; CLOSE c',
     'DECLARE c CURSOR WITH HOLD FOR SELECT 1; COMMIT; DISCARD ALL',
   ]) {
     await client.query(sql);
