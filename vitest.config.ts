@@ -6,9 +6,15 @@ const hasNeuralSearch = process.env.PGSPAN_TEST_OPENSEARCH_VERSION === '2.19.1';
 const folders = '{src,protocol,catalog,federation,connectors,test,bench}';
 const slowTests = `${folders}/**/*.slow.test.ts`;
 
+/** The unit tests lie beside the code, and need no server. */
+const testsByMode: Record<string, string> = {
+  slow: slowTests,
+  unit: '{src,protocol,catalog,federation,connectors}/**/*.test.ts',
+};
+
 export default defineConfig(({ mode }) => ({
   test: {
-    include: [mode === 'slow' ? slowTests : `${folders}/**/*.test.ts`],
+    include: [testsByMode[mode] ?? `${folders}/**/*.test.ts`],
     exclude: [
       ...configDefaults.exclude,
       'test/clients/**',
@@ -16,7 +22,7 @@ export default defineConfig(({ mode }) => ({
       ...(mode === 'slow' ? [] : [slowTests]),
       ...(hasNeuralSearch ? [] : ['test/search/neural-search.test.ts']),
     ],
-    globalSetup: 'test/support/global-setup.ts',
+    globalSetup: mode === 'unit' ? [] : 'test/support/global-setup.ts',
     // Generous, since these only catch hangs: no test asserts a time.
     testTimeout: 120_000,
     hookTimeout: 300_000,

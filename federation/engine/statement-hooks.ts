@@ -1,5 +1,5 @@
 import { SqlState } from '../../catalog/errors.js';
-import { editPlan } from '../plan/planner.js';
+import { withMisfitChecks } from '../plan/rules/misfit-checks.js';
 import { readPlan, relationsInText, writePlan } from '../postgres/plan/statement.js';
 import type { Planner } from '../postgres/planner-hook.js';
 import type { Hooks, Postgres, RelationAccess } from '../postgres/postgres.js';
@@ -58,8 +58,7 @@ export class StatementHooks implements Hooks {
         feed,
         ...this.staged.filter(({ feedOid }) => feedOid === feed.feedOid).map(({ oid }) => ({ ...feed, feedOid: oid })),
       ]);
-    const checked = suspects.length > 0 && editPlan(readPlan(revised ?? plan()), { suspects });
-    return checked ? writePlan(checked) : revised;
+    return suspects.length > 0 ? writePlan(withMisfitChecks(readPlan(revised ?? plan()), suspects)) : revised;
   }
 
   beforeExecution(accesses: readonly RelationAccess[]): void {

@@ -61,7 +61,7 @@ export async function bind(statement: Query | Explain, execution: Execution): Pr
 
 async function bindQuery(written: Query, execution: Execution, explain?: Explain): Promise<Bound> {
   const { connection, call } = execution;
-  const cached = explain ? undefined : cachedPlan(written, call, connection);
+  const cached = explain ? undefined : await cachedPlan(written, call, connection, execution.signal);
   if (cached) return { kind: 'read', isCached: true, ...cached };
 
   if (written.cursor === 'plain') connection.transaction.requireBlock('DECLARE CURSOR');

@@ -3,7 +3,7 @@ import { callMessages, plainCall } from '../connection/call.js';
 import type { Step, Visit } from '../connection/visit.js';
 import { parseRows } from '../engine/wire.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
-import { editPlan } from '../plan/planner.js';
+import { selectInserted } from '../plan/edits/bulk-insert.js';
 import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { Backlog } from '../write/backlog.js';
 import { BulkWrite } from '../write/bulk-write.js';
@@ -69,9 +69,8 @@ async function selectionOf(
   const { sql } = query.text;
   const body = callMessages(sql, { ...(call ?? plainCall), resultFormats: [], portal: '', maxRows: 0 });
   const planned = { sql, feeds: scope.offers(), plan: undefined, staged: staging.tables, writes: target.table.oid };
-  const selectsInserted = { table: target.table.source.table, timeZone: settings.timeZone };
   const revisePlan = async (plan: string): Promise<string> =>
-    writePlan(editPlan(readPlan(plan), { selectsInserted }) as Plan);
+    writePlan(selectInserted(readPlan(plan), target.table.source.table, settings.timeZone) as Plan);
   return { staging, step: { body, statement: { kind: 'feed', ...planned, isRevised: true } }, revisePlan };
 }
 

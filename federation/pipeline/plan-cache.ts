@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { SqlError } from '../../catalog/errors.js';
 import { type Call, callMessages, plainCall } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
 import type { Step } from '../connection/visit.js';
@@ -13,7 +14,7 @@ import type { Query } from '../sql/statements.js';
 import { tokensOf } from '../sql/text.js';
 import { respelled } from './analyser.js';
 
-/** Spares a statement that has been sent twice before, by any connection and with any keys, the visit that binds it. */
+/** Spares a statement that has been sent before, by any connection and with any keys, the visit that binds it. */
 
 /** A statement with the constants that it compares with as parameters. */
 interface Shape {
@@ -26,7 +27,9 @@ const longestText = 8192;
 const longestPlan = 64 * 1024;
 const movingTime = /(?<![a-z])(now|today|tomorrow|yesterday)(?![a-z])/i;
 
-const caches = new WeakMap<Snapshot, LRUCache<string, PlanTemplate | 'seen' | 'unfit'>>();
+type Entry = PlanTemplate | 'seen' | 'unfit';
+
+const caches = new WeakMap<Snapshot, LRUCache<string, Entry>>();
 
 /** Postgres turns a string such as `'today'` or `'now()'` into a fixed time as it parses. */
 function changesMeaning(sql: string): boolean {
@@ -44,45 +47,49 @@ function parameterText({ parameters, parameterFormats, types }: Call, place: num
   return isShort ? String(bytes.readIntBE(0, bytes.length)) : undefined;
 }
 
-export function cachedPlan(
+/** The second time that a statement comes, the visit for its generic plan takes the place of the one that binds it. */
+export async function cachedPlan(
   written: Query,
   call: Call | undefined,
   connection: Connection,
-): { query: Query; plan: Plan } | undefined {
+  signal: AbortSignal,
+): Promise<{ query: Query; plan: Plan } | undefined> {
   if (!isCacheable(written, connection)) return undefined;
   const names = call ? undefined : spellingShape(written.text.sql, connection.lease.snapshot.spellings);
   const query = { ...written, text: respelled(written.text, [], connection, names) };
   const shape = shapeOf(query, call, connection);
-  const known = cacheOf(connection).get(shape.key);
-  const plan = typeof known === 'function' && known((place) => parameterText(shape.call, place));
+  const cache = cacheOf(connection);
+  let entry = cache.get(shape.key);
+  if (entry === 'seen') {
+    entry = await genericPlan(shape, connection, signal);
+    cache.set(shape.key, entry);
+  }
+  const plan = typeof entry === 'function' && entry((place) => parameterText(shape.call, place));
   return plan ? { query, plan } : undefined;
 }
 
-/** Notes a statement that has just been bound and planned. At its second time, caches Postgres's generic plan for it. */
-export async function considerCaching(
-  query: Query,
-  call: Call | undefined,
-  connection: Connection,
-  signal: AbortSignal,
-): Promise<void> {
+/** For a statement that has been bound, and has passed the checks that a cached plan skips. */
+export function admitToCache(query: Query, call: Call | undefined, connection: Connection): void {
   if (!isCacheable(query, connection)) return;
   const cache = cacheOf(connection);
-  const { key, sql, call: values } = shapeOf(query, call, connection);
-  const known = cache.get(key);
-  if (known === undefined) cache.set(key, 'seen');
-  if (known !== 'seen') return;
-  cache.set(key, 'unfit');
-  if (changesMeaning(sql)) return;
-  const steps: Step[] = [
-    { body: queries(['SET LOCAL plan_cache_mode = force_generic_plan']), unheard: true },
-    { body: callMessages(sql, { ...values, portal: '', maxRows: 0 }), statement: { kind: 'capture', sql } },
-  ];
-  const { plan } = await connection.lease.visit({ steps, signal, rollsBack: 'always' });
-  const template = plan && plan.length <= longestPlan && planTemplate(readLastingPlan(plan));
-  if (template) cache.set(key, template);
+  const { key } = shapeOf(query, call, connection);
+  if (!cache.has(key)) cache.set(key, 'seen');
 }
 
-function cacheOf({ lease: { snapshot } }: Connection): LRUCache<string, PlanTemplate | 'seen' | 'unfit'> {
+async function genericPlan({ sql, call }: Shape, connection: Connection, signal: AbortSignal): Promise<Entry> {
+  if (changesMeaning(sql)) return 'unfit';
+  const steps: Step[] = [
+    { body: queries(['SET LOCAL plan_cache_mode = force_generic_plan']), unheard: true },
+    { body: callMessages(sql, { ...call, portal: '', maxRows: 0 }), statement: { kind: 'capture', sql } },
+  ];
+  const { plan, error } = await connection.lease.visit({ steps, signal, rollsBack: 'always' });
+  signal.throwIfAborted();
+  // Class 22 is about this call's values, and says nothing of the statement.
+  if (error instanceof SqlError && error.code.startsWith('22')) return 'seen';
+  return (plan && plan.length <= longestPlan && planTemplate(readLastingPlan(plan))) || 'unfit';
+}
+
+function cacheOf({ lease: { snapshot } }: Connection): LRUCache<string, Entry> {
   const cache = caches.get(snapshot) ?? new LRUCache({ max: 256 });
   caches.set(snapshot, cache);
   return cache;

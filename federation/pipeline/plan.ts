@@ -1,13 +1,14 @@
 import { extraColumn } from '../../catalog/table.js';
 import type { Spool } from '../fetch/spool.js';
+import { selectInserted } from '../plan/edits/bulk-insert.js';
 import { computedUses } from '../plan/json/members.js';
-import { type ChosenReads, editPlan } from '../plan/planner.js';
+import type { ChosenReads } from '../plan/planner.js';
 import type { Plan } from '../postgres/plan/statement.js';
 import { withExtraDependencies } from '../write/extra-dependencies.js';
 import { StagedMisfits } from '../write/staged-misfits.js';
 import { isScannedOnce, type Target } from '../write/target.js';
 import type { BoundCopy, BoundRead, BoundStatement, BoundWrite } from './bind.js';
-import { considerCaching } from './plan-cache.js';
+import { admitToCache } from './plan-cache.js';
 import { planReads } from './plan-reads.js';
 import type { Execution } from './request.js';
 
@@ -55,14 +56,13 @@ export async function plan(bound: BoundRead | BoundWrite | BoundCopy, execution:
 }
 
 async function planRead(bound: BoundRead, execution: Execution): Promise<PlannedRead> {
-  const { connection, call, tables, signal } = execution;
+  const { connection, call, tables } = execution;
   const { query, explain, isCached } = bound;
   const pauses = query.cursor ? 'before any row' : call?.maxRows && !explain ? 'between rows' : undefined;
   const reads = await planReads(bound.plan, execution, { pauses, jsonChecks: isCached ? 'skip' : undefined });
   // A cached plan skips the checks of JSON members, so their names must be the same at every call.
   const namesAreFixed = reads.extra?.members.every(({ operand }) => operand.kind === 'constant') ?? true;
-  if (!isCached && !explain && !tables.calls.wereMade && namesAreFixed)
-    await considerCaching(query, call, connection, signal);
+  if (!isCached && !explain && !tables.calls.wereMade && namesAreFixed) admitToCache(query, call, connection);
   return { ...bound, reads };
 }
 
@@ -74,8 +74,7 @@ async function planWrite(bound: BoundWrite, execution: Execution): Promise<Plann
 
   // Temporary objects can bring rules, which make several plans of one statement.
   const mayStream = autocommit && !settings.atomicWrites && settings.printsCanonically && !connection.lease.isDedicated;
-  const selectsInserted = { table: table.source.table, timeZone: settings.timeZone };
-  const rows = mayStream ? editPlan(bound.plan, { selectsInserted }) : undefined;
+  const rows = mayStream ? selectInserted(bound.plan, table.source.table, settings.timeZone) : undefined;
   const changed = tables.toChange(table.device, isScannedOnce(bound.plan, bound.target), rows !== undefined);
 
   const jsonChecks = dependsOn.includes(extraColumn) ? 'always' : undefined;

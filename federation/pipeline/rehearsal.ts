@@ -2,7 +2,9 @@ import type { OutputSink, Step } from '../connection/visit.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import { queries } from '../engine/wire.js';
 import { MessageSpool } from '../fetch/spool.js';
-import { editPlan } from '../plan/planner.js';
+import { withPackedRows } from '../plan/edits/packed-rows.js';
+import { withMemberGuards } from '../plan/rules/member-checks.js';
+import { withConflictsIgnored } from '../postgres/plan/edits.js';
 import { type Plan, readPlan, writePlan } from '../postgres/plan/statement.js';
 import { withSourcePosition } from '../sql/text.js';
 import { feedConflicts } from '../write/conflicts.js';
@@ -41,7 +43,8 @@ export async function rehearse(write: PlannedRehearsal, execution: Execution): P
     } catch (error) {
       // An upsert can fail only because a key is taken for new, so its error stands once all its keys are looked up.
       if (write.target.command !== 'upsert' || !write.plan || scope.signal.aborted) throw error;
-      const probe = editPlan(write.plan, { probesConflicts: true });
+      // On an empty table, DO NOTHING inserts each of the keys once.
+      const probe = withConflictsIgnored(write.plan);
       if (await foundConflicts(await rehearseOnce(write, execution, probe))) continue;
       throw error;
     }
@@ -76,10 +79,9 @@ async function rehearseOnce(
   });
   // Postgres plans the statement anew on the staged rows, and so the edits of its plan are made anew too.
   const revisePlan = async (text: string): Promise<string> => {
-    const checksMembers =
-      isGuarded && write.reads ? { tableByOid: write.reads.tree.tableByOid, values: write.reads.values } : undefined;
-    const edited = editPlan(readPlan(text), { checksMembers, packed: isPacked ? target.table : undefined });
-    return edited ? writePlan(edited) : text;
+    const [given, { reads }] = [readPlan(text), write];
+    const guarded = isGuarded && reads ? withMemberGuards(given, reads.tree.tableByOid, reads.values) : given;
+    return writePlan(isPacked ? withPackedRows(guarded, target.table) : guarded);
   };
   // The edits for guards and packed rows know only the plans that scan feeds and the table's own columns.
   const mayStage = write.reads && !plan && !isGuarded && !isPacked;

@@ -1,14 +1,15 @@
 import { project, selectFromScan, selectOf } from '../postgres/plan/edits.js';
 import type { Expression } from '../postgres/plan/expressions.js';
+import { isKind, type PlanNode } from '../postgres/plan/nodes.js';
 import { type Plan, writePlan } from '../postgres/plan/statement.js';
 import { fieldOf } from './analysis/fields.js';
 import { dependsOnRowOrder, type Origin, scansBehind } from './analysis/origins.js';
-import { streamedScans } from './analysis/streaming.js';
 import type { ReadChoice } from './choices.js';
-import { type PlanTree, type Scan, scansUnder, standsAlone } from './plan-tree.js';
-import { editPlan } from './planner.js';
+import { markOf, withRowMarks } from './edits/row-marks.js';
+import { isScan, type PlanTree, type Scan, scansUnder, standsAlone } from './plan-tree.js';
 import type { Planning } from './rule.js';
-import { markOf } from './rules/row-marks.js';
+import { keysFollowSettings } from './rules/setting-dependence.js';
+import { isFunctionTable } from './table-functions.js';
 
 /** The chosen reads, spelled out to the point where running them takes no knowledge of plans. */
 
@@ -64,18 +65,45 @@ function keyColumns(origin: Origin & { kind: 'scan' }, supplier: ReadChoice, tre
   return !columns.includes(-1) && keyConditions(origin.scan, tree).every(isSettled) ? columns : undefined;
 }
 
+function streamedUnder(node: PlanNode): Scan[] {
+  if (isScan(node)) return [node];
+  if (node.kind === 'join') return node.method === 'nested loop' ? streamedUnder(node.inputs[0] as PlanNode) : [];
+  const passesRows =
+    node.kind === 'append'
+      ? !node.isSorted
+      : isKind(node, 'result', 'subquery scan', 'project set', 'limit', 'material');
+  return passesRows ? node.inputs.flatMap(streamedUnder) : [];
+}
+
+/** The scans whose rows go straight to the client or to an EXISTS, so that they can be read as they are asked for. */
+function streamedScans({ root, nodes, scans }: PlanTree): Set<Scan> {
+  const tests = nodes
+    .flatMap(({ subqueries }) => subqueries)
+    .filter(({ call }) => call.form === 'exists' && call.argumentIds.length === 0);
+  // The calls of a table function are read apart, into one feed, and a feed can wait for one read only.
+  const hasFeedToItself = (scan: Scan): boolean =>
+    !isFunctionTable(scan.table) || scans.every((other) => other === scan || other.table !== scan.table);
+  return new Set([root, ...tests.map((test) => test.root)].flatMap(streamedUnder).filter(hasFeedToItself));
+}
+
 function originsOf(choice: ReadChoice): readonly Origin[] {
   return choice.kind === 'lookup' ? choice.join.supply : [];
 }
 
-/** The reads that leave out rows on account of a provisional scan: its own, and those that take keys from it. */
-function provisionalReads({ choices, provisional }: Planning): ReadChoice[] {
-  if (!provisional) return [];
-  const affected = new Set(provisional.scans);
-  return choices.filter((choice) => {
-    const { scans } = choice.reference;
-    if (![...scans, ...originsOf(choice).flatMap(scansBehind)].some((scan) => affected.has(scan))) return false;
-    for (const scan of scans) affected.add(scan);
+/** Whether a change of a setting could make the read need other rows, even if those of the other reads stay. */
+function followsSettings(choice: ReadChoice, planning: Planning): boolean {
+  if (choice.kind === 'lookup' && keysFollowSettings(choice.join, planning)) return true;
+  return choice.reference.scans.some((scan) => planning.provisional?.scans.has(scan));
+}
+
+/** The reads that leave out rows on account of a setting, and those that take keys from them. */
+function provisionalReads(planning: Planning): ReadChoice[] {
+  if (!planning.provisional) return [];
+  const affected = new Set(planning.provisional.scans);
+  return planning.choices.filter((choice) => {
+    const suppliers = originsOf(choice).flatMap(scansBehind);
+    if (!followsSettings(choice, planning) && !suppliers.some((scan) => affected.has(scan))) return false;
+    for (const scan of choice.reference.scans) affected.add(scan);
     return choice.kind !== 'all' || choice.access.verdicts.some(({ trust }) => trust !== 'local');
   });
 }
@@ -83,7 +111,7 @@ function provisionalReads({ choices, provisional }: Planning): ReadChoice[] {
 export function fetchPlan(planning: Planning): FetchPlan {
   const { choices, tree } = planning;
   const markedReads = choices.filter(markOf);
-  const write = (plan: Plan): string => writePlan(editPlan(plan, { markedReads }) ?? plan);
+  const write = (plan: Plan): string => writePlan(withRowMarks(plan, markedReads));
   const readsOf = (scans: readonly Scan[]): ReadChoice[] =>
     choices.filter(({ reference }) => reference.scans.some((scan) => scans.includes(scan)));
 
@@ -120,7 +148,7 @@ export function fetchPlan(planning: Planning): FetchPlan {
           }
         : undefined,
     reliesOn: (provisional.includes(choice) && planning.provisional?.settings) || [],
-    reliesThroughKeys: !choice.reference.scans.some((scan) => planning.provisional?.scans.has(scan)),
+    reliesThroughKeys: !followsSettings(choice, planning),
   }));
   // Another plan could break ties another way, and then need keys that were not looked up.
   const isFixed = planning.isEdited || markedReads.length > 0 || origins.some(dependsOnRowOrder);

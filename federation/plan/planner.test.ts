@@ -1,10 +1,12 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { fakeSource, startPlanner } from '../../test/support/planner.js';
 import { writePlan } from '../postgres/plan/statement.js';
+import { selectInserted } from './edits/bulk-insert.js';
 import { fetchPlan } from './fetch-plan.js';
 import { misfitMark } from './misfit-marks.js';
 import { planTemplate } from './plan-template.js';
-import { editPlan } from './planner.js';
+import { withMemberGuards } from './rules/member-checks.js';
+import { withMisfitChecks } from './rules/misfit-checks.js';
 
 const planner = await startPlanner([
   fakeSource('customers', 100_000, { id: 'integer', tier: 'text', joined: 'timestamptz', _extra: 'jsonb' }),
@@ -50,17 +52,36 @@ describe('setting dependence', () => {
 
   test.each([
     ['set_config', `SELECT set_config('app.tier', 'x', true), id FROM customers WHERE ${byTier}`],
-    ["a user's function", `SELECT pg_temp.own() FROM customers WHERE ${byTier}`],
+    ["a user's function and a subquery", `SELECT pg_temp.own(), (SELECT count(*) FROM customers WHERE ${byTier})`],
     ['a new time zone', "SELECT set_config('TimeZone', 'EST', true) FROM customers WHERE joined::date = '2030-01-01'"],
-    ['a comparison with a date', "SELECT pg_temp.own() FROM customers WHERE joined > date '2030-01-01'"],
+    ['a comparison with a date', "SELECT pg_temp.own() FROM customers, orders WHERE joined > date '2030-01-01'"],
+    [
+      'a name that is not known',
+      "SELECT set_config('a.b', 'c', true) FROM customers WHERE tier = current_setting('app.' || now()::text, true)",
+    ],
   ])('pushes nothing that reads a setting beside %s', async (_, sql) => {
     expect(await explain(sql)).toContain('not pushed:');
   });
 
-  test('still pushes now() beside set_config', async () => {
-    expect(await explain("SELECT set_config('a.b', 'c', true) FROM customers WHERE joined < now()")).toContain(
-      '  pushed:',
-    );
+  test.each(['joined < now()', "joined < now() - interval '1 day'", byTier])(
+    'pushes %s beside set_config of another setting',
+    async (condition) => {
+      const sql = `SELECT set_config('a.b', 'c', true), count(*) FROM customers WHERE ${condition}`;
+      expect(await explain(sql)).toContain('  pushed:');
+      expect(await reliance(sql, undefined)).toEqual([['aggregate']]);
+    },
+  );
+
+  test("makes a lone scan beside a user's function provisional", async () => {
+    expect(await reliance(`SELECT pg_temp.own() FROM customers WHERE ${byTier}`)).toEqual([['all', 'app.tier']]);
+  });
+
+  test("makes a cursor's lookup by a subquery's setting provisional, and joins by no such keys", async () => {
+    const lookup = "SELECT FROM customers WHERE tier = (SELECT current_setting('app.tier'))";
+    expect(await reliance(lookup, 'before any row')).toEqual([['lookup', 'app.tier']]);
+    const join = "SELECT FROM customers JOIN (VALUES ('a'), (current_setting('app.tier'))) v (tier) USING (tier)";
+    expect(await reliance(join, undefined)).toEqual([['lookup']]);
+    expect(await reliance(join, 'before any row')).toEqual([['all']]);
   });
 
   test("makes a cursor's read provisional, and the reads that take keys from it", async () => {
@@ -131,8 +152,7 @@ describe('member checks', () => {
   test("finds JSON_TABLE's paths remembered when the statement is planned anew", async () => {
     const sql = "SELECT _extra -> tier, a FROM customers, JSON_TABLE(_extra, '$' COLUMNS (a int PATH '$.a'))";
     const { values, tree } = (await plan(sql)).chosen;
-    const guard = async (values) =>
-      editPlan(await planner.bind(sql), { checksMembers: { tableByOid: tree.tableByOid, values } });
+    const guard = async (values) => withMemberGuards(await planner.bind(sql), tree.tableByOid, values);
     expect(writePlan(await guard(values))).toBe(writePlan(tree.plan));
     await expect(guard(new Map())).rejects.toThrow('JSON_TABLE cannot read _extra');
   });
@@ -274,15 +294,14 @@ describe('plan edits', () => {
   test('misfit checks fail only where the value is used', async () => {
     planner.feed('orders', ['1\t1\t5\t\\N\t', `2\t1\t\\N\t\\N\t${misfitMark(3, 'token', false)}`]);
     const suspects = [{ feedOid: orders.feedOid, filler: 5, columns: [3] }];
-    const run = async (sql) => planner.run(editPlan(await planner.bind(sql), { suspects }));
+    const run = async (sql) => planner.run(withMisfitChecks(await planner.bind(sql), suspects));
     expect(await run('SELECT amount FROM orders ORDER BY id LIMIT 1')).toEqual([['5']]);
     expect(await run('SELECT count(amount) FROM orders')).toEqual([['2']]);
     await expect(run('SELECT sum(amount) FROM orders')).rejects.toThrow('token');
   });
 
   test('a bulk insert becomes a SELECT of its rows, unless it does more', async () => {
-    const selectsInserted = { table: customers.source.table, timeZone: 'UTC' };
-    const edit = async (sql) => editPlan(await planner.bind(sql), { selectsInserted });
+    const edit = async (sql) => selectInserted(await planner.bind(sql), customers.source.table, 'UTC');
     const insert = "INSERT INTO customers (id, tier) VALUES (1, 'a')";
     expect(await planner.run(await edit(insert))).toEqual([['1', 'a', null, null]]);
     expect(await edit(`${insert} RETURNING id`)).toBeUndefined();

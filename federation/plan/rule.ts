@@ -1,6 +1,7 @@
 import type { Slice } from '../../catalog/read.js';
 import type { Table } from '../../catalog/table.js';
 import type { Expression } from '../postgres/plan/expressions.js';
+import type { PlanNode } from '../postgres/plan/nodes.js';
 import type { Plan } from '../postgres/plan/statement.js';
 import type { BindJoin, PushedAggregate, PushedLimit, ReadChoice, Reference } from './choices.js';
 import type { FoldedValues } from './folded-values.js';
@@ -10,8 +11,19 @@ import { isFunctionTable } from './table-functions.js';
 
 /** What a rule is, and what it works on. */
 
+/** What only Postgres or a store can tell. Without an answer, a plan is only less well informed. */
+export interface Oracle {
+  /** Postgres's text for each expression, or undefined if one of them fails. */
+  evaluate(expressions: readonly Expression[], plan: Plan): Promise<readonly (string | null)[] | undefined>;
+  /** How many records match the reference's conditions. */
+  count(reference: Reference): Promise<number | undefined>;
+  /** Whether a write to one of the connection's own tables may run code that no plan shows. */
+  hasTriggers(): Promise<boolean>;
+}
+
 /** What is known of a statement besides its plan. No rule changes it. */
 export interface Facts {
+  readonly oracle: Oracle;
   readonly settings: {
     readonly pushdown: boolean;
     readonly consistentRead: boolean;
@@ -37,8 +49,8 @@ export interface AnsweredAggregate {
   readonly rows: number;
 }
 
-/** What the rules have found so far. */
-export interface Planning {
+/** The facts, and what the rules have found so far. */
+export interface Planning extends Facts {
   readonly tree: PlanTree;
   /** Set if the tree is no longer the one that Postgres would make of the statement. */
   readonly isEdited: boolean;
@@ -46,8 +58,14 @@ export interface Planning {
   readonly answered: readonly AnsweredAggregate[] | undefined;
   /** By device. */
   readonly slices: ReadonlyMap<number, Slice>;
-  /** The scans whose reads hold only while these settings keep their values. */
-  readonly provisional: { readonly scans: ReadonlySet<Scan>; readonly settings: readonly string[] } | undefined;
+  /** The nodes whose rows depend on settings that may yet change, and the scans under them. */
+  readonly provisional:
+    | {
+        readonly readers: ReadonlySet<PlanNode>;
+        readonly scans: ReadonlySet<Scan>;
+        readonly settings: readonly string[];
+      }
+    | undefined;
   readonly values: FoldedValues;
   /** What the statement does with `_extra`, if it uses JSON. */
   readonly extra: ExtraReading | undefined;
@@ -62,25 +80,11 @@ export interface Planning {
   readonly choices: readonly ReadChoice[];
 }
 
-/** What only Postgres or a store can tell. The answer is added to `Planning.values` or `Planning.counts`. */
-export type Question =
-  | { readonly kind: 'values'; readonly expressions: readonly Expression[] }
-  | { readonly kind: 'counts'; readonly references: readonly Reference[] };
-
-/** A step in choosing a statement's reads. Both of its functions are pure. */
+/** A step in choosing a statement's reads. */
 export interface Rule {
   readonly name: string;
-  /** What must be answered before it, and the rules after it, can be applied. */
-  ask?(planning: Planning, facts: Facts): Question | undefined;
-  /** Gives what it has found, or undefined for nothing. */
-  apply?(planning: Planning, facts: Facts): Partial<Planning> | undefined;
-}
-
-/** A change to a plan on its way to Postgres. `Wanted` has the one member that asks for it. */
-export interface PlanEdit<Wanted> {
-  readonly name: string;
-  /** Undefined if it is not wanted, or changes nothing. */
-  apply(plan: Plan, wanted: Partial<Wanted>): Plan | undefined;
+  /** Gives what it has found, if anything, and changes nothing. Only a rule that asks the oracle is asynchronous. */
+  apply(planning: Planning): Partial<Planning> | undefined | Promise<Partial<Planning> | undefined>;
 }
 
 /** With pushdown off, every table is read whole. A table function has no whole to read. */

@@ -49,12 +49,46 @@ describe('within one statement', () => {
       `basic,${length}`,
     ]);
   });
+
+  describe('that fills a temporary table', () => {
+    beforeEach(() => client.query('CREATE TEMP TABLE kept (value text)'));
+    const counting = `INSERT INTO kept SELECT count(*) FROM customers WHERE ${byTier}`;
+
+    test.each([
+      [`INSERT INTO kept SELECT customerId FROM customers WHERE ${byTier}`, (ids) => ids],
+      [counting, (ids) => [String(ids.length)]],
+      [`INSERT INTO kept SELECT (SELECT count(*) FROM customers WHERE ${byTier})`, (ids) => [String(ids.length)]],
+    ])('a condition sees what a trigger has set: %s', async (sql, expected) => {
+      await client.query(`CREATE FUNCTION pg_temp.switch() RETURNS trigger LANGUAGE plpgsql
+        AS $$BEGIN PERFORM set_config('app.tier', 'basic', true); RETURN NULL; END$$;
+        CREATE TRIGGER switch BEFORE INSERT ON kept EXECUTE FUNCTION pg_temp.switch()`);
+      await client.query(sql);
+      expect(await rows('TABLE kept')).toEqual(expected(await ofTier('basic')));
+    });
+
+    test('without a trigger the store still counts', async () => {
+      expect(await records(() => client.query(counting))).toBeLessThanOrEqual(1);
+      expect(await rows('TABLE kept')).toEqual([String((await ofTier('silver')).length)]);
+    });
+  });
+
+  test('a scan beside a function reads the rest of its table only if that changes the setting', async () => {
+    await client.query(`CREATE FUNCTION pg_temp.switch(tier text) RETURNS text LANGUAGE plpgsql
+      AS $$BEGIN RETURN set_config('app.tier', tier, true); END$$`);
+    const sql = (tier: string) =>
+      `SELECT tier FROM (SELECT tier, pg_temp.switch('${tier}') FROM customers WHERE ${byTier}) s`;
+    expect(await records(() => rows(sql('silver')))).toBe((await ofTier('silver')).length);
+    expect(await rows(sql('basic'))).toEqual([...(await ofTier('basic')).map(() => 'basic'), 'silver']);
+  });
 });
 
 describe('a cursor', () => {
   test.each([
     `SELECT customerId FROM customers WHERE ${byTier}`,
     `SELECT count(*) FROM customers WHERE ${byTier}`,
+    "SELECT customerId FROM customers WHERE tier = (SELECT current_setting('app.tier'))",
+    "SELECT count(*) FROM customers WHERE tier IN (SELECT unnest(string_to_array(current_setting('app.tier'), ',')))",
+    "WITH s AS MATERIALIZED (SELECT current_setting('app.tier') AS tier) SELECT customerId FROM customers JOIN s USING (tier)",
     `SELECT customerId FROM customers WHERE ${byTier} ORDER BY customerId LIMIT 3`,
     `SELECT orderId, name FROM customers LEFT JOIN orders USING (customerId) WHERE ${byTier}`,
     `SELECT (SELECT count(*) FROM orders WHERE customerId = c.customerId) FROM customers c WHERE ${byTier}`,
@@ -91,6 +125,15 @@ describe('a cursor', () => {
     await client.query("SET LOCAL app.tier = 'basic'");
     expect(await records(async () => fetched.push(...(await rows('FETCH ALL c'))))).toBe(0);
     expect(fetched.sort()).toEqual(before);
+  });
+
+  test('fails rather than miss the partners of new keys in a side that it has hashed', async () => {
+    await client.query(`SET LOCAL enable_nestloop = off; SET LOCAL enable_mergejoin = off; DECLARE c CURSOR FOR
+      SELECT customerId, EXISTS (SELECT FROM orders WHERE customerId = c.customerId) FROM customers c
+      WHERE ${byTier} AND customerId < 'c000040'`);
+    await rows('FETCH 1 c');
+    await client.query("SET LOCAL app.tier = 'basic'");
+    await expect(rows('FETCH ALL c')).rejects.toMatchObject({ code: '55000', hint: 'Open the cursor after the SET.' });
   });
 
   test('reads only the matching rows while its settings stay, whatever else is set', async () => {

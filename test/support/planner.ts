@@ -12,7 +12,7 @@ import { previewReads } from '../../federation/fetch/fetch-reads.js';
 import { withNearest } from '../../federation/fetch/nearest.js';
 import { buildPlanTree, type StoreTable } from '../../federation/plan/plan-tree.js';
 import { chooseReads } from '../../federation/plan/planner.js';
-import type { Facts } from '../../federation/plan/rule.js';
+import type { Facts, Oracle } from '../../federation/plan/rule.js';
 import { selectValues } from '../../federation/postgres/plan/edits.js';
 import { type Plan, readPlan, writePlan } from '../../federation/postgres/plan/statement.js';
 import { installPlannerHook } from '../../federation/postgres/planner-hook.js';
@@ -136,17 +136,16 @@ export async function startPlanner(sources: readonly Source[]) {
       ...facts.settings,
     };
     const visits: number[] = [];
-    const chosen = await chooseReads(
-      tree,
-      { readableColumns: ({ columns }) => columns.map(({ name }) => name), ...facts, settings },
-      {
-        async evaluate(expressions, plan) {
-          visits.push(expressions.length);
-          return (await run(selectValues(expressions, plan)).catch(() => undefined))?.[0];
-        },
-        count: async ({ table }) => counts[table.source.table.name],
+    const oracle: Oracle = {
+      async evaluate(expressions, plan) {
+        visits.push(expressions.length);
+        return (await run(selectValues(expressions, plan)).catch(() => undefined))?.[0];
       },
-    );
+      count: async ({ table }) => counts[table.source.table.name],
+      hasTriggers: async () => (await send('SELECT 1 FROM pg_trigger WHERE NOT tgisinternal')).length > 0,
+    };
+    const readableColumns = ({ columns }: Table) => columns.map(({ name }) => name);
+    const chosen = await chooseReads(tree, { oracle, readableColumns, ...facts, settings });
     const options = { format: 'text', verbose: false, consistentRead: false, searchPath: '' } as const;
     const lines = explainLines(tree, previewReads(chosen), undefined, options);
     return { chosen, visits, text: lines.filter((line) => !/^ *estimated:/.test(line)).join('\n') };

@@ -17,15 +17,10 @@ import {
 } from '../choices.js';
 import { predicateOf } from '../conditions/index.js';
 import type { PlanTree, Scan } from '../plan-tree.js';
-import type { Facts, Planning } from '../rule.js';
+import type { Planning } from '../rule.js';
 import { isFunctionTable } from '../table-functions.js';
 
 /** The ways to read one reference, and what each would cost. */
-
-export interface CostContext {
-  readonly planning: Planning;
-  readonly facts: Facts;
-}
 
 /** A table that seems small may have grown since it was measured, while a lookup costs what it is told to. */
 const wholeTableRisk = 100 * requestCost;
@@ -53,8 +48,8 @@ function requestFor({ columns, conditions, shared, slice }: Reference): ScanRequ
  * The reference's one scan, if its read may stop early. In a shared feed that takes row marks, which a write loses when
  * Postgres plans it anew, and which the rows that follow a provisional read would lack.
  */
-function stoppableScan({ table, scans, shared }: Reference, { planning, facts }: CostContext): Scan | undefined {
-  const canMark = !facts.isPlannedAnew && !planning.provisional?.scans.size && !isFunctionTable(table);
+function stoppableScan({ table, scans, shared }: Reference, planning: Planning): Scan | undefined {
+  const canMark = !planning.isPlannedAnew && !planning.provisional?.readers.size && !isFunctionTable(table);
   return scans.length === 1 && (!shared || canMark) ? scans[0] : undefined;
 }
 
@@ -67,10 +62,10 @@ function recordsOfAll(source: Source): number {
   return records;
 }
 
-export function readingAll(reference: Reference, { planning, facts }: CostContext): FullChoice {
+export function readingAll(reference: Reference, planning: Planning): FullChoice {
   const { source } = reference.table;
   const request = requestFor(reference);
-  const planned = source.planScan(request, facts.settings.consistentRead);
+  const planned = source.planScan(request, planning.settings.consistentRead);
   const count = reference.scans.length === 1 ? planning.counts.get(reference.scans[0] as Scan) : undefined;
   const requests = (rows: number): number =>
     Math.max(1, Math.ceil((planned.requests * rows) / Math.max(1, planned.rows)));
@@ -85,17 +80,17 @@ export function readingFirstRows(
   all: FullChoice,
   limit: PushedLimit,
   survival: number,
-  context: CostContext,
+  planning: Planning,
 ): ReadChoice[] {
   const { reference } = all;
   const isOrdered = limit.order.length > 0;
-  if (stoppableScan(reference, context) !== limit.scan || (isOrdered && reference.slice)) return [];
+  if (stoppableScan(reference, planning) !== limit.scan || (isOrdered && reference.slice)) return [];
   const request = { ...requestFor(reference), order: limit.order, expectedRows: limit.rows };
-  const plan = reference.table.source.planScan(request, context.facts.settings.consistentRead);
+  const plan = reference.table.source.planScan(request, planning.settings.consistentRead);
   const certain = limit.lossless && isExact(plan);
   if (isOrdered && !plan.ordered) return [];
   // In a trial, the rows of the other branches would fill the LIMIT whatever this one still holds.
-  if (!certain && (limit.inBranch || !canRunAlone(limit.node, context.planning.tree))) return [];
+  if (!certain && (limit.inBranch || !canRunAlone(limit.node, planning.tree))) return [];
   const wanted = limit.lossless ? limit.rows : Math.ceil(limit.rows / survival);
   const share = Math.min(1, wanted / Math.max(1, all.rows));
   const whole = isOrdered ? plan : all.access;
@@ -110,7 +105,7 @@ export function readingFirstRows(
   return [{ kind: 'limit', reference, limit, certain, access, rows: access.rows, cost }];
 }
 
-export function aggregatingInStore(all: FullChoice, { planning, facts }: CostContext): ReadChoice[] {
+export function aggregatingInStore(all: FullChoice, planning: Planning): ReadChoice[] {
   const { reference } = all;
   // Groups would take the place of the rows that the table's other references need.
   if (reference.scans.length > 1 || reference.shared) return [];
@@ -121,7 +116,7 @@ export function aggregatingInStore(all: FullChoice, { planning, facts }: CostCon
       const limit = planning.limits.find(({ node, order }) => node.inputs[0] === aggregate.node && order.length === 0);
       const enoughGroups = onePerGroup ? limit?.rows : undefined;
       const request = { filter: filterOf(reference.conditions), groups, measures, enoughGroups };
-      const access = reference.table.source.aggregates?.plan(request, facts.settings.consistentRead);
+      const access = reference.table.source.aggregates?.plan(request, planning.settings.consistentRead);
       if (!access) return [];
       const cost = Math.min(costOf(access), all.cost - preference.aggregate);
       return [{ kind: 'aggregate', reference, aggregate, access, rows: access.rows, cost }];
@@ -193,11 +188,11 @@ function isOutdone(
   return origin !== undefined && (reachMost || hasDistinctKeys(origin));
 }
 
-export function lookingUp(all: FullChoice, expected: ExpectedKeys, context: CostContext): ReadChoice[] {
+export function lookingUp(all: FullChoice, expected: ExpectedKeys, planning: Planning): ReadChoice[] {
   const { join, count: keys } = expected;
   const { reference } = all;
   const planLookup = (request: LookupRequest): LookupPlan | undefined =>
-    reference.table.source.lookups?.plan(request, keys, context.facts.settings.consistentRead);
+    reference.table.source.lookups?.plan(request, keys, planning.settings.consistentRead);
   const others = reference.conditions.filter(({ expression }) => !expression || !join.conditions.includes(expression));
   const plain = { ...requestFor(reference), filter: filterOf(others), keyFields: join.fields };
   const plainPlan = planLookup(plain);
@@ -205,13 +200,13 @@ export function lookingUp(all: FullChoice, expected: ExpectedKeys, context: Cost
 
   // A lateral `ORDER BY … LIMIT 3` needs three rows for each key, when the key is all that ties it to the outer row.
   const isPerKey = join.conditions.length === join.fields.length && isExact(plainPlan);
-  const limit = context.planning.limits.find(
-    ({ scan, lossless, withTies }) => isPerKey && lossless && !withTies && scan === stoppableScan(reference, context),
+  const limit = planning.limits.find(
+    ({ scan, lossless, withTies }) => isPerKey && lossless && !withTies && scan === stoppableScan(reference, planning),
   );
   const access = (limit && planLookup({ ...plain, order: limit.order, rowsPerKey: limit.rows })) || plainPlan;
 
   const estimate = costOfLookup(access, keys);
-  if (isOutdone(all, expected, access, context.planning.tree)) return [];
+  if (isOutdone(all, expected, access, planning.tree)) return [];
   const reruns = join.supply.filter((origin) => origin.kind === 'subplan' && scansBehind(origin).length > 0).length;
   // Of two bind joins that both get the benefit of the doubt, the one with the lower estimate still wins.
   const cost =

@@ -2,9 +2,9 @@ import { dependsOnRowOrder, scansBehind } from '../analysis/origins.js';
 import { type BindJoin, type FullChoice, type ReadChoice, type Reference, totalCost } from '../choices.js';
 import { type Scan, scansUnder } from '../plan-tree.js';
 import { remembered } from '../remembered.js';
+import type { Planning } from '../rule.js';
 import {
   aggregatingInStore,
-  type CostContext,
   type ExpectedKeys,
   expectedKeys,
   lookingUp,
@@ -19,7 +19,7 @@ const mostStarts = 8;
 
 /** Asking a store for a plan is not free, so each question is put once. */
 export interface Prices {
-  readonly context: CostContext;
+  readonly planning: Planning;
   all(reference: Reference): FullChoice;
   lookup(all: FullChoice, keys: ExpectedKeys): readonly ReadChoice[];
 }
@@ -35,15 +35,15 @@ function cheapest<T>(candidates: readonly T[], cost: (candidate: T) => number): 
   return candidates.reduce((best, candidate) => (cost(candidate) < cost(best) ? candidate : best));
 }
 
-export function pricesFor(context: CostContext): Prices {
+export function pricesFor(planning: Planning): Prices {
   const alls = new Map<Reference, FullChoice>();
   const lookups = new Map<BindJoin, Map<number, ReadChoice[]>>();
   return {
-    context,
-    all: (reference) => remembered(alls, reference, () => readingAll(reference, context)),
+    planning,
+    all: (reference) => remembered(alls, reference, () => readingAll(reference, planning)),
     lookup(all, keys) {
       const byKeys = remembered(lookups, keys.join, () => new Map<number, ReadChoice[]>());
-      return remembered(byKeys, keys.count, () => lookingUp(all, keys, context));
+      return remembered(byKeys, keys.count, () => lookingUp(all, keys, planning));
     },
   };
 }
@@ -53,18 +53,18 @@ function selectivity({ reference, rows }: FullChoice): number {
 }
 
 /** The choices that need no keys. */
-function directChoices(all: FullChoice, alls: readonly FullChoice[], context: CostContext): ReadChoice[] {
-  const aggregates = aggregatingInStore(all, context);
+function directChoices(all: FullChoice, alls: readonly FullChoice[], planning: Planning): ReadChoice[] {
+  const aggregates = aggregatingInStore(all, planning);
   // DISTINCT with a LIMIT that it never reaches would read every row; an aggregate reads none.
   if (aggregates.length > 0) return aggregates;
-  const limited = context.planning.limits
+  const limited = planning.limits
     .filter(({ scan }) => all.reference.scans.includes(scan))
     .flatMap((limit) => {
       const joined = new Set(scansUnder(limit.node));
       const survival = alls
         .filter((other) => other !== all && other.reference.scans.some((scan) => joined.has(scan)))
         .reduce((share, other) => share * selectivity(other), 1);
-      return readingFirstRows(all, limit, survival, context);
+      return readingFirstRows(all, limit, survival, planning);
     });
   return [all, ...limited];
 }
@@ -133,12 +133,12 @@ function greedyOrder(
 
 export function bestOrder(references: readonly Reference[], prices: Prices): ReadChoice[] {
   const alls = references.map(prices.all);
-  const usable = waitingJoins(prices.context.planning.joins, alls);
+  const usable = waitingJoins(prices.planning.joins, alls);
   const waiting = usable.filter(({ needs }) => needs.length > 0);
   const byStatementKeys = usable
     .filter(({ needs }) => needs.length === 0)
     .flatMap(({ join, all }) => prices.lookup(all, keysOf(join, waiting, new Map())));
-  const independent = [...alls.flatMap((all) => directChoices(all, alls, prices.context)), ...byStatementKeys];
+  const independent = [...alls.flatMap((all) => directChoices(all, alls, prices.planning)), ...byStatementKeys];
 
   const starts = new Map<Reference, ReadChoice>();
   for (const choice of independent.toSorted((left, right) => left.cost - right.cost)) {

@@ -19,7 +19,7 @@ import type { Rule } from '../rule.js';
  */
 export const aggregatePushdown: Rule = {
   name: 'aggregate pushdown',
-  apply({ tree, answered, slices, provisional }, { settings, isPlannedAnew }) {
+  apply({ tree, answered, slices, provisional, settings, isPlannedAnew }) {
     if (answered || isPlannedAnew || !settings.pushdown) return undefined;
     const aggregates = tree.nodes
       .flatMap((node) => (isKind(node, 'aggregate', 'unique') && pushed(node, tree, settings.timeZone)) || [])

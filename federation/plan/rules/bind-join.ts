@@ -31,7 +31,8 @@ import {
   subqueryBehind,
 } from '../plan-tree.js';
 import { remembered } from '../remembered.js';
-import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
+import { isPushedTo, type Planning, type Rule } from '../rule.js';
+import { keysFollowSettings } from './setting-dependence.js';
 
 /**
  * Finds every way to read a scan by keys that another part of the plan supplies: across a join, into a correlated or
@@ -39,17 +40,22 @@ import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
  */
 export const bindJoin: Rule = {
   name: 'bind join',
-  apply(planning, facts) {
+  apply(planning) {
     const { tree } = planning;
-    const found = tree.nodes.flatMap((node) => [
-      ...(node.kind === 'join' ? acrossJoin(node, tree) : []),
-      ...(isScan(node) ? fromParameters(node, tree) : []),
-      ...(node.kind === 'cte scan' ? intoCte(node, tree) : []),
-      ...intoMembershipTests(node, tree),
-    ]);
+    const found = tree.nodes.flatMap((node) => {
+      const elsewhere = [
+        ...(node.kind === 'join' ? acrossJoin(node, tree) : []),
+        ...(node.kind === 'cte scan' ? intoCte(node, tree) : []),
+        ...intoMembershipTests(node, tree),
+      ];
+      // A SET between two fetches could change keys after the rows for the old ones were hashed. A scan that compares
+      // with the key itself has its feed continued instead.
+      const steady = elsewhere.filter((join) => !keysFollowSettings(join, planning));
+      return isScan(node) ? [...fromParameters(node, tree), ...steady] : steady;
+    });
     if (found.length === 0) return undefined;
     const joins = [...found.filter(({ reader }) => !reader), ...forAllReaders(found, tree)];
-    return { joins: joins.filter((join) => isUsable(join, planning, facts)) };
+    return { joins: joins.filter((join) => isUsable(join, planning)) };
   },
 };
 
@@ -60,15 +66,12 @@ interface Match extends KeyTarget {
   readonly equality: Equality;
 }
 
-function isUsable({ scan, supply, types }: BindJoin, { slices, provisional }: Planning, facts: Facts): boolean {
-  if (!isPushedTo(scan.table, facts) || slices.has(scan.table.device)) return false;
+function isUsable({ scan, supply, types }: BindJoin, planning: Planning): boolean {
+  if (!isPushedTo(scan.table, planning) || planning.slices.has(scan.table.device)) return false;
   // Postgres plans a write anew once its rows are staged, and may then break ties another way.
-  if (facts.isPlannedAnew && supply.some(dependsOnRowOrder)) return false;
-  // A SET between two fetches would change the keys after the rows for the old ones were hashed.
-  if (provisional?.scans.has(scan) && supply.some(({ expressions }) => has(expressions, 'reads settings')))
-    return false;
+  if (planning.isPlannedAnew && supply.some(dependsOnRowOrder)) return false;
   // Keys that Postgres works out come back as text, which some settings round.
-  return facts.settings.printsCanonically || types.every(({ type }) => /text|numeric|int|uuid/.test(type));
+  return planning.settings.printsCanonically || types.every(({ type }) => /text|numeric|int|uuid/.test(type));
 }
 
 /** For `id::text = other`, the key is `other` read as an id, or NULL where it spells none. */

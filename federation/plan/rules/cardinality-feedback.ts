@@ -1,4 +1,5 @@
 import { totalCost } from '../choices.js';
+import type { Scan } from '../plan-tree.js';
 import type { Rule } from '../rule.js';
 import { cheapestReads } from './cost-based-choice.js';
 
@@ -11,10 +12,15 @@ const worthCounting = 500;
  */
 export const cardinalityFeedback: Rule = {
   name: 'cardinality feedback',
-  ask({ joins, choices, references }) {
+  async apply(planning) {
+    const { joins, choices, references, oracle } = planning;
     if (joins.length === 0 || totalCost(choices) < worthCounting) return undefined;
-    const countable = references.flat().filter(({ table, slice }) => table.source.countRows && !slice);
-    return { kind: 'counts', references: countable };
+    const counts = new Map<Scan, number>();
+    const counting = references.flat().map(async (reference) => {
+      const count = reference.slice ? undefined : await oracle.count(reference);
+      if (count !== undefined) counts.set(reference.scans[0] as Scan, count);
+    });
+    await Promise.all(counting);
+    return counts.size > 0 ? { counts, choices: cheapestReads({ ...planning, counts }) } : undefined;
   },
-  apply: (planning, facts) => (planning.counts.size > 0 ? { choices: cheapestReads(planning, facts) } : undefined),
 };

@@ -4,7 +4,7 @@ import type { Rule } from '../rule.js';
 import { askForMembers } from './member-checks.js';
 
 /**
- * Asks Postgres, in one question, for the values that it has not worked out while planning: `now() - interval '1 day'`
+ * Asks Postgres, in one visit, for the values that it has not worked out while planning: `now() - interval '1 day'`
  * and the like in conditions, and the names and paths of JSON members. A dry run of the rules that need them shows
  * which they are.
  *
@@ -12,17 +12,20 @@ import { askForMembers } from './member-checks.js';
  */
 export const constantFolding: Rule = {
   name: 'constant folding',
-  ask(planning, facts) {
-    const { tree, values } = planning;
+  async apply(planning) {
+    const { tree, values, settings, oracle } = planning;
     const wanted = new Map<string, Expression>();
     const evaluate = (expression: Expression): undefined => void wanted.set(fingerprint(expression), expression);
-    askForMembers(planning, facts, evaluate);
-    for (const scan of facts.settings.printsCanonically ? tree.scans : []) {
+    askForMembers(planning, evaluate);
+    for (const scan of settings.printsCanonically ? tree.scans : []) {
       // Postgres has folded all that is immutable, but gives JSON only in its binary form.
       const open = scan.conditions.filter((condition) => has(condition, 'stable') || has(condition, 'json'));
       for (const condition of open) predicateOf(condition, { scan, tree, evaluate });
     }
-    const expressions = [...wanted].flatMap(([key, expression]) => (values.has(key) ? [] : [expression]));
-    return expressions.length > 0 ? { kind: 'values', expressions } : undefined;
+    const unknown = [...wanted].filter(([key]) => !values.has(key));
+    if (unknown.length === 0) return undefined;
+    const expressions = unknown.map(([, expression]) => expression);
+    const texts = await oracle.evaluate(expressions, tree.plan);
+    return { values: new Map([...values, ...unknown.map(([key], at) => [key, texts?.[at]] as const)]) };
   },
 };

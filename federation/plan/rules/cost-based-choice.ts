@@ -2,7 +2,7 @@ import { scansBehind } from '../analysis/origins.js';
 import { filterOf, type ReadChoice, type Reference, totalCost } from '../choices.js';
 import { allOf, anyOf } from '../conditions/predicates.js';
 import { bestOrder, pricesFor } from '../cost/search.js';
-import type { Facts, Planning, Rule } from '../rule.js';
+import type { Planning, Rule } from '../rule.js';
 
 /**
  * Picks one read for every reference, from the pushdowns that all earlier rules have found and at the prices that the
@@ -10,11 +10,11 @@ import type { Facts, Planning, Rule } from '../rule.js';
  */
 export const costBasedChoice: Rule = {
   name: 'cost-based choice',
-  apply: (planning, facts) => ({ choices: cheapestReads(planning, facts) }),
+  apply: (planning) => ({ choices: cheapestReads(planning) }),
 };
 
-export function cheapestReads(planning: Planning, facts: Facts): ReadChoice[] {
-  const prices = pricesFor({ planning, facts });
+export function cheapestReads(planning: Planning): ReadChoice[] {
+  const prices = pricesFor(planning);
   let groups = planning.references;
   let chosen = bestOrder(groups.flat(), prices);
   for (const group of planning.references.filter(({ length }) => length > 1)) {

@@ -11,9 +11,9 @@ import { isPushedTo, type Rule } from '../rule.js';
  */
 export const limitPushdown: Rule = {
   name: 'limit pushdown',
-  apply: ({ tree }, facts) => ({
-    limits: drivingScans(tree)
-      .filter(({ scan }) => isPushedTo(scan.table, facts))
+  apply: (planning) => ({
+    limits: drivingScans(planning.tree)
+      .filter(({ scan }) => isPushedTo(scan.table, planning))
       .flatMap(byColumns),
   }),
 };

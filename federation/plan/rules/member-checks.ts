@@ -3,8 +3,7 @@ import { printedName } from '../../../catalog/quoting.js';
 import { type Column, extraColumn, type Table } from '../../../catalog/table.js';
 import { callOwn, substitute, textCast, textConstant } from '../../postgres/plan/builders.js';
 import { withExpressions } from '../../postgres/plan/edits.js';
-import type { Expression } from '../../postgres/plan/expressions.js';
-import { has } from '../../postgres/plan/expressions.js';
+import { type Expression, has } from '../../postgres/plan/expressions.js';
 import type { Plan } from '../../postgres/plan/statement.js';
 import { types, unknownType } from '../../postgres/plan/types.js';
 import { type Evaluate, evaluator, type FoldedValues } from '../folded-values.js';
@@ -14,7 +13,7 @@ import { memberGuard, memberHint } from '../json/member-guard.js';
 import { computedUses, type ExtraReading, extraReading } from '../json/members.js';
 import { usesJson, withParentScans } from '../json/operands.js';
 import { buildPlanTree, type PlanTree, type TableByOid, withPlan } from '../plan-tree.js';
-import type { Facts, PlanEdit, Planning, Rule } from '../rule.js';
+import type { Planning, Rule } from '../rule.js';
 
 /**
  * Refuses a statement that looks for a JSON member which no row can have. Which attributes have columns depends on a
@@ -25,28 +24,20 @@ import type { Facts, PlanEdit, Planning, Rule } from '../rule.js';
  */
 export const memberChecks: Rule = {
   name: 'member checks',
-  apply(planning, facts) {
-    if (!needsMemberChecks(planning, facts)) return undefined;
+  apply(planning) {
+    if (!needsMemberChecks(planning)) return undefined;
     const { extra, guarded } = check(planning.tree, steadyValues(planning));
     return guarded ? { extra, tree: withPlan(planning.tree, guarded), isEdited: true } : { extra };
   },
 };
 
-export interface ForMemberGuards {
-  readonly checksMembers: { readonly tableByOid: TableByOid; readonly values: FoldedValues } | undefined;
+/** The same for a plan that no rule has seen: a write's second one, or that of a query within a function. */
+export function withMemberGuards(plan: Plan, tableByOid: TableByOid, values: FoldedValues = new Map()): Plan {
+  const tree = buildPlanTree(plan, tableByOid);
+  return (usesJson(tree) && check(tree, evaluator(values)).guarded) || plan;
 }
 
-/** The same for a plan that no rule has seen: a write's second one, or that of a query within a function. */
-export const memberGuards: PlanEdit<ForMemberGuards> = {
-  name: 'member guards',
-  apply(plan, { checksMembers }) {
-    if (!checksMembers) return undefined;
-    const tree = buildPlanTree(plan, checksMembers.tableByOid);
-    return usesJson(tree) ? check(tree, evaluator(checksMembers.values)).guarded : undefined;
-  },
-};
-
-function needsMemberChecks({ tree, answered }: Planning, { jsonChecks }: Facts): boolean {
+function needsMemberChecks({ tree, answered, jsonChecks }: Planning): boolean {
   return !answered && jsonChecks !== 'skip' && (jsonChecks === 'always' || usesJson(tree));
 }
 
@@ -57,8 +48,8 @@ function steadyValues({ values, provisional }: Planning): Evaluate {
 }
 
 /** Has `evaluate` asked for every name and path that the checks will need. */
-export function askForMembers(planning: Planning, facts: Facts, evaluate: Evaluate): void {
-  if (!needsMemberChecks(planning, facts)) return;
+export function askForMembers(planning: Planning, evaluate: Evaluate): void {
+  if (!needsMemberChecks(planning)) return;
   const tree = withParentScans(planning.tree);
   dottedKeys(tree, evaluate);
   extraReading(tree, evaluate);

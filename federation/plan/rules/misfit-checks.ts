@@ -27,17 +27,12 @@ import {
   withChecks,
 } from '../misfit-marks.js';
 import { remembered } from '../remembered.js';
-import type { PlanEdit } from '../rule.js';
 
 /** The columns of a feed that may have misfits. Columns count from one. */
 export interface SuspectColumns {
   readonly feedOid: number;
   readonly filler: number;
   readonly columns: readonly number[];
-}
-
-export interface ForMisfitChecks {
-  readonly suspects: readonly SuspectColumns[];
 }
 
 /**
@@ -47,23 +42,19 @@ export interface ForMisfitChecks {
  * A check is put off only where that is known to be safe. A node of any other kind gets its input checked beforehand,
  * and so does a column that a node sorts, groups or joins by. This is the last edit, since it covers what the others add.
  */
-export const misfitChecks: PlanEdit<ForMisfitChecks> = {
-  name: 'misfit checks',
-  apply(plan, { suspects = [] }) {
-    if (suspects.length === 0) return undefined;
-    const nodes = decodePlan(plan);
-    const checker = new Checker(plan, nodes, suspects);
-    const subplans = nodes.flatMap(({ kind, inputs, subqueries }) => [
-      ...subqueries.map(({ root }) => root),
-      ...(kind === 'cte scan' ? inputs : []),
-    ]);
-    const roots = new Set([nodes.at(-1) as PlanNode, ...subplans]);
-    return withNodes(
-      plan,
-      Array.from(roots, (root) => [root, checker.checked(root, checker.deferredInCte(root))] as const),
-    );
-  },
-};
+export function withMisfitChecks(plan: Plan, suspects: readonly SuspectColumns[]): Plan {
+  const nodes = decodePlan(plan);
+  const checker = new Checker(plan, nodes, suspects);
+  const subplans = nodes.flatMap(({ kind, inputs, subqueries }) => [
+    ...subqueries.map(({ root }) => root),
+    ...(kind === 'cte scan' ? inputs : []),
+  ]);
+  const roots = new Set([nodes.at(-1) as PlanNode, ...subplans]);
+  return withNodes(
+    plan,
+    Array.from(roots, (root) => [root, checker.checked(root, checker.deferredInCte(root))] as const),
+  );
+}
 
 /** Whether the node gives its input's rows as they are, and so can evaluate nothing. */
 function passesRows(node: PlanNode): boolean {

@@ -18,8 +18,11 @@ import { isPushedTo, type Rule } from '../rule.js';
  */
 export const nearestNeighbourPushdown: Rule = {
   name: 'nearest-neighbour pushdown',
-  apply: ({ tree, limits }, facts) => ({
-    limits: [...limits, ...nearestLimits(tree).filter(({ scan }) => isPushedTo(scan.table, facts))],
+  apply: (planning) => ({
+    limits: [
+      ...planning.limits,
+      ...nearestLimits(planning.tree).filter(({ scan }) => isPushedTo(scan.table, planning)),
+    ],
   }),
 };
 

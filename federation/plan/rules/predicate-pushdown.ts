@@ -4,7 +4,7 @@ import { predicateOf } from '../conditions/index.js';
 import { isNever } from '../conditions/predicates.js';
 import { evaluator } from '../folded-values.js';
 import type { StoreTable } from '../plan-tree.js';
-import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
+import { isPushedTo, type Planning, type Rule } from '../rule.js';
 import { areDifferentCalls, isFunctionTable } from '../table-functions.js';
 
 /**
@@ -15,17 +15,18 @@ import { areDifferentCalls, isFunctionTable } from '../table-functions.js';
  */
 export const predicatePushdown: Rule = {
   name: 'predicate pushdown',
-  apply(planning, facts) {
+  apply(planning) {
     const tables = new Set(planning.tree.scans.map(({ table }) => table));
-    const references = Array.from(tables, (table) => referencesTo(table, planning, facts));
+    const references = Array.from(tables, (table) => referencesTo(table, planning));
     return { references: references.filter(({ length }) => length > 0) };
   },
 };
 
-function referencesTo(table: StoreTable, { tree, values, slices }: Planning, facts: Facts): Reference[] {
+function referencesTo(table: StoreTable, planning: Planning): Reference[] {
+  const { tree, values, slices } = planning;
   const scans = tree.scans.filter((scan) => scan.table === table);
   const whole = { table, scans, columns: [], conditions: [], shared: false, slice: slices.get(table.device) };
-  if (!isPushedTo(table, facts)) return [whole];
+  if (!isPushedTo(table, planning)) return [whole];
 
   const unread = unreadScans(tree);
   const evaluate = evaluator(values);
@@ -42,6 +43,6 @@ function referencesTo(table: StoreTable, { tree, values, slices }: Planning, fac
     .filter(({ conditions }) => !filterOf(conditions).some(isNever));
   const apart = isFunctionTable(table) && areDifferentCalls(references.map(({ conditions }) => filterOf(conditions)));
   // The table that a statement changes shares its feed with the lookups of conflicting keys.
-  const shared = table === facts.target || (references.length > 1 && !apart);
+  const shared = table === planning.target || (references.length > 1 && !apart);
   return shared ? references.map((reference) => ({ ...reference, shared })) : references;
 }

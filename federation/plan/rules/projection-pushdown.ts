@@ -2,7 +2,7 @@ import { columnsIn } from '../analysis/fields.js';
 import { unreadScans } from '../analysis/limits.js';
 import type { Reference } from '../choices.js';
 import type { StoreTable } from '../plan-tree.js';
-import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
+import { isPushedTo, type Planning, type Rule } from '../rule.js';
 
 /**
  * Gives each reference the columns that the plan uses. One feed serves all scans of a table, so each reference fetches
@@ -12,21 +12,22 @@ import { type Facts, isPushedTo, type Planning, type Rule } from '../rule.js';
  */
 export const projectionPushdown: Rule = {
   name: 'projection pushdown',
-  apply: (planning, facts) => ({
+  apply: (planning) => ({
     references: planning.references.map((group) => {
-      const columns = columnsOf((group[0] as Reference).table, planning, facts);
+      const columns = columnsOf((group[0] as Reference).table, planning);
       return group.map((reference) => ({ ...reference, columns }));
     }),
   }),
 };
 
-function columnsOf(table: StoreTable, { tree, provisional }: Planning, facts: Facts): readonly string[] {
-  if (!isPushedTo(table, facts)) return facts.readableColumns(table.source.table);
+function columnsOf(table: StoreTable, planning: Planning): readonly string[] {
+  const { tree, provisional } = planning;
+  if (!isPushedTo(table, planning)) return planning.readableColumns(table.source.table);
   // The rows that a statement may change are staged whole.
-  if (table === facts.target) return table.source.table.columns.map(({ name }) => name);
+  if (table === planning.target) return table.source.table.columns.map(({ name }) => name);
   const unread = unreadScans(tree);
   const scans = tree.scans.filter((scan) => scan.table === table && !unread.includes(scan));
   const used = scans.flatMap((scan) => columnsIn(scan.expressions, scan)).map(({ name }) => name);
   // The rows that follow a provisional read are told from its own by their keys.
-  return [...new Set(provisional?.scans.size ? [...used, ...table.source.table.primaryKey] : used)];
+  return [...new Set(provisional?.readers.size ? [...used, ...table.source.table.primaryKey] : used)];
 }

@@ -19,7 +19,7 @@ function changed(expression: Expression, fields: Fields): Expression {
   return decodeExpression(withFields(expression[raw], fields));
 }
 
-function nodesBehind(expressions: readonly Expression[]): Node[] {
+export function nodesBehind(expressions: readonly Expression[]): Node[] {
   return expressions.map((expression) => expression[raw]);
 }
 
@@ -217,10 +217,8 @@ export function sumInPlaceOf(aggregate: ExpressionOf<'aggregate'>, numeric: Expr
   });
 }
 
-export type Substitution = (expression: Expression) => Expression | undefined;
-
 /** Replaces each part that `replace` answers for. Replacements are not searched. */
-export function substitute(expression: Expression, replace: Substitution): Expression {
+export function substitute(expression: Expression, replace: (part: Expression) => Expression | undefined): Expression {
   const replaced = (node: Node): Node | undefined =>
     node.tag === 'TARGETENTRY' ? undefined : replace(decodeExpression(node))?.[raw];
   return decodeExpression(replaceNodes(expression[raw], replaced));

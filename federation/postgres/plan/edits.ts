@@ -14,7 +14,7 @@ import {
   replaceNodes,
   withFields,
 } from '../raw/nodes.js';
-import { asInputColumn, inputColumn, type Substitution } from './builders.js';
+import { asInputColumn, inputColumn, nodesBehind } from './builders.js';
 import { columnsWithin, type Expression, type ExpressionOf } from './expressions.js';
 import type { DraftNode, NodeOf, PlanNode } from './nodes.js';
 import { type Plan, tableAt, writesInCte } from './statement.js';
@@ -29,10 +29,6 @@ export interface NodeChanges {
   /** In the places of `PlanNode.inputs`. A CTE is not replaced through its scan. */
   readonly inputs?: readonly DraftNode[];
   readonly rows?: number;
-}
-
-function nodesBehind(expressions: readonly Expression[]): Node[] {
-  return expressions.map((expression) => expression[raw]);
 }
 
 function targetList(outputs: readonly Expression[], old: readonly Node[] = []): Node[] {
@@ -169,8 +165,14 @@ export function withConflictsIgnored(plan: Plan): Plan {
   return { [raw]: withFields(statement, { hasReturning: false }) };
 }
 
-/** `replace` is also told whether the expression is in an ON CONFLICT clause. */
-function withReplaced(plan: Plan, replace: (part: Expression, inConflict: boolean) => Expression | undefined): Plan {
+/**
+ * Replaces each expression of the plan that `replace` answers for, which is also told whether the expression is in an
+ * ON CONFLICT clause. Replacements are not searched.
+ */
+export function withExpressions(
+  plan: Plan,
+  replace: (part: Expression, inConflict: boolean) => Expression | undefined,
+): Plan {
   const visit = (item: Item, inConflict: boolean): Item =>
     replaceNodes(item, (node) => {
       if (node.tag === 'TARGETENTRY') return undefined;
@@ -182,14 +184,9 @@ function withReplaced(plan: Plan, replace: (part: Expression, inConflict: boolea
   return { [raw]: withFields(plan[raw], { planTree: visit(planTree, false), subplans: visit(subplans, false) }) };
 }
 
-/** Replaces each expression of the plan that `replace` answers for. Replacements are not searched. */
-export function withExpressions(plan: Plan, replace: Substitution): Plan {
-  return withReplaced(plan, replace);
-}
-
 /** Replaces the columns of one table, and those of ON CONFLICT's EXCLUDED, wherever the plan reads them. */
 export function withColumnsOf(plan: Plan, oid: number, replace: (column: ExpressionOf<'column'>) => Expression): Plan {
-  return withReplaced(plan, (part, inConflict) => {
+  return withExpressions(plan, (part, inConflict) => {
     if (part.kind !== 'column') return undefined;
     const isOwn = part.relation === undefined ? inConflict && part.side === 1 : tableAt(plan, part.relation) === oid;
     return isOwn ? replace(part) : undefined;

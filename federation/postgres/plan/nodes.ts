@@ -39,7 +39,7 @@ interface Common extends DraftNode {
 
 export type JoinType = (typeof joinTypes)[number];
 
-export interface SortColumn {
+interface SortColumn {
   readonly column: number;
   /** `<` or `>`, unless the statement names another. */
   readonly operator: string | undefined;
@@ -109,7 +109,7 @@ export type NodeDetails =
 
 export type PlanNode = Common & NodeDetails;
 
-export type NodeKind = PlanNode['kind'];
+type NodeKind = PlanNode['kind'];
 
 export type NodeOf<Kind extends NodeKind> = PlanNode & { readonly kind: Kind };
 

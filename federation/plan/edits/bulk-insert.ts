@@ -4,32 +4,23 @@ import { decodePlan } from '../../postgres/plan/decode.js';
 import { selectInputOf } from '../../postgres/plan/edits.js';
 import { type Expression, withTrait } from '../../postgres/plan/expressions.js';
 import type { PlanNode } from '../../postgres/plan/nodes.js';
+import type { Plan } from '../../postgres/plan/statement.js';
 import { unknownType } from '../../postgres/plan/types.js';
 import { outputColumn } from '../plan-tree.js';
-import type { PlanEdit } from '../rule.js';
-
-export interface ForBulkInsert {
-  readonly selectsInserted: { readonly table: Table; readonly timeZone: string };
-}
 
 /**
  * Turns an INSERT into a SELECT of the rows that it inserts, if inserting them is all that it does. The input of its
- * plan gives whole rows, with defaults and casts applied. It is wanted by itself, before the rules choose any read.
+ * plan gives whole rows, with defaults and casts applied. The rules then choose the reads of that SELECT.
  */
-export const bulkInsert: PlanEdit<ForBulkInsert> = {
-  name: 'bulk insert',
-  apply(plan, { selectsInserted }) {
-    if (!selectsInserted) return undefined;
-    const nodes = decodePlan(plan);
-    const root = nodes.at(-1);
-    const input = root?.inputs[0];
-    if (root?.kind !== 'modify' || root.command !== 'insert' || root.onConflict || !root.onlyWrites) return undefined;
-    if (!input || !nodes.every(isHarmless)) return undefined;
-    const { table, timeZone } = selectsInserted;
-    const values = table.columns.map((column, at) => printable(outputColumn(input, at + 1), column, timeZone));
-    return values.every((value) => value !== undefined) ? selectInputOf(root, values, plan) : undefined;
-  },
-};
+export function selectInserted(plan: Plan, table: Table, timeZone: string): Plan | undefined {
+  const nodes = decodePlan(plan);
+  const root = nodes.at(-1);
+  const input = root?.inputs[0];
+  if (root?.kind !== 'modify' || root.command !== 'insert' || root.onConflict || !root.onlyWrites) return undefined;
+  if (!input || !nodes.every(isHarmless)) return undefined;
+  const values = table.columns.map((column, at) => printable(outputColumn(input, at + 1), column, timeZone));
+  return values.every((value) => value !== undefined) ? selectInputOf(root, values, plan) : undefined;
+}
 
 /** These are volatile, yet they read no table and leave nothing behind. */
 const harmless = /^(?:gen_random_uuid|uuidv[47]|random|random_normal|clock_timestamp|statement_timestamp|slice)$/;

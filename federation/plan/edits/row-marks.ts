@@ -1,15 +1,10 @@
 import { call, textConstant } from '../../postgres/plan/builders.js';
 import { edited, withNodes } from '../../postgres/plan/edits.js';
+import type { Plan } from '../../postgres/plan/statement.js';
 import { fillerOf } from '../analysis/fields.js';
 import type { ReadChoice } from '../choices.js';
 import { beforeMarks } from '../misfit-marks.js';
 import { buildPlanTree, type TableByOid } from '../plan-tree.js';
-import type { PlanEdit } from '../rule.js';
-
-export interface ForRowMarks {
-  /** The reads that have a mark. */
-  readonly markedReads: readonly ReadChoice[];
-}
 
 /**
  * Keeps the rows of a read that stops early apart from those that the table's other references put into the feed, since
@@ -17,21 +12,18 @@ export interface ForRowMarks {
  *
  * It precedes misfit checks, so that a scan fails for no misfit in another's rows.
  */
-export const rowMarks: PlanEdit<ForRowMarks> = {
-  name: 'row marks',
-  apply(plan, { markedReads = [] }) {
-    if (markedReads.length === 0) return undefined;
-    const marks = markedReads.map(markOf);
-    const marked: TableByOid = (oid) =>
-      markedReads.find(({ reference }) => reference.table.feedOid === oid)?.reference.table;
-    const edits = buildPlanTree(plan, marked).scans.map((scan) => {
-      const mark = marks.find((each) => each === String(scan.relation)) ?? '';
-      const isOwn = call('textEquals', beforeMarks(fillerOf(scan)), textConstant(mark));
-      return [scan, edited(scan, { conditions: [isOwn, ...scan.conditions] })] as const;
-    });
-    return withNodes(plan, edits);
-  },
-};
+export function withRowMarks(plan: Plan, markedReads: readonly ReadChoice[]): Plan {
+  if (markedReads.length === 0) return plan;
+  const marks = markedReads.map(markOf);
+  const marked: TableByOid = (oid) =>
+    markedReads.find(({ reference }) => reference.table.feedOid === oid)?.reference.table;
+  const edits = buildPlanTree(plan, marked).scans.map((scan) => {
+    const mark = marks.find((each) => each === String(scan.relation)) ?? '';
+    const isOwn = call('textEquals', beforeMarks(fillerOf(scan)), textConstant(mark));
+    return [scan, edited(scan, { conditions: [isOwn, ...scan.conditions] })] as const;
+  });
+  return withNodes(plan, edits);
+}
 
 export function markOf(choice: ReadChoice): string | undefined {
   const stopsEarly =
