@@ -16,7 +16,7 @@ export interface Parameter {
 /** By the parameters' names, as Postgres prints them. A `regclass` comes as its object id. */
 export type Arguments = Readonly<Record<string, string | null>>;
 
-/** What a function may use of the statement that calls it. It must check the role's grants itself. */
+/** What a function may use of the statement that calls it. The function must check the role's grants itself. */
 export interface Caller {
   readonly role: Role;
   readonly services: Services;
@@ -24,6 +24,8 @@ export interface Caller {
   source(table: number | { readonly schema: string; readonly name: string }): Source | undefined;
   /** Throws if the role or the budget rules out reading to the end in this way. */
   admit(source: Source, access: AccessPath): void;
+  /** Counts bytes that stay in memory until the statement ends. Throws 53200 if there is no room for them. */
+  hold(bytes: number): void;
   notice(message: string, hint: string): void;
 }
 

@@ -7,7 +7,6 @@ import { hasSubstitutes } from '../../catalog/substitutes.js';
 import type { Column, OnError, Table, Value } from '../../catalog/table.js';
 import { fieldsOf } from '../../catalog/values/evaluate.js';
 import { errorOf, isMarked, marked, misfitIn } from '../../catalog/values/marked.js';
-import type { MemoryAccount } from '../engine/memory.js';
 import { remembered } from '../plan/remembered.js';
 import type { Settings } from '../settings.js';
 import { bytesInSet, isFirstSight } from './first-sight.js';
@@ -32,7 +31,7 @@ export class Substitutions {
 
   constructor(
     private readonly setting: Settings['onError'],
-    private readonly memory: MemoryAccount,
+    private readonly hold: (bytes: number) => void,
   ) {}
 
   /** The source itself, unless `on_error` applies to one of its columns. */
@@ -65,7 +64,7 @@ export class Substitutions {
   private count({ schema, name }: Table, column: string, misfit: string): void {
     const args = [`${printedName(schema)}.${printedName(name)}`, column].map(quoteText).join(', ');
     const misfits = remembered(this.made, args, () => new Set<string>());
-    if (isFirstSight(misfits, misfit)) this.memory.charge(bytesInSet(misfit));
+    if (isFirstSight(misfits, misfit)) this.hold(bytesInSet(misfit));
   }
 }
 

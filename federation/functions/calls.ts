@@ -2,7 +2,6 @@ import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Arguments, CalledFunction, Caller, Parameter } from '../../catalog/functions.js';
 import type { ReadContext } from '../../catalog/read.js';
-import type { MemoryAccount } from '../engine/memory.js';
 import { calledFunctions } from './index.js';
 
 type Printed = readonly (string | null)[];
@@ -42,10 +41,7 @@ export class Calls {
   private postponed = 0;
   private readonly argumentLists = new Map<string, Printed>();
 
-  constructor(
-    readonly caller: Caller,
-    private readonly memory: MemoryAccount,
-  ) {}
+  constructor(readonly caller: Caller) {}
 
   /**
    * A statement is planned twice and its parts may run alone. All of these must get the same answers. With `mayPostpone`
@@ -89,7 +85,7 @@ export class Calls {
   private nameOf(printed: Printed): string {
     const text = JSON.stringify(printed);
     const name = createHash('sha256').update(text).digest().toString('base64url', 0, 15);
-    if (!this.argumentLists.has(name)) this.memory.charge(text.length);
+    if (!this.argumentLists.has(name)) this.caller.hold(text.length);
     this.argumentLists.set(name, printed);
     return name;
   }

@@ -9,8 +9,8 @@ import type { WorkerUse } from '../engine/pool.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Query } from '../sql/statements.js';
 import { withSourcePosition } from '../sql/text.js';
-import { type Execution, withExecution } from './execution.js';
-import type { Reply } from './request.js';
+import { withExecution } from './execution.js';
+import type { Execution, Reply } from './request.js';
 
 /** Takes the client's own messages to a worker, and the answer back. */
 

@@ -15,8 +15,6 @@ import type { Attempt, Execution } from './request.js';
 import { type Staging, stagePartialPlan } from './stage.js';
 import { StatementTables } from './statement-tables.js';
 
-export type { Execution };
-
 /** Runs a plan that pgspan put together, in place of a statement. */
 export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], { tables }: Staging, maxRows = 0): Step {
   return {
@@ -49,6 +47,7 @@ export async function withExecution<T>(
   const tables = new StatementTables(lease.snapshot, transaction.writes, shared, transaction.settings.onError, {
     role,
     admit: ({ table }, access) => scope.budget.admit(table, access),
+    hold: (bytes) => scope.budget.memory.charge(bytes),
     notice: (message, hint) => notice(message, { hint }),
   });
   const views = new PinnedViews(shared.views, lease.snapshot, role);

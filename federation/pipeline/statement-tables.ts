@@ -2,7 +2,6 @@ import { unsupported } from '../../catalog/errors.js';
 import type { Caller } from '../../catalog/functions.js';
 import type { Source } from '../../catalog/source.js';
 import type { Shared } from '../connection/shared.js';
-import { MemoryAccount } from '../engine/memory.js';
 import { withNearest } from '../fetch/nearest.js';
 import { Substitutions } from '../fetch/on-error.js';
 import { Calls } from '../functions/calls.js';
@@ -33,9 +32,8 @@ export class StatementTables {
     onError: Settings['onError'],
     caller: Omit<Caller, 'source' | 'services'>,
   ) {
-    const memory = new MemoryAccount(shared.memory);
-    this.calls = new Calls({ ...caller, services: shared.services, source: (table) => this.searchable(table) }, memory);
-    this.substitutions = new Substitutions(onError, memory);
+    this.calls = new Calls({ ...caller, services: shared.services, source: (table) => this.searchable(table) });
+    this.substitutions = new Substitutions(onError, caller.hold);
   }
 
   byDevice(device: number): StoreTable {

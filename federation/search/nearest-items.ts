@@ -23,6 +23,9 @@ export interface NearItems {
   readonly unsettledFrom: number;
 }
 
+/** Roughly the memory of a `NearItem`, besides the characters of its id. */
+const bytesPerItem = 100;
+
 /** The columns to read of each item, with its id first. */
 function columnsFor({ id, where }: NearestQuery): string[] {
   return [...new Set([id, ...where.flatMap(fieldsOf).map(({ column }) => column)])];
@@ -119,7 +122,11 @@ async function allItems(query: NearestQuery, caller: Caller, context: ReadContex
     throw badArgument(message, 'Make it with the model that filled the column.');
   };
   const pages: NearItem[][] = [];
-  const reader = source.read(plan, context, ({ rows }) => pages.push(itemsIn(query, rows, distanceOf)));
+  const reader = source.read(plan, context, ({ rows }) => {
+    const items = itemsIn(query, rows, distanceOf);
+    caller.hold(items.reduce((bytes, { id }) => bytes + bytesPerItem + id.length, 0));
+    pages.push(items);
+  });
   await reader.advance(Infinity).finally(() => reader.close());
   return pages.flat();
 }
