@@ -10,20 +10,16 @@ import { type LookupSplit, planLookup } from './plan/lookup.js';
 import { indexesOn, planNearest } from './plan/nearest.js';
 import { planCount, planScan } from './plan/scan.js';
 import type { Split } from './plan/splits.js';
-import { Obstacle } from './plan/stored-form.js';
 import { findNearest } from './read/nearest.js';
 import { openLookup, readCount, readSplits } from './read/read.js';
 import type { OpenTable } from './read/rows.js';
 
 /** What the rest of pgspan sees of a table: plans from `plan/`, which `read/` carries out. */
-export function sourceOf(open: OpenTable, writer?: Writer): Source {
+export function sourceOf(open: OpenTable, writer: Writer): Source {
   const { model } = open;
   const vectors: VectorSearch = {
     distances: (column) => [...new Set(indexesOn(model, column).map(({ distance }) => distance))],
-    plan(request, count, consistentRead) {
-      const plan = planNearest(model, request, count, consistentRead);
-      return plan instanceof Obstacle ? { obstacle: plan.reason } : plan;
-    },
+    plan: (request, count, consistentRead) => planNearest(model, request, count, consistentRead),
     find: (request, count, context) => findNearest(open, request, count, context),
   };
   return {

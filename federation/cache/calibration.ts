@@ -5,6 +5,7 @@ import pLimit from 'p-limit';
 import { SqlError } from '../../catalog/errors.js';
 import { ownContext } from '../../catalog/read.js';
 import type { Embedder } from '../../catalog/services.js';
+import { metrics } from '../search/distances.js';
 
 export interface Pair {
   readonly questions: readonly [string, string];
@@ -22,9 +23,6 @@ interface Distances {
 
 /** Thresholds are proposed in steps of a thousandth. */
 const steps = 1000;
-
-type Vector = readonly number[];
-
 const pairsAtOnce = 4;
 
 /** Only a vector tells its length, and getting one also proves the model's settings. */
@@ -35,7 +33,7 @@ export async function dimensionsOf(embedder: Embedder): Promise<number> {
 export async function measurePairs(embedder: Embedder, pairs: readonly Pair[], onPair: () => void): Promise<Distances> {
   const stop = new AbortController();
   const context = ownContext(stop.signal);
-  const vectors = new LRUCache<string, Promise<Vector>>({
+  const vectors = new LRUCache<string, Promise<readonly number[]>>({
     max: 10_000,
     memoMethod: async (question) => (await embedder.embed(question, context)).vector,
   });
@@ -46,7 +44,7 @@ export async function measurePairs(embedder: Embedder, pairs: readonly Pair[], o
         ? new SqlError(error.code, error.message, { ...error.fields, where: place })
         : error;
     });
-    distances[same ? 'same' : 'different'].push(cosineDistance(a, b));
+    distances[same ? 'same' : 'different'].push(Math.max(0, metrics.cosine.between(a, b)));
     onPair();
   };
   const limit = pLimit(pairsAtOnce);
@@ -55,11 +53,6 @@ export async function measurePairs(embedder: Embedder, pairs: readonly Pair[], o
     stop.abort();
   });
   return distances;
-}
-
-function cosineDistance(a: Vector, b: Vector): number {
-  const dot = (x: Vector, y: Vector): number => x.reduce((sum, value, at) => sum + value * (y[at] ?? 0), 0);
-  return Math.max(0, 1 - dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b)));
 }
 
 function countWithin(distances: readonly number[], threshold: number): number {

@@ -13,6 +13,11 @@ const cases: [string, ReturnType<typeof endingIn>, string][] = [
   ['SELECT v::text FROM @ ORDER BY k DESC LIMIT 1', endingIn(true, [1, 2]), '[1, 2]'],
   ["SELECT v::text FROM (VALUES ('p', 30)) wanted (pk, k) JOIN @ USING (pk, k)", endingIn(null, { n: 1 }), '{"n": 1}'],
   ["SELECT k FROM @ WHERE v = '2'", endingIn(1, 'two'), ''],
+  ['SELECT count(v), count(DISTINCT v) FROM @', endingIn(1, true), '31|2'],
+  ['SELECT v::text FROM @ WHERE k = 30', endingIn(new Set([1, 2]), new Set(['a'])), '{a}'],
+  ['SELECT v::text FROM @ WHERE k = 30', endingIn('a', Buffer.from([255])), '"/w=="'],
+  ["UPDATE @ SET v = v WHERE pk = 'p' AND k = 30 RETURNING v", endingIn(1, 'two'), 'two'],
+  ["DELETE FROM @ WHERE pk = 'p' AND k = 30 RETURNING v", endingIn(1, 'two'), 'two'],
 ];
 const named = { declared: endingIn(1, 'two'), replaced: endingIn(1, 'two'), nested: endingIn({ n: 1 }, { n: 'two' }) };
 
@@ -25,7 +30,7 @@ const rig = useServer(
       declared: { ...dynamodb.tables?.declared, columns: { v: 'numeric' } },
       nested: { ...dynamodb.tables?.nested, flatten: true },
     };
-    return config;
+    return { ...config, server: { ...config.server, allow_writes: true } };
   },
   {
     dynamodb: { ...named, ...Object.fromEntries(cases.map(([, table], at) => [`table${at}`, table])) },

@@ -174,13 +174,7 @@ export class DynamoEntries implements CacheEntries {
         this.spent.writeUnits += capacity.CapacityUnits ?? 0;
         this.spent.vectorWriteBytes += capacity.VectorIndexes?.[indexName]?.VectorWriteRequestBytes ?? 0;
       }
-      return {
-        answer: output !== undefined,
-        records: 0,
-        billedItems: 0,
-        units: 0,
-        bytes: output ? bytesOf(output) : 0,
-      };
+      return { answer: output !== undefined, records: 0, units: 0, bytes: output ? bytesOf(output) : 0 };
     });
   }
 }

@@ -12,15 +12,9 @@ export function bytesOf(output: object): number {
 }
 
 /** The capacity units that an answer reports. */
-export function unitsOf({
-  ConsumedCapacity = [],
-}: {
-  ConsumedCapacity?: sdk.ConsumedCapacity | sdk.ConsumedCapacity[];
-}): number {
-  return (Array.isArray(ConsumedCapacity) ? ConsumedCapacity : [ConsumedCapacity]).reduce(
-    (sum, { CapacityUnits = 0 }) => sum + CapacityUnits,
-    0,
-  );
+export function unitsOf({ ConsumedCapacity: spent }: sdk.GetItemOutput | sdk.BatchGetItemOutput): number {
+  if (!Array.isArray(spent)) return spent?.CapacityUnits ?? 0;
+  return spent.reduce((sum, { CapacityUnits = 0 }) => sum + CapacityUnits, 0);
 }
 
 /**

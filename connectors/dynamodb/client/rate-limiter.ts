@@ -6,11 +6,13 @@ type Billing = 'keys' | 'page';
 
 /** What a request was billed for. */
 export interface Charge {
-  readonly billedItems: number;
+  readonly records: number;
+  /** Set if more than the records were billed for, as a key without an item is. */
+  readonly billedItems?: number;
   readonly units: number;
 }
 
-/** Leave to send one request. */
+/** Permission to send one request. */
 export interface Permit {
   /** The most items that it may read. */
   readonly items: number;
@@ -93,7 +95,7 @@ export class RateLimiter {
     const items = share >= most ? wanted : Math.min(wanted, Math.max(1, Math.floor(share / perItem)));
     let estimatedSeconds: number | undefined = Math.min(items * perItem, most) / rate;
     this.#spend(estimatedSeconds);
-    const settle = ({ billedItems, units }: Charge = { billedItems: 0, units: 0 }): void => {
+    const settle = ({ records, billedItems = records, units }: Charge = { records: 0, units: 0 }): void => {
       if (estimatedSeconds === undefined) return;
       if (billedItems > 0 && units > 0) this.#unitsPerItem[billing] = units / billedItems;
       this.#spend(units / this.rate - estimatedSeconds);

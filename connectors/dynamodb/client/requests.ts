@@ -30,10 +30,9 @@ export interface VectorHit {
   readonly score: number;
 }
 
-/** An answer, and what it cost. `records` are the items that were read, which a key without an item is not. */
+/** An answer, and what it cost. */
 interface Metered<T> extends Charge {
   readonly answer: T;
-  readonly records: number;
   readonly bytes: number;
 }
 
@@ -66,7 +65,7 @@ export class Requests {
       const answer = await client.transport.attempt(operation, input, signal);
       const records = answer.ScannedCount;
       if (records === undefined) throw new BrokenAnswer();
-      return { answer, records, billedItems: records, units: unitsOf(answer), bytes: bytesOf(answer) };
+      return { answer, records, units: unitsOf(answer), bytes: bytesOf(answer) };
     });
   }
 
@@ -137,7 +136,7 @@ export class Requests {
         return { item, score };
       });
       const units = (output.ConsumedCapacity?.VectorSearchRequestBytes ?? 0) / vectorBytesPerUnit;
-      return { answer, records: answer.length, billedItems: 0, units, bytes: bytesOf(output) };
+      return { answer, records: answer.length, units, bytes: bytesOf(output) };
     });
   }
 

@@ -1,7 +1,7 @@
 // Decides which indexes hold every item that has their keys, from all that is known without scanning a large table.
 
 import { orError } from '../../../catalog/errors.js';
-import { type Entity, membersOf, type Parts, type PatternGroup, reliesOn } from '../model/entity.js';
+import { type Entity, type Member, membersOf, type PatternGroup, reliesOn } from '../model/entity.js';
 import { attributeOf, type Item } from '../model/item.js';
 import {
   type Audit,
@@ -31,7 +31,7 @@ export async function withAudits(layout: Layout, grounds: Grounds): Promise<Layo
   const formerOf = (index: Index): Audit | undefined =>
     earlier?.secondary.find((former) => former.ready && !former.audit.lapsed && isSameIndex(former, index))?.audit;
   const hasItem = (test: (item: Item) => boolean): boolean =>
-    keepCounterexample({ layout, counterexamples }, [...counterexamples.values(), ...sampler.items], test);
+    keepCounterexample({ layout, counterexamples }, [...counterexamples.values(), ...sampler.items].find(test));
   const stateOf = (index: Index): Audit['state'] => {
     const before = formerOf(index)?.state;
     if (!index.ready) return 'pending';
@@ -76,18 +76,14 @@ export function withUnindexedItems(
   items: readonly Item[],
   { counterexamples, isDeclared }: Grounds,
 ): Entity {
-  const partsByItem = new Map(membersOf(entity, items).map(({ item, parts }) => [item, parts]));
-  const hasMember = (test: (item: Item, parts: Parts) => boolean | undefined): boolean =>
-    keepCounterexample(
-      { layout, counterexamples },
-      [...partsByItem.keys()],
-      (item) => !!test(item, partsByItem.get(item) as Parts),
-    );
+  const members = membersOf(entity, items);
+  const hasMember = (test: (member: Member) => boolean | undefined): boolean =>
+    keepCounterexample({ layout, counterexamples }, members.find(test)?.item);
   const isUnindexed = (group: PatternGroup, part: string): boolean =>
-    hasMember((_, parts) => parts.unmatched?.includes(group) && parts.has(part)) ||
-    (!isDeclared(group.index) && hasMember((item) => attributeOf(item, part) !== undefined));
+    hasMember(({ parts }) => parts.unmatched?.includes(group) && parts.has(part)) ||
+    (!isDeclared(group.index) && hasMember(({ item }) => attributeOf(item, part) !== undefined));
   const optional = entity.groups.filter(
-    (group) => group.role === 'sparse' || hasMember((_, parts) => parts.unmatched?.includes(group)),
+    (group) => group.role === 'sparse' || hasMember(({ parts }) => parts.unmatched?.includes(group)),
   );
   return {
     ...entity,

@@ -2,52 +2,48 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { FoundColumn } from '../../../catalog/columns.js';
 import type { ColumnDeclaration } from '../../../catalog/declarations.js';
+import { orError, SqlError } from '../../../catalog/errors.js';
 import type { ScalarType } from '../../../catalog/table.js';
 import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/time.js';
 import { inferType, scalarTypeOf, storedOf } from '../model/decode.js';
 import { type Entity, partsOf, patternedKeys } from '../model/entity.js';
 import { type Item, valueAt } from '../model/item.js';
-import { allKeys, hasKey, type Layout } from '../model/layout.js';
-import type { TableModel } from '../model/table.js';
+import { allKeys, hasKey, type Layout, type VectorIndex } from '../model/layout.js';
+import type { OpenTable } from '../read/rows.js';
 
 const hasOffset = /\d:\d\d.*(?:Z|[+-]\d\d:?\d\d)$/i;
 
 /** An entity's parts, the table's keys, and then the other attributes by name. */
-export function inferColumns(layout: Layout, entity: Entity | undefined, items: readonly Item[]): FoundColumn[] {
+export function inferColumns(layout: Layout, entity: Entity | undefined, sample: readonly Item[]): FoundColumn[] {
+  const items = sample.filter((item) => partsOf(entity, item));
   const sampled = new Map(columnsOf(items).map((column) => [column.name, column]));
-  const column = (name: string, type: string, comment?: string): FoundColumn => ({
-    name,
-    type: scalarTypeOf[type] as ScalarType,
-    array: false,
-    comment,
-  });
   const patterned = new Set(patternedKeys(entity).map(({ key }) => key.name));
   // A sparse index's keys may be missing from the sample. Those of other entities are left out.
   const indexKeys = [...allKeys(layout).values()]
     .filter(({ name }) => !hasKey(layout.primary, name) && !sampled.has(name) && (!entity || patterned.has(name)))
-    .map(({ name, type }) => column(name, type));
+    .map(({ name, type }) => keyColumn(name, type));
 
   const vectors = layout.vectors
     .filter(({ attribute }) => !entity || items.length === 0 || sampled.has(attribute))
-    .map(
-      ({ attribute: name, dimensions }): FoundColumn => ({
-        name,
-        type: 'vector',
-        array: false,
-        dimensions,
-        definition: `vector(${dimensions})`,
-      }),
-    );
+    .map(vectorColumn);
 
   const columns = new Map<string, FoundColumn>();
   for (const each of [
-    ...Array.from(entity?.parts ?? [], ([name, type]) => column(name, type, 'Part of a key')),
-    ...layout.primary.keys.map(({ name, type, role }) => column(name, type, `The ${role} key`)),
+    ...Array.from(entity?.parts ?? [], ([name, type]) => keyColumn(name, type, 'Part of a key')),
+    ...layout.primary.keys.map(({ name, type, role }) => keyColumn(name, type, `The ${role} key`)),
     ...[...vectors, ...sampled.values(), ...indexKeys].sort(byName),
   ]) {
     if (!columns.has(each.name)) columns.set(each.name, each);
   }
   return [...columns.values()];
+}
+
+function keyColumn(name: string, type: string, comment?: string): FoundColumn {
+  return { name, type: scalarTypeOf[type] as ScalarType, array: false, comment };
+}
+
+function vectorColumn({ attribute: name, dimensions }: VectorIndex): FoundColumn {
+  return { name, type: 'vector', array: false, dimensions, definition: `vector(${dimensions})` };
 }
 
 function byName(a: FoundColumn, b: FoundColumn): number {
@@ -68,8 +64,14 @@ function columnsOf(items: readonly Item[]): FoundColumn[] {
 }
 
 /** Columns that look like instants: ISO strings with a time and an offset, and the time-to-live attribute. */
-export function proposeTimestamps(model: TableModel, timeToLive: string | undefined): ColumnDeclaration[] {
+export async function proposeTimestamps(
+  { model, client }: OpenTable,
+  signal: AbortSignal,
+): Promise<ColumnDeclaration[]> {
   const { entity, layout, sample } = model;
+  // Only `pgspan init` asks for the time to live, since AWS allows few such requests a second. It can do without.
+  const output = await orError(client.send('DescribeTimeToLive', { TableName: layout.name }, signal));
+  const timeToLive = output instanceof SqlError ? undefined : output.TimeToLiveDescription?.AttributeName;
   const items = sample.items.filter((item) => partsOf(entity, item));
   const keys = allKeys(layout);
   const found = [...model.columns.values()].filter(

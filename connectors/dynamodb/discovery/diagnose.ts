@@ -1,7 +1,6 @@
 // The checks of `pgspan doctor`.
 
 import type * as sdk from '@aws-sdk/client-dynamodb';
-import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError } from '../../../catalog/errors.js';
@@ -56,23 +55,14 @@ function withKmsKey(findings: Finding[], table: string, described: string | unde
 /** A request of each operation that reads send to the index, for a made-up key. */
 function probesOf(TableName: string, index: Index | VectorIndex): Partial<Record<Operation, object>> {
   const { name: IndexName, keys } = index;
-  const Key = keyFrom(
-    keys.map(({ type }) => (type === 'B' ? '\\x00' : '0')),
-    keys,
-  );
+  const madeUp = keys.map(({ type }) => (type === 'B' ? '\\x00' : '0'));
+  const Key = keyFrom(madeUp, keys);
   const partitionKeys = namesOf(keys.filter(({ role }) => role === 'partition'));
-  const partition = all(...partitionKeys.map((name) => test('=', [name], Key[name] as AttributeValue)));
+  const partition = all(...partitionKeys.map((name) => test('=', [name], Key[name] as sdk.AttributeValue)));
   if ('dimensions' in index) {
     const SearchVector = new Array(index.dimensions).fill({ N: '1' });
-    return {
-      SearchVectors: {
-        TableName,
-        IndexName,
-        SearchVector,
-        TopK: 1,
-        ...render({ SearchConditionExpression: partition }),
-      },
-    };
+    const condition = render({ SearchConditionExpression: partition });
+    return { SearchVectors: { TableName, IndexName, SearchVector, TopK: 1, ...condition } };
   }
   const Scan = { TableName, IndexName, Select: 'COUNT', Limit: 1 };
   const Query = { ...Scan, ...render({ KeyConditionExpression: partition }) };

@@ -7,7 +7,7 @@ import { matchesPattern } from '../../../catalog/naming.js';
 import { Widenings } from '../../../catalog/retyping.js';
 import { onErrorProblem } from '../../../catalog/substitutes.js';
 import type { Client } from '../client/client.js';
-import { type Entity, entityOf, membersOf, partsOf } from '../model/entity.js';
+import { type Entity, entityOf, membersOf } from '../model/entity.js';
 import type { Item } from '../model/item.js';
 import { isSameTable, type Layout } from '../model/layout.js';
 import type { OpenTable } from '../read/rows.js';
@@ -31,12 +31,12 @@ interface Inspection {
 /** How much further the sample goes for an entity that it has no item of, or to see all of a small table. */
 const searchFactor = 10;
 
-/** A table that was made again starts afresh. */
+/** Gives each declared table with its name. A DynamoDB table that was made again starts afresh. */
 export async function inspect(
   inspection: Inspection,
   described: Layout,
   declarations: readonly TableDeclaration[],
-): Promise<(OpenTable | SqlError)[]> {
+): Promise<[string, OpenTable | SqlError][]> {
   const { client, schema, signal, background, only } = inspection;
   const earlier = declarations
     .map(({ name }) => inspection.previous(name))
@@ -48,10 +48,11 @@ export async function inspect(
     return entity instanceof SqlError ? (earlier[at]?.model.entity ?? entity) : entity;
   });
 
+  const valid = declared.filter(isEntity);
   const mostItems = schema.sampleSize * searchFactor;
   const sampler = new Sampler(client, described, signal);
   // A table that cannot be scanned can still be read by key.
-  await orError(sampler.take(schema.sampleSize, mostItems, declared.filter(isEntity)));
+  await orError(sampler.take(schema.sampleSize, mostItems, valid));
   const isUnsampled = sampler.items.length === 0 && !sampler.complete;
   const counterexamples = before?.counterexamples ?? new Map<string, Item>();
   const known = new Map(counterexamples);
@@ -65,48 +66,33 @@ export async function inspect(
   // A small table is read whole once, so that every spelling of its keys is known.
   if (!before && hasSpellings && sampler.estimatedItems <= mostItems) await orError(sampler.fill(mostItems));
 
+  const { completeIndexes = [] } = client.connection;
   const isDeclared = (index: string | undefined): boolean =>
-    client.connection.completeIndexes?.some((pattern) => matchesPattern(pattern, `${described.name}/${index}`)) ??
-    false;
-  const grounds = {
-    earlier: before?.layout,
-    sampler,
-    counterexamples,
-    entities: declared.filter(isEntity),
-    mostItems,
-    isDeclared,
-  };
+    completeIndexes.some((pattern) => matchesPattern(pattern, `${described.name}/${index}`));
+  const grounds = { earlier: before?.layout, sampler, counterexamples, entities: valid, mostItems, isDeclared };
   const layout = await withAudits(described, grounds);
   const seen = [...counterexamples.values(), ...sampler.items, ...(isUnsampled ? sample.items : [])];
   const entities = declared.map((each) => (isEntity(each) ? withUnindexedItems(each, layout, seen, grounds) : each));
 
   return declarations.map((declaration, at) => {
-    const entity = entities[at];
-    if (entity instanceof SqlError) return entity;
-    const found = inferColumns(
-      described,
-      entity,
-      sampled.filter((item) => partsOf(entity, item)),
-    );
+    const [{ name }, entity] = [declaration, entities[at]];
+    if (entity instanceof SqlError) return [name, entity];
+    const found = inferColumns(described, entity, sampled);
     const assembled = assembleColumns(found, declaration, [...(earlier[at]?.model.columns.values() ?? [])], background);
     const widenings = earlier[at]?.widenings ?? new Widenings();
-    const placed = !background || only?.has(declaration.name) ? widenings.apply(assembled) : assembled;
-    const outline = {
-      layout,
-      entity,
-      counterexamples,
-      columns: new Map(placed.map((column) => [column.name, column])),
-    };
+    const placed = !background || only?.has(name) ? widenings.apply(assembled) : assembled;
+    const columns = new Map(placed.map((column) => [column.name, column]));
+    const outline = { layout, entity, counterexamples, columns };
     const model = {
       schema: schema.name,
-      name: declaration.name,
+      name,
       ...outline,
       entities: entities.filter(isEntity),
       ...keysOf(outline, membersOf(entity, [...seen, ...sample.indexed]), membersOf(entity, sample.items)),
       attributesWithColumns: namesWithColumns(placed),
       sample,
     };
-    return onErrorProblem(schema.name, declaration, placed, model.primaryKey) ?? { model, client, widenings };
+    return [name, onErrorProblem(schema.name, declaration, placed, model.primaryKey) ?? { model, client, widenings }];
   });
 }
 

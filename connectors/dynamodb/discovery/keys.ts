@@ -7,8 +7,7 @@ import { type Member, partNames, patternedKeys } from '../model/entity.js';
 import { attributeOf, type KeyType, textOf } from '../model/item.js';
 import { allIndexes, type Index } from '../model/layout.js';
 import { duplicateFinder, keyReader, mayMergeKeys, spellingTest } from '../model/spelling.js';
-import type { SpelledKey } from '../model/table.js';
-import { keepCounterexample, keyTypeOf, type TableModel } from '../model/table.js';
+import { keepCounterexample, keyTypeOf, type SpelledKey, type TableModel } from '../model/table.js';
 
 type Keys = Pick<TableModel, 'primaryKey' | 'spelledKeys' | 'copiedParts'>;
 type Outline = Pick<TableModel, 'layout' | 'entity' | 'columns' | 'counterexamples'>;
@@ -41,7 +40,7 @@ export function keysOf(outline: Outline, members: readonly Member[], sampled: re
   const model = { ...outline, ...keys };
   // Postgres relies on a primary key being unique.
   const duplicates = mayMergeKeys(model) ? members.map(duplicateFinder(model)).find(Boolean) : undefined;
-  for (const item of duplicates ?? []) keepCounterexample(outline, [item]);
+  for (const item of duplicates ?? []) keepCounterexample(outline, item);
   return duplicates ? { ...keys, primaryKey: [] } : keys;
 }
 
@@ -53,7 +52,7 @@ function learnSpellings(outline: Outline, column: PlacedColumn, members: readonl
   const isKnown = testOf(examples);
   const isEnumerable = members.every((member) => {
     if (isKnown(member)) return true;
-    keepCounterexample(outline, [member.item]);
+    keepCounterexample(outline, member.item);
     if (examples.length < maxSpellings) examples.push(keyReader(outline, column)(member) as string);
     return isKnown(member);
   });

@@ -106,7 +106,7 @@ export class Sampler {
     const pages = await inParallel(unseen, ({ name }) =>
       this.#requests.page({ IndexName: name, Limit: itemsPerIndex }),
     );
-    this.#indexed = pages.flatMap(({ Items = [] }) => Items);
+    this.#indexed = pages.flatMap(({ Items = [] }) => Items.map(withoutBulk));
   }
 
   /** Adds these items as they are now, if they are still there. */
@@ -119,13 +119,7 @@ export class Sampler {
     const { items, complete, estimatedItems } = this;
     const bytesPerItem =
       items.length === 0 ? 200 : items.reduce((sum, item) => sum + sizeOfItem(item), 0) / items.length;
-    return {
-      items: items.map(withoutBulk),
-      indexed: this.#indexed.map(withoutBulk),
-      complete,
-      estimatedItems,
-      bytesPerItem,
-    };
+    return { items: items.map(withoutBulk), indexed: this.#indexed, complete, estimatedItems, bytesPerItem };
   }
 
   #hasSpent(share: number): boolean {

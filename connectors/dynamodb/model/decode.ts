@@ -15,6 +15,7 @@ import { keyValue } from './layout.js';
 import { columnOf, partOf, type TableModel } from './table.js';
 
 type RowDecoder = (item: Item, parts: Parts) => Row;
+type ColumnDecoder = (item: Item, parts: Parts) => Value | null;
 
 export const scalarTypeOf: Readonly<Record<string, ScalarType>> = {
   S: 'text',
@@ -27,8 +28,6 @@ export const scalarTypeOf: Readonly<Record<string, ScalarType>> = {
 };
 
 const needsNoEscape = /^[ !#-[\]-\ud7ff]*$/;
-
-type ColumnDecoder = (item: Item, parts: Parts) => Value | null;
 
 export interface MisfitHandling {
   /** Whether a value that does not fit its column is marked. Otherwise it is an error that names the item. */
@@ -99,21 +98,17 @@ function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
       return value && !value.NULL ? jsonOf(value) : null;
     };
   }
-  if (type === 'vector') return (item) => vectorOf(valueAt(item, path), column, general);
+  if (type === 'vector') return (item) => plainVector(valueAt(item, path), column) ?? general(valueAt(item, path));
   return (item) => general(valueAt(item, path));
 }
 
-/** A vector's numbers go to Postgres as they are stored, since it rounds them itself. */
-function vectorOf(
-  value: AttributeValue | undefined,
-  { dimensions }: PlacedColumn,
-  general: (value: AttributeValue | undefined) => Value | null,
-): Value | null {
+/** A vector's numbers go to Postgres as they are stored, since it rounds them itself. Undefined if they need checking. */
+function plainVector(value: AttributeValue | undefined, { dimensions }: PlacedColumn): Value | undefined {
   if (value?.NS ?? value?.SS) throw new Misfit('a set, whose elements have no order', 'jsonb');
   // Without an exponent, so few characters are within the range of a real.
   const texts = value?.L?.map(({ N }) => (N !== undefined && N.length <= 38 && !/e/i.test(N) ? N : undefined)) ?? [];
   const isPlain = texts.length > 0 && texts.length === (dimensions ?? texts.length) && !texts.includes(undefined);
-  return isPlain ? `[${texts.join()}]` : general(value);
+  return isPlain ? `[${texts.join()}]` : undefined;
 }
 
 /** The attributes that the item shows in `_extra`. */

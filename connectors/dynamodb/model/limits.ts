@@ -13,9 +13,9 @@ export const maxParallelRequests = 16;
 /** How many tables are described and sampled at once. Each has up to four requests in flight: half of the sockets. */
 export const tablesAtOnce = 32;
 
-/** Cuts keys into the batches of BatchGetItem. */
-export function inBatches<Key>(keys: readonly Key[]): Key[][] {
-  const batches: Key[][] = [];
-  for (let at = 0; at < keys.length; at += keysPerBatch) batches.push(keys.slice(at, at + keysPerBatch));
+/** Cuts a list into batches, by default into those of BatchGetItem. */
+export function inBatches<Value>(values: readonly Value[], size = keysPerBatch): Value[][] {
+  const batches: Value[][] = [];
+  for (let at = 0; at < values.length; at += size) batches.push(values.slice(at, at + size));
   return batches;
 }

@@ -42,9 +42,8 @@ export function recentWritesTo(layout: Layout): RecentWrites | undefined {
 
 /** The writes to the partition of the index whose first key has this value, or without a value all writes. */
 export function writesInto(recent: RecentWrites, index: Index, value: string | undefined): Write[] {
-  return [
-    ...((value === undefined ? recent.writes : recent.byPartition.get(partitionOf(index, value))?.values()) ?? []),
-  ];
+  const writes = value === undefined ? recent.writes : recent.byPartition.get(partitionOf(index, value))?.values();
+  return [...(writes ?? [])];
 }
 
 /** `item` is as the write leaves it, or only the key if it is deleted. The write may also have failed. */
@@ -59,15 +58,9 @@ export function noteWrite(layout: Layout, item: Item): void {
   if (!layout.secondary.some(({ global }) => global)) return;
 
   const holders = layout.secondary.filter((index) => index.global && hasKeysOf(item, index));
-  const write = {
-    at: recent.lastAt,
-    id: identityOf(item, layout.primary.keys),
-    keys: keyOf(
-      item,
-      [layout.primary, ...holders].flatMap(({ keys }) => keys),
-    ),
-    partitions: holders.map((index) => partitionOf(index, keyValue(item, index.keys[0] as KeyAttribute))),
-  };
+  const keys = [layout.primary, ...holders].flatMap((index) => index.keys);
+  const partitions = holders.map((index) => partitionOf(index, keyValue(item, index.keys[0] as KeyAttribute)));
+  const write = { at: recent.lastAt, id: identityOf(item, layout.primary.keys), keys: keyOf(item, keys), partitions };
   const { writes, byItem, byPartition } = recent;
   writes.add(write);
   byItem.set(write.id, write);

@@ -12,7 +12,8 @@ import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { identityOf, keyFrom } from './layout.js';
 import { keyTypeOf, partOf, type SpelledKey, type TableModel } from './table.js';
 
-type Keyed = Pick<TableModel, 'layout' | 'entity' | 'columns' | 'primaryKey' | 'spelledKeys'>;
+type Keying = Pick<TableModel, 'layout' | 'entity'>;
+type Keyed = Keying & Pick<TableModel, 'columns' | 'primaryKey' | 'spelledKeys'>;
 
 /** The stored text of a value. The empty example gives the plainest. Undefined for a time outside the years 1 to 9999. */
 export function spellLike({ type, format = 'iso' }: PlacedColumn, value: Value, example: string): string | undefined {
@@ -54,16 +55,13 @@ export function spellingsOf({ column, type, examples }: SpelledKey, value: Value
 }
 
 /** The stored text of a column that shows a key attribute, or a part of one. */
-export function keyReader(
-  model: Pick<Keyed, 'layout' | 'entity'>,
-  column: PlacedColumn,
-): (member: Member) => string | undefined {
+export function keyReader(model: Keying, column: PlacedColumn): (member: Member) => string | undefined {
   const [name, type] = [String(column.path[0]), keyTypeOf(model, column) as KeyType];
   return partOf(model, column) ? ({ parts }) => parts.get(name) : ({ item }) => textOf(attributeOf(item, name), type);
 }
 
 /** Whether a lookup of the item's value would name its key. A value that does not fit is an error for its reader. */
-export function spellingTest(model: Pick<Keyed, 'layout' | 'entity'>, key: SpelledKey): (member: Member) => boolean {
+export function spellingTest(model: Keying, key: SpelledKey): (member: Member) => boolean {
   const [read, convert] = [keyReader(model, key.column), scalarConverter(key.column.type, key.column.format)];
   return (member) => {
     const text = read(member);

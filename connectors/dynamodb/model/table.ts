@@ -49,13 +49,11 @@ export interface TableModel {
   readonly counterexamples: Map<string, Item>;
 }
 
-/** Keeps the first of the items that passes the test as a counterexample, and says whether there was one. */
+/** Keeps the item as a counterexample, if there is one, and says whether there was. */
 export function keepCounterexample(
   { layout, counterexamples }: Pick<TableModel, 'layout' | 'counterexamples'>,
-  items: readonly Item[],
-  disproves: (item: Item) => boolean = () => true,
+  item: Item | undefined,
 ): boolean {
-  const item = items.find(disproves);
   if (item) counterexamples.set(identityOf(item, layout.primary.keys), item);
   return item !== undefined;
 }

@@ -2,7 +2,7 @@
 
 import { SqlError } from '../../../catalog/errors.js';
 import type { Predicate } from '../../../catalog/predicate.js';
-import type { AccessPath, ScanRequest } from '../../../catalog/read.js';
+import { type Estimate, type ScanRequest, sumOfEstimates } from '../../../catalog/read.js';
 import type { Item } from '../model/item.js';
 import { hasKeysOf, type Index, identityOf, type KeyAttribute, keyValue } from '../model/layout.js';
 import { bytesPerUnit, keysPerBatch } from '../model/limits.js';
@@ -12,9 +12,6 @@ import { isGet, type KeyCondition } from './key-conditions.js';
 import { contains } from './spans.js';
 import type { IndexAccess } from './splits.js';
 import { narrows } from './tuple-domain.js';
-
-type ReadCost = Pick<AccessPath, 'records' | 'requests' | 'readUnits'>;
-type Estimate = ReadCost & { readonly rows: number };
 
 /** A value seen this often in the sample is taken to be as common in the table. */
 const commonAfter = 3;
@@ -88,15 +85,15 @@ function itemsPerValue(items: readonly Item[], keys: readonly KeyAttribute[], po
 }
 
 /** Read units are for eventually consistent reads, which cost half. */
-function costOfPages({ bytesPerItem }: Sample, records: number, streams: number): ReadCost {
+function costOfPages({ bytesPerItem }: Sample, records: number, streams: number): Estimate {
   const bytes = records * bytesPerItem;
   const requests = Math.max(streams, Math.ceil(bytes / bytesPerPage));
-  return { records, requests, readUnits: Math.max(requests, Math.ceil(bytes / bytesPerUnit)) / 2 };
+  return { rows: records, records, requests, readUnits: Math.max(requests, Math.ceil(bytes / bytesPerUnit)) / 2 };
 }
 
-export function costOfGets({ bytesPerItem }: Sample, keys: number): ReadCost {
+export function costOfGets({ bytesPerItem }: Sample, keys: number): Estimate {
   const readUnits = (keys * Math.max(1, Math.ceil(bytesPerItem / bytesPerUnit))) / 2;
-  return { records: keys, requests: Math.ceil(keys / keysPerBatch), readUnits };
+  return { rows: keys, records: keys, requests: Math.ceil(keys / keysPerBatch), readUnits };
 }
 
 export function estimateScan(model: TableModel, access: IndexAccess, request: ScanRequest, segments: number): Estimate {
@@ -129,12 +126,8 @@ export function estimateByKey(
   return total((gets + records) * share, costOfPages(sample, records, queries.length * count), fetched);
 }
 
-export function total(rows: number, ...costs: ReadCost[]): Estimate {
-  const sum = (measure: keyof ReadCost): number => costs.reduce((soFar, cost) => soFar + cost[measure], 0);
-  return {
-    rows: Math.ceil(rows),
-    records: Math.ceil(sum('records')),
-    requests: sum('requests'),
-    readUnits: sum('readUnits'),
-  };
+/** The estimate of a read that takes these steps, and delivers that many rows in the end. */
+export function total(rows: number, ...steps: Estimate[]): Estimate {
+  const sum = sumOfEstimates(steps);
+  return { ...sum, rows: Math.ceil(rows), records: Math.ceil(sum.records) };
 }

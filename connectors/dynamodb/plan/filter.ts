@@ -6,6 +6,7 @@ import { parseLike } from '../../../catalog/values/like.js';
 import { all, any, type Expression, hasType, hasValue, junction, not, test } from '../model/expression.js';
 import { attributeFrom, type StoredType } from '../model/item.js';
 import type { Index } from '../model/layout.js';
+import { inBatches } from '../model/limits.js';
 import type { TableModel } from '../model/table.js';
 import { isExactTest, pointOf, pointsOf, type Span, spanTest } from './spans.js';
 import { Obstacle, type Place, placeOf, storedForm, usualType, type ValueLeaf } from './stored-form.js';
@@ -43,7 +44,7 @@ export function filterOf(model: TableModel, index: Index, predicate: Predicate):
     };
   }
   const place = placeOf(model, predicate.field);
-  if (place instanceof Obstacle) return refused(place.reason);
+  if (place instanceof Obstacle) return refused(place.obstacle);
   if (place.part !== undefined) return refused('a filter expression cannot take a key apart');
   return predicate.kind === 'null' ? nullFilter(place, predicate.negated) : valueFilter(model, index, predicate, place);
 }
@@ -71,7 +72,7 @@ function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Pl
   const key = [...model.layout.primary.keys, ...index.keys].find(({ name }) => place.scalar && name === path[0]);
   const type = key?.type ?? usualType(place);
   const form = storedForm(leaf, place, type);
-  if (form instanceof Obstacle) return refused(form.reason);
+  if (form instanceof Obstacle) return refused(form.obstacle);
   if (form.spans.length > maxValues) return refused(tooLong);
   if (leaf.kind === 'compare' && type === 'S' && /[\ud800-\uffff]/.test(leaf.value)) {
     return refused('stores differ on how a filter orders characters beyond U+D7FF');
@@ -106,11 +107,8 @@ function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Pl
 export function spansTest(path: Path, spans: readonly Span[], type: StoredType): Expression {
   const points = spans.flatMap((span) => pointOf(span) ?? []).map((text) => attributeFrom(text, type));
   const tests = spans.filter((span) => pointOf(span) === undefined).map((span) => spanTest(path, span, type));
-  for (let start = 0; start < points.length; start += maxInOperands) {
-    const values = points.slice(start, start + maxInOperands);
-    tests.push(test(values.length === 1 ? '=' : 'IN', path, ...values));
-  }
-  return junction('OR', tests);
+  const lists = inBatches(points, maxInOperands).map((list) => test(list.length === 1 ? '=' : 'IN', path, ...list));
+  return junction('OR', [...tests, ...lists]);
 }
 
 function infixTest(path: Path, pattern: string): Expression {

@@ -78,20 +78,12 @@ function planOn(
   if (!bound.some((each) => spansOf(each))) return undefined;
 
   const keyColumns = bound.map(({ field }) => field.column);
-  const { access, verdicts } = accessTo(
-    model,
-    index,
-    { ...request, columns: [...request.columns, ...keyColumns] },
-    true,
-  );
+  const columns = [...request.columns, ...keyColumns];
+  const { access, verdicts } = accessTo(model, index, { ...request, columns }, true);
   const canStop =
     request.rowsPerKey !== undefined && bound.length === request.keyFields.length && request.filter.every(canEvaluate);
-  const split = {
-    access,
-    domains,
-    bound,
-    pinned: canStop ? [...pinnedColumns(request.filter), ...keyColumns] : undefined,
-  };
+  const pinned = canStop ? [...pinnedColumns(request.filter), ...keyColumns] : undefined;
+  const split = { access, domains, bound, pinned };
   const rowsEach = (orderedSplits(model, { request, split }, typical) && request.rowsPerKey) ?? Infinity;
   const gets = typical.every((each) => isGet(index, each));
   return {

@@ -93,8 +93,9 @@ function planOn(
   const attributes = attributesFor(model, needed, index);
   const thenTable = !canGive(model, index, needed, attributes);
   const readUnits = (count * index.dimensions * Float32Array.BYTES_PER_ELEMENT) / vectorBytesPerUnit;
+  const search = { rows: count, records: count, requests: 1, readUnits };
   return {
-    ...total(count, { records: count, requests: 1, readUnits }, costOfGets(model.sample, thenTable ? count : 0)),
+    ...total(count, search, costOfGets(model.sample, thenTable ? count : 0)),
     path: `SearchVectors on index ${index.name}${thenTable ? ', then BatchGetItem' : ''}`,
     verdicts,
     most: maxTopK,

@@ -89,11 +89,8 @@ function candidateOn(model: TableModel, index: Index, request: ScanRequest, cove
     const path = describeAccess(access, conditions, true) + audit.note;
     const estimate = estimateScan(model, access, request, segments.length);
     const splits = splitsOfScan(audit.access, segments);
-    return {
-      plan: { request, path, verdicts, splits, ordered: needsNoOrder, scans: true, ...estimate },
-      access,
-      coverage,
-    };
+    const plan = { request, path, verdicts, splits, ordered: needsNoOrder, scans: true, ...estimate };
+    return { plan, access, coverage };
   }
 
   const [first] = conditions;
@@ -130,11 +127,8 @@ export function planCount(
   const countsRows = groups.length === 0 && measures.every(({ kind }) => kind === 'rows');
   if (!countsRows || model.entity || !filter.every(canEvaluate) || filter.some(mayMeetMisfit)) return undefined;
 
-  const { plan, access, coverage } = cheapest(
-    model,
-    { columns: [], filter, identify: false, order: [] },
-    consistentRead,
-  );
+  const scan = { columns: [], filter, identify: false, order: [] };
+  const { plan, access, coverage } = cheapest(model, scan, consistentRead);
   const { splits, ordered: _, ...cost } = plan;
   const { index } = access;
   const byKey = !plan.scans;

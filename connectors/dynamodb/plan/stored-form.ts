@@ -18,7 +18,7 @@ export type ValueLeaf = Exclude<Leaf, { kind: 'null' }>;
 
 /** Why DynamoDB cannot be trusted with a condition. */
 export class Obstacle {
-  constructor(readonly reason: string) {}
+  constructor(readonly obstacle: string) {}
 }
 
 /** Where a field's value lies: in a part of a key pattern, or else at a path in the item. */

@@ -53,6 +53,6 @@ function audit(model: TableModel, index: Index, items: readonly Item[], areLast:
       const parts = partsOf(entity, item);
       return parts && unforeseenGroups(entity, parts).some((group) => group.index === index.name);
     });
-  if (keepCounterexample(model, items, isMissing)) index.audit.state = 'incomplete';
+  if (keepCounterexample(model, items.find(isMissing))) index.audit.state = 'incomplete';
   else if (areLast) index.audit.state = 'complete';
 }

@@ -19,7 +19,7 @@ export async function findNearest(
   context: ReadContext,
 ): Promise<Neighbours> {
   const plan = planNearest(table.model, request, count, context.consistentRead);
-  if (plan instanceof Obstacle) throw new Error(`a search that was planned cannot be made: ${plan.reason}`);
+  if (plan instanceof Obstacle) throw new Error(`a search that was planned cannot be made: ${plan.obstacle}`);
   const pageOf = pageMaker(table, { ...request, filter: plan.applied, identify: true }, plan.attributes);
   const requests = new CheckedRequests(table, context);
   const { keys } = requests.layout.primary;

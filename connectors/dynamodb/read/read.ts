@@ -91,10 +91,8 @@ export function openLookup(table: OpenTable, plan: LookupPlan<LookupSplit>, cont
   const pageOf = pageMaker(table, request, access.attributes);
   const requests = new CheckedRequests(table, context);
   const fields = bound.map(({ field }) => field);
-  const decodeKey = rowDecoder(
-    model,
-    fields.map(({ column }) => column),
-  );
+  const keyColumns = fields.map(({ column }) => column);
+  const decodeKey = rowDecoder(model, keyColumns);
   // Keys that differ only in fields which the index cannot use come to the same items.
   const fetched = bound.length < request.keyFields.length ? new Set<string>() : undefined;
   const isNew = (key: Row): boolean => !fetched || fetched.size < fetched.add(joinKeyOf(fields, key)).size;

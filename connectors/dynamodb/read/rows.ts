@@ -22,6 +22,8 @@ export interface OpenTable {
   isOutdated?: boolean;
   /** Set once DynamoDB has refused an operator other than `=` in a vector search, as some regions and accounts do. */
   searchesByEqualities?: boolean;
+  /** Set once an insert has met too many items in a range of its key. Inserts then ask for the known spellings alone. */
+  hasBusyRanges?: boolean;
 }
 
 /** `keeps` may narrow the rows further. */
@@ -78,7 +80,7 @@ function itemCheck(
     const { item, parts } = member;
     const duplicates = findDuplicate?.(member);
     if (duplicates) {
-      for (const each of duplicates) keepCounterexample(model, [each]);
+      for (const each of duplicates) keepCounterexample(model, each);
       throw new TableChanged(model, 'two items spell one value of its primary key differently');
     }
     const groups = model.entity && parts.unmatched && unforeseenGroups(model.entity, parts).filter(isFetched);
@@ -96,7 +98,7 @@ function itemCheck(
 
 function passedOver(table: OpenTable, item: Item, problem: string, remedy: string): SqlError {
   const { schema, name } = table.model;
-  keepCounterexample(table.model, [item]);
+  keepCounterexample(table.model, item);
   table.isOutdated = true;
   const message = `${schema}.${name}, record ${describeKey(table.model, item)}: ${problem}, so reads by key have passed it over`;
   const hint = `Run the statement again: every read finds the item from now on, until pgspan restarts. To settle it for good, ${remedy}.`;

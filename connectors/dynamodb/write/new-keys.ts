@@ -5,7 +5,7 @@ import { type LookupPlan, ownContext, type Usage } from '../../../catalog/read.j
 import { duplicateKey } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
 import { mayMergeKeys } from '../model/spelling.js';
-import { columnOf, type TableModel } from '../model/table.js';
+import { columnOf } from '../model/table.js';
 import { type LookupSplit, planLookup } from '../plan/lookup.js';
 import { joinKeyOf, openLookup } from '../read/read.js';
 import type { OpenTable } from '../read/rows.js';
@@ -13,33 +13,31 @@ import type { OpenTable } from '../read/rows.js';
 /** A range of a sort key is searched for a duplicate only while it is this small, or each insert would reread the last. */
 const mostNeighbours = 100;
 
-/** For each table that has had a larger range, a model whose lookups ask for the known spellings instead. */
-const busyModels = new WeakMap<TableModel, TableModel>();
-
 class TooManyNeighbours extends Error {}
 
 export async function requireNewKeys(table: OpenTable, changes: readonly Change[], signal: AbortSignal): Promise<void> {
-  const model = busyModels.get(table.model) ?? table.model;
+  const { model, hasBusyRanges } = table;
   const inserts = mayMergeKeys(model) ? changes.filter(({ kind }) => kind === 'insert') : [];
   if (inserts.length === 0) return;
   const columns = model.primaryKey;
-  const byRange = columns.some((name) => model.spelledKeys.get(name)?.isEnumerable === false);
+  const byRange = !hasBusyRanges && columns.some((name) => model.spelledKeys.get(name)?.isEnumerable === false);
   const meter = ({ records }: Usage): void => {
     if (byRange && records >= mostNeighbours) throw new TooManyNeighbours();
   };
   const context = { ...ownContext(signal, meter), consistentRead: true, pageSize: mostNeighbours };
   const keyFields = columns.map((column): Field => ({ column, path: [], type: columnOf(model, column).type }));
-  const plan = planLookup(model, { columns, keyFields, filter: [], identify: false, order: [] }, inserts.length, true);
+  const spelledKeys = new Map(Array.from(model.spelledKeys, ([name, key]) => [name, { ...key, isEnumerable: true }]));
+  const request = { columns, keyFields, filter: [], identify: false, order: [] };
+  const plan = planLookup(byRange ? model : { ...model, spelledKeys }, request, inserts.length, true);
   const taken = new Set<string>();
-  const lookup = openLookup({ ...table, model }, plan as LookupPlan<LookupSplit>, context, ({ rows }) => {
+  const lookup = openLookup(table, plan as LookupPlan<LookupSplit>, context, ({ rows }) => {
     for (const row of rows) taken.add(joinKeyOf(keyFields, row));
   });
   try {
     await lookup.fetch(inserts.map(({ key }) => key));
   } catch (error) {
     if (!(error instanceof TooManyNeighbours)) throw error;
-    const spelledKeys = new Map(Array.from(model.spelledKeys, ([name, key]) => [name, { ...key, isEnumerable: true }]));
-    busyModels.set(table.model, { ...model, spelledKeys });
+    table.hasBusyRanges = true;
     return requireNewKeys(table, inserts, signal);
   }
   const duplicate = inserts.find(({ key }) => taken.has(joinKeyOf(keyFields, key)));

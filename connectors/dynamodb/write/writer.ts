@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { type ErrorFields, orError, SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
+import { orError, SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import { extraColumn, type Table } from '../../../catalog/table.js';
 import { concurrentUpdate, keyText } from '../../../catalog/write-errors.js';
 import type { Change, Dependencies, WriteContext, Writer } from '../../../catalog/writing.js';
@@ -118,7 +118,7 @@ export class DynamoWriter implements Writer {
   ): Promise<void> {
     const kilobytes = Math.ceil(bytes / 1024);
     const spend = async ({ name }: Index, units: number): Promise<void> =>
-      (await this.client.limiterOf(layout, 'write', name).acquire('keys', 1, signal)).settle({ billedItems: 1, units });
+      (await this.client.limiterOf(layout, 'write', name).acquire('keys', 1, signal)).settle({ records: 1, units });
     await spend(layout.primary, inTransaction ? 2 * kilobytes : kilobytes);
     for (const index of request.ConditionCheck ? [] : layout.secondary) {
       const isReached = index.capacity.write < Infinity && (hasKeysOf(before, index) || hasKeysOf(after, index));
@@ -160,10 +160,9 @@ export class DynamoWriter implements Writer {
 /** The SQLSTATE is that of any commit that is too large, which goes row by row if atomic writes are off. */
 function requireTransactional({ change, layout, isTooWide, returnsItem }: Action): void {
   const { schema, name } = change.source.table;
-  const refusal = (message: string, fields: ErrorFields): SqlError =>
-    new SqlError(SqlState.programLimitExceeded, message, fields);
   if (layout.replication === 'strong') {
-    throw refusal(`a commit to the global table "${layout.name}" can take only one row`, {
+    const message = `a commit to the global table "${layout.name}" can take only one row`;
+    throw new SqlError(SqlState.programLimitExceeded, message, {
       detail:
         'It is strongly consistent across regions, and DynamoDB has no transactions on such a table. Nothing was written.',
       hint: 'Commit each row by itself, or SET pgspan.atomic_writes = off to have them written one by one.',
@@ -171,13 +170,13 @@ function requireTransactional({ change, layout, isTooWide, returnsItem }: Action
   }
   if (isTooWide) {
     const message = `a DynamoDB transaction cannot check all the attributes that were read of a row of ${schema}.${name}`;
-    throw refusal(message, {
+    throw new SqlError(SqlState.programLimitExceeded, message, {
       hint: 'Delete one row at a time, or return fewer columns. About 130 attributes fit.',
     });
   }
   if (returnsItem && change.filtersOnExtra) {
     const message = `a delete from ${schema}.${name} with a condition on all of ${extraColumn} can be committed only by itself`;
-    throw refusal(message, {
+    throw new SqlError(SqlState.programLimitExceeded, message, {
       detail: 'A DynamoDB transaction cannot check that an item has no new attribute. Nothing was written.',
       hint: `Name the members, as in ${extraColumn}->>'hold' IS NULL, or SET pgspan.atomic_writes = off to delete row by row.`,
     });

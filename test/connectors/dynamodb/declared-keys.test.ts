@@ -137,3 +137,20 @@ test.each([
   await expect(read(source, one)).rejects.toBeInstanceOf(TableChanged);
   expect(await read(await discover(), one)).toMatchObject({ lines: ['777'], plan: { path } });
 });
+
+test('an item that an index lacks fails one insert beside it, and the next has the table discovered again', async () => {
+  const item = (hour: number) => ({ p: 'U#u', s: `AT#2031-01-05T${hour}:00:00.000Z` });
+  await store.create('beside', { key: ['p:S', 's:S'], global: { byUser: ['g:S'] } }, [{ ...item(10), g: 'G#u' }]);
+  const keys = { p: 'U#{user}', s: 'AT#{at}', g: 'G#{user}' };
+  const tables = [declare('beside', { keys, columns: [column('at', 'timestamptz')] })];
+  const connector = store.connect({ include: [], tables });
+  const discover = async () => (await connector.discover(signal)).sources[0] as Source;
+  const source = await discover();
+  await store.put('beside', [item(11)]);
+
+  const row = { user: 'u', at: at(12) };
+  await expect(commit(insert(source, row))).rejects.toThrow('lacks fitting keys for the index "byUser"');
+  await expect(commit(insert(source, row))).rejects.toBeInstanceOf(TableChanged);
+  await commit(insert(await discover(), row));
+  expect(await store.items('beside')).toHaveLength(3);
+});

@@ -81,3 +81,12 @@ test('a segment that is read alone is of the table that was described', async ()
   const reader = remade.read({ ...plan, splits: plan.splits.slice(0, 1) }, context, sink);
   await expect(reader.advance(Infinity)).rejects.toBeInstanceOf(TableChanged);
 });
+
+test('a value that needs a wider column fails the read of an attached source with 40001', async () => {
+  await store.create('widening', shape, [{ pk: 'a', n: 1, v: 1 }]);
+  const own = store.connect({ include: ['widening'] });
+  const [found] = (await own.discover(signal)).sources;
+  await store.put('widening', [{ pk: 'a', n: 2, v: 'two' }]);
+  const other = store.connect({ include: [] }).attach(structuredClone(own.describe(found)));
+  await expect(read(other, request(['v']))).rejects.toBeInstanceOf(TableChanged);
+});
