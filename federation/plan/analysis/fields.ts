@@ -25,14 +25,14 @@ const spellings = {
   uuid: /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/,
 } as const;
 
-export interface Truncation {
+interface Truncation {
   readonly column: string;
   readonly unit: TimeUnit;
   /** Undefined for the connection's. */
   readonly timeZone: string | undefined;
 }
 
-export interface PrintedField {
+interface PrintedField {
   readonly field: Field;
   /** Text that does not match is no value of the field. */
   readonly spelling: RegExp;

@@ -10,7 +10,7 @@ import type { JoinType, NodeOf, PlanNode } from '../../postgres/plan/nodes.js';
 /** What a join does with its inputs, and which equalities decide a match. */
 
 /** What a join does with one of its inputs. */
-export interface SideRole {
+interface SideRole {
   /** Its rows that match nothing play no part in the result. */
   readonly dropsUnmatched: boolean;
   /** Its columns may come out as NULL for a row of the other side. */

@@ -11,7 +11,7 @@ import { roleOf, sideOf } from './joins.js';
 /** Follows each LIMIT down to the scans that drive it: those of which more rows could only add to the result's end. */
 
 /** A LIMIT on its way down, with its order as expressions over the outputs of the node that it has reached. */
-export interface Descent extends Omit<PushedLimit, 'scan' | 'order'> {
+interface Descent extends Omit<PushedLimit, 'scan' | 'order'> {
   readonly keys: readonly Expression[];
   readonly directions: readonly Omit<SortKey, 'column'>[];
 }

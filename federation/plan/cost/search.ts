@@ -18,7 +18,7 @@ import {
 const mostStarts = 8;
 
 /** Asking a store for a plan is not free, so each question is put once. */
-export interface Prices {
+interface Prices {
   readonly planning: Planning;
   all(reference: Reference): FullChoice;
   lookup(all: FullChoice, keys: ExpectedKeys): readonly ReadChoice[];

@@ -1,5 +1,8 @@
-import { textConstant } from '../../postgres/plan/builders.js';
-import type { Expression } from '../../postgres/plan/expressions.js';
+import { call, textConstant } from '../../postgres/plan/builders.js';
+import { type Expression, has } from '../../postgres/plan/expressions.js';
+import { constantValues } from '../../postgres/plan/values.js';
+import type { Evaluate } from '../folded-values.js';
+import { isFoldable, type PlanTree } from '../plan-tree.js';
 
 /** The expressions that take a member of a JSON object by its name. */
 
@@ -38,6 +41,15 @@ const accessors: readonly Accessor[] = [
 export function listsKeys(expression: Expression): boolean {
   const { kind, functionName = '' } = expression;
   return kind === 'call' && expression.returnsSet && /^jsonb?_(each|object_keys)/.test(functionName);
+}
+
+/** The operand as JSON. Undefined if it can differ from row to row, or is not known. */
+export function operandValue(operand: Expression, tree: PlanTree, evaluate: Evaluate): unknown {
+  const texts = constantValues(operand);
+  if (texts) return texts;
+  if (has(operand, 'case subject') || !isFoldable(operand, tree)) return undefined;
+  const json = evaluate(call('toJsonb', operand));
+  return json === undefined ? undefined : JSON.parse(json ?? 'null');
 }
 
 /** The accesses that this very expression makes. */

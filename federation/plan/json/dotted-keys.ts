@@ -5,9 +5,8 @@ import type { Column, Table } from '../../../catalog/table.js';
 import { allWithin, type Expression } from '../../postgres/plan/expressions.js';
 import { types } from '../../postgres/plan/types.js';
 import type { Evaluate } from '../folded-values.js';
-import type { PlanTree, StoreTable } from '../plan-tree.js';
-import { accessesAt, type JsonAccess, type Naming } from './accesses.js';
-import { operandValue } from './operands.js';
+import type { PlanTree } from '../plan-tree.js';
+import { accessesAt, type JsonAccess, type Naming, operandValue } from './accesses.js';
 import { tracer } from './tracer.js';
 
 /** A column that shows `{"a.b": 1}` as `{"a": {"b": 1}}` has the key `a.b` in no row, so asking for it is an error. */
@@ -42,29 +41,20 @@ function rootOf(subject: Expression | undefined): Expression | undefined {
   return inner ? rootOf(inner.subject) : subject;
 }
 
-export interface DottedKey {
-  readonly table: StoreTable;
-  readonly key: string;
-}
-
-/** The keys with dots that the plan looks for in such columns. */
-export function dottedKeys(tree: PlanTree, evaluate: Evaluate): DottedKey[] {
+/** Fails if the plan looks for a key with dots in such a column. */
+export function requireNoDottedKey(tree: PlanTree, evaluate: Evaluate): void {
   const trace = tracer(tree, isNesting);
-  return tree.nodes.flatMap((node) =>
-    allWithin(node.expressions)
-      .flatMap(lookupsAt)
-      .flatMap(({ subject, operand, naming }) => {
-        const [table] = trace(rootOf(subject), node);
-        if (!table) return [];
-        const value = operandValue(operand, tree, evaluate);
-        const keys = operand.type === types.jsonb ? keysAtAnyDepth(value) : keysIn(value, naming);
-        return keys.filter(isDottedPath).map((key) => ({ table, key }));
-      }),
-  );
+  for (const node of tree.nodes) {
+    for (const { subject, operand, naming } of allWithin(node.expressions).flatMap(lookupsAt)) {
+      const [table] = trace(rootOf(subject), node);
+      const value = table && operandValue(operand, tree, evaluate);
+      const key = (operand.type === types.jsonb ? keysAtAnyDepth(value) : keysIn(value, naming)).find(isDottedPath);
+      if (table && key !== undefined) throw dottedKeyError(table.source.table, key);
+    }
+  }
 }
 
-export function dottedKeyError({ table, key }: DottedKey): SqlError {
-  const { schema, name } = table.source.table;
+function dottedKeyError({ schema, name }: Table, key: string): SqlError {
   const steps = key.split('.').map(quoteText).join(' -> ');
   return new SqlError(
     SqlState.notInPrerequisiteState,

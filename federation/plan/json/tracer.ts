@@ -25,7 +25,7 @@ export function carried(expression: Expression | undefined): Expression[] {
 }
 
 /** Gives the tables of which an expression of the node may be a traced column, or a key of one. */
-export type Trace = (expression: Expression | undefined, node: PlanNode) => StoreTable[];
+type Trace = (expression: Expression | undefined, node: PlanNode) => StoreTable[];
 
 export function tracer(
   { plan, nodes, tableByOid }: PlanTree,

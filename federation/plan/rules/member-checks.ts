@@ -7,11 +7,9 @@ import { type Expression, has } from '../../postgres/plan/expressions.js';
 import type { Plan } from '../../postgres/plan/statement.js';
 import { types, unknownType } from '../../postgres/plan/types.js';
 import { type Evaluate, evaluator, type FoldedValues } from '../folded-values.js';
-import { dottedKeyError, dottedKeys } from '../json/dotted-keys.js';
-import type { MemberUse } from '../json/extra-uses.js';
+import { requireNoDottedKey } from '../json/dotted-keys.js';
 import { memberGuard, memberHint } from '../json/member-guard.js';
-import { computedUses, type ExtraReading, extraReading } from '../json/members.js';
-import { usesJson, withParentScans } from '../json/operands.js';
+import { computedUses, type ExtraReading, extraReading, type MemberUse } from '../json/members.js';
 import { buildPlanTree, type PlanTree, type TableByOid, withPlan } from '../plan-tree.js';
 import type { Planning, Rule } from '../rule.js';
 
@@ -37,6 +35,15 @@ export function withMemberGuards(plan: Plan, tableByOid: TableByOid, values: Fol
   return (usesJson(tree) && check(tree, evaluator(values)).guarded) || plan;
 }
 
+function usesJson({ nodes }: PlanTree): boolean {
+  return nodes.some(({ expressions }) => has(expressions, 'json'));
+}
+
+/** The tree with the scans of parent tables too, since that is where a write's rows are staged. */
+function withParentScans({ plan, tableByOid, trustsSettings }: PlanTree): PlanTree {
+  return { ...buildPlanTree(plan, () => undefined), tableByOid, trustsSettings };
+}
+
 function needsMemberChecks({ tree, answered, jsonChecks }: Planning): boolean {
   return !answered && jsonChecks !== 'skip' && (jsonChecks === 'always' || usesJson(tree));
 }
@@ -51,14 +58,13 @@ function steadyValues({ values, provisional }: Planning): Evaluate {
 export function askForMembers(planning: Planning, evaluate: Evaluate): void {
   if (!needsMemberChecks(planning)) return;
   const tree = withParentScans(planning.tree);
-  dottedKeys(tree, evaluate);
+  requireNoDottedKey(tree, evaluate);
   extraReading(tree, evaluate);
 }
 
 function check(given: PlanTree, evaluate: Evaluate): { extra: ExtraReading; guarded: Plan | undefined } {
   const tree = withParentScans(given);
-  const [dotted] = dottedKeys(tree, evaluate);
-  if (dotted) throw dottedKeyError(dotted);
+  requireNoDottedKey(tree, evaluate);
   const extra = extraReading(tree, evaluate);
   for (const use of extra.members) {
     const { table } = use.table.source;

@@ -3,13 +3,12 @@ import { builtins } from '../builtins.js';
 import { encodeScalar } from '../raw/datums.js';
 import { decodeExpression } from '../raw/decode-expression.js';
 import { coercionForms, isNotNullTest, isNullTest, outerInput } from '../raw/enums.js';
-import { targetEntry } from '../raw/make.js';
 import { type Fields, makeNode, type Node, raw, replaceNodes, withFields } from '../raw/nodes.js';
 import { collationIds, functions, sumOfNumericsId, textEqualsOperatorId, typeIds } from '../raw/oids.js';
 import type { CaseBranch, Expression, ExpressionOf } from './expressions.js';
 import { type SqlType, types } from './types.js';
 
-/** The expressions that pgspan builds. */
+/** The expressions that pgspan builds. Fields are in Postgres's order. */
 
 function build(tag: string, fields: Fields): Expression {
   return decodeExpression(makeNode(tag, fields));
@@ -21,6 +20,19 @@ function changed(expression: Expression, fields: Fields): Expression {
 
 export function nodesBehind(expressions: readonly Expression[]): Node[] {
   return expressions.map((expression) => expression[raw]);
+}
+
+/** A target list's entry at this place, which counts from zero. */
+export function targetEntry(expr: Node, place: number): Node {
+  return makeNode('TARGETENTRY', {
+    expr,
+    resno: place + 1,
+    resname: null,
+    ressortgroupref: 0,
+    resorigtbl: 0,
+    resorigcol: 0,
+    resjunk: false,
+  });
 }
 
 function collationOf(type: SqlType): number {

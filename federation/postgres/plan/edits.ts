@@ -1,12 +1,12 @@
 import { decodeExpression } from '../raw/decode-expression.js';
-import { commandTypes, conflictActions } from '../raw/enums.js';
-import { noParameters, resultNode, targetEntry } from '../raw/make.js';
+import { commandTypes, conflictActions, resultTypes } from '../raw/enums.js';
 import {
   type Fields,
   holdsInputs,
   type Item,
   isNode,
   isPlanNode,
+  makeNode,
   type Node,
   nodeOf,
   nodesOf,
@@ -14,14 +14,14 @@ import {
   replaceNodes,
   withFields,
 } from '../raw/nodes.js';
-import { asInputColumn, inputColumn, nodesBehind } from './builders.js';
+import { asInputColumn, inputColumn, nodesBehind, targetEntry } from './builders.js';
 import { columnsWithin, type Expression, type ExpressionOf } from './expressions.js';
 import type { DraftNode, NodeOf, PlanNode } from './nodes.js';
 import { type Plan, tableAt, writesInCte } from './statement.js';
 
 /** The edits that pgspan makes to plans, and the plans that it puts together from parts of Postgres's own. */
 
-export interface NodeChanges {
+interface NodeChanges {
   /** An output at the place of an old one keeps that one's name. */
   readonly outputs?: readonly Expression[];
   readonly conditions?: readonly Expression[];
@@ -29,6 +29,32 @@ export interface NodeChanges {
   /** In the places of `PlanNode.inputs`. A CTE is not replaced through its scan. */
   readonly inputs?: readonly DraftNode[];
   readonly rows?: number;
+}
+
+const noParameters = { initPlan: null, extParam: ['b'], allParam: ['b'] } as const;
+
+/** Evaluates its target list for each row of the input, or once if there is none. Fields are in Postgres's order. */
+function resultNode(input: Node | undefined, fields: Fields): Node {
+  return makeNode('RESULT', {
+    disabled_nodes: 0,
+    startup_cost: 0,
+    total_cost: 0,
+    plan_rows: 1,
+    plan_width: 0,
+    parallel_aware: false,
+    parallel_safe: false,
+    async_capable: false,
+    plan_node_id: 0,
+    targetlist: null,
+    qual: null,
+    lefttree: input ?? null,
+    righttree: null,
+    ...noParameters,
+    result_type: input ? resultTypes.gating : resultTypes.upper,
+    resconstantqual: null,
+    relids: ['b'],
+    ...fields,
+  });
 }
 
 function targetList(outputs: readonly Expression[], old: readonly Node[] = []): Node[] {

@@ -33,7 +33,7 @@ export const traitBits = {
   'case subject': 2048,
 } as const;
 
-export type Trait = keyof typeof traitBits;
+type Trait = keyof typeof traitBits;
 
 interface Common {
   readonly [raw]: Node;

@@ -117,7 +117,7 @@ export function decodeVector(bytes: Buffer): number[] {
   return Array.from({ length: bytes.readInt16LE() }, (_, index) => bytes.readFloatLE(4 + 4 * index));
 }
 
-export interface Datum {
+interface Datum {
   /** That of the type, or -1 if its values vary in length. */
   readonly length: number;
   readonly image: Buffer;
