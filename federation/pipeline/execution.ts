@@ -8,7 +8,7 @@ import { parseRows } from '../engine/wire.js';
 import type { HourlyUse } from '../fetch/hourly-use.js';
 import { FetchScope } from '../fetch/scope.js';
 import { PinnedViews } from '../materialized/pinned.js';
-import { editPlan } from '../plan/planner.js';
+import { withMemberGuards } from '../plan/rules/member-checks.js';
 import { readPlan, writePlan } from '../postgres/plan/statement.js';
 import { reportsWrites } from '../write/committer.js';
 import type { Attempt, Execution } from './request.js';
@@ -25,9 +25,9 @@ export function partialPlanStep(plan: string, feeds: readonly FeedOffer[], { tab
 
 /** Checks the plan of a query within a function. Resolves to one to run instead, or to an empty text. */
 async function vetPlan(plan: string, connection: Connection): Promise<string> {
-  const checksMembers = { tableByOid: (oid: number) => connection.lease.snapshot.tableByOid(oid), values: new Map() };
-  const guarded = editPlan(readPlan(plan), { checksMembers });
-  return guarded ? writePlan(guarded) : '';
+  const given = readPlan(plan);
+  const guarded = withMemberGuards(given, (oid) => connection.lease.snapshot.tableByOid(oid));
+  return guarded === given ? '' : writePlan(guarded);
 }
 
 /** Whatever `work` opens is closed when it ends, or else when its cursor does. */

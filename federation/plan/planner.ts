@@ -1,6 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Plan } from '../postgres/plan/statement.js';
-import type { PlanTree, TableByOid } from './plan-tree.js';
+import type { PlanTree } from './plan-tree.js';
 import type { AnsweredAggregate, Facts, Planning, Rule } from './rule.js';
 import { aggregatePushdown } from './rules/aggregate-pushdown.js';
 import { aggregateSubstitution } from './rules/aggregate-substitution.js';
@@ -9,7 +8,7 @@ import { cardinalityFeedback } from './rules/cardinality-feedback.js';
 import { constantFolding } from './rules/constant-folding.js';
 import { costBasedChoice } from './rules/cost-based-choice.js';
 import { limitPushdown } from './rules/limit-pushdown.js';
-import { memberChecks, withMemberGuards } from './rules/member-checks.js';
+import { memberChecks } from './rules/member-checks.js';
 import { nearestNeighbourPushdown } from './rules/nearest-neighbour-pushdown.js';
 import { predicatePushdown } from './rules/predicate-pushdown.js';
 import { projectionPushdown } from './rules/projection-pushdown.js';
@@ -81,12 +80,4 @@ async function applyRules(planning: Planning): Promise<ChosenReads> {
   const replan: ChosenReads['replan'] = (answered) =>
     applyRules({ ...planning, answered, provisional: undefined, joins: [], aggregates: [], counts: nothing });
   return Object.assign(planning, { replan });
-}
-
-export function editPlan(
-  plan: Plan,
-  { checksMembers }: { checksMembers: { tableByOid: TableByOid } },
-): Plan | undefined {
-  const guarded = withMemberGuards(plan, checksMembers.tableByOid);
-  return guarded === plan ? undefined : guarded;
 }
