@@ -8,7 +8,7 @@ import { Widenings } from '../../catalog/retyping.js';
 import type { Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
 import { cacheIndexOf } from './cache/items.js';
-import { Client, type DynamoConnection } from './client/client.js';
+import { DynamoClient, type DynamoConnection } from './client/client.js';
 import { StaleLayout } from './client/errors.js';
 import { inParallel } from './client/in-parallel.js';
 import type { LimiterState } from './client/rate-limiter.js';
@@ -18,7 +18,7 @@ import { inspect } from './discovery/inspect.js';
 import { includedByName } from './iam.js';
 import { allIndexes } from './model/layout.js';
 import { tablesAtOnce } from './model/limits.js';
-import type { TableModel } from './model/table.js';
+import type { DynamoModel } from './model/table.js';
 import type { OpenTable } from './read/rows.js';
 import { sourceOf } from './source.js';
 import { DynamoWriter } from './write/writer.js';
@@ -27,13 +27,13 @@ export type { DynamoConnection };
 
 /** A table as another thread needs it. `limiters` are those of its reads, by the name of the index. */
 interface TableDescription {
-  readonly model: TableModel;
+  readonly model: DynamoModel;
   readonly limiters: ReadonlyMap<string | undefined, LimiterState>;
 }
 
 /** What `connection` leaves out comes from the standard AWS settings. */
 export function createDynamoConnector(schema: SchemaDeclaration, connection: DynamoConnection): Connector {
-  const client = new Client(schema.name, connection);
+  const client = new DynamoClient(schema.name, connection);
   /** What discovery last made of each table, by its name in SQL. */
   const found = new Map<string, Source | SqlError>();
   const tables = new WeakMap<Table, OpenTable>();

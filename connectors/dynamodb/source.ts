@@ -3,8 +3,8 @@ import type { Source } from '../../catalog/source.js';
 import type { Table } from '../../catalog/table.js';
 import type { VectorSearch } from '../../catalog/vectors.js';
 import type { Writer } from '../../catalog/writing.js';
-import type { Index } from './model/layout.js';
-import { partOf, type TableModel } from './model/table.js';
+import type { TableIndex } from './model/layout.js';
+import { type DynamoModel, partOf } from './model/table.js';
 import { shareMatching } from './plan/estimate.js';
 import { type LookupSplit, planLookup } from './plan/lookup.js';
 import { indexesOn, planNearest } from './plan/nearest.js';
@@ -41,9 +41,9 @@ export function sourceOf(open: OpenTable, writer: Writer): Source {
 }
 
 /** The table as the catalog shows it. */
-function tableOf(model: TableModel): Table {
+function tableOf(model: DynamoModel): Table {
   const { schema, name, layout, sample, entity } = model;
-  const keyList = ({ keys }: Index): string => keys.map((key) => `${key.name} ${key.type}`).join(', ');
+  const keyList = ({ keys }: TableIndex): string => keys.map((key) => `${key.name} ${key.type}`).join(', ');
   const indexes = layout.secondary.map(
     (index) => `; ${index.global ? 'global' : 'local'} index ${index.name} (${keyList(index)})`,
   );

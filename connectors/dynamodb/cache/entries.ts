@@ -11,7 +11,7 @@ import { inParallel } from '../client/in-parallel.js';
 import { bytesOf } from '../client/protocol.js';
 import type { Requests } from '../client/requests.js';
 import type { Input, WriteOperation } from '../client/transport.js';
-import { all, any, type Edit, type Expression, render, test } from '../model/expression.js';
+import { all, any, type DynamoCondition, render, test, type UpdateAction } from '../model/expression.js';
 import { type Item, sizeOfItem } from '../model/item.js';
 import type { VectorIndex } from '../model/layout.js';
 import { maxItemBytes, maxTopK } from '../model/limits.js';
@@ -157,7 +157,7 @@ export class DynamoEntries implements CacheEntries {
     operation: WriteOperation,
     target: { Key: Item } | { Item: Item },
     condition = all(),
-    edits?: Edit[],
+    edits?: UpdateAction[],
   ): Promise<boolean> {
     const TableName = this.requests.layout.name;
     return this.#send(operation, { TableName, ...target, ...render({ ConditionExpression: condition }, { edits }) });
@@ -179,11 +179,11 @@ export class DynamoEntries implements CacheEntries {
   }
 }
 
-function hasStamp(stamp: string): Expression {
+function hasStamp(stamp: string): DynamoCondition {
   return test('=', ['stamp'], { S: stamp });
 }
 
-function invalidatedBefore(ms: number): Expression {
+function invalidatedBefore(ms: number): DynamoCondition {
   return any(test('attribute_not_exists', ['invalidated_ms']), test('<', ['invalidated_ms'], { N: String(ms) }));
 }
 

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import type { StoredEntry } from '../../../catalog/services.js';
 import type { Item } from '../model/item.js';
-import { type Layout, namesOf, type VectorIndex } from '../model/layout.js';
+import { namesOf, type TableLayout, type VectorIndex } from '../model/layout.js';
 
 const format = '1';
 export const indexName = 'by_question';
@@ -43,7 +43,7 @@ export function tableDefinition(TableName: string, Dimensions: number): sdk.Crea
 }
 
 /** Undefined unless the table was made for a cache. */
-export function cacheIndexOf({ primary, vectors }: Layout): VectorIndex | undefined {
+export function cacheIndexOf({ primary, vectors }: TableLayout): VectorIndex | undefined {
   if (namesOf(primary.keys).join() !== 'pk,sk') return undefined;
   return vectors.find(({ name, distance }) => name === indexName && distance === 'cosine');
 }

@@ -3,11 +3,11 @@ import type { Need } from '../../../catalog/connector.js';
 import { orError, SqlError, SqlState } from '../../../catalog/errors.js';
 import { dollarsPerReadUnit, type ReadContext } from '../../../catalog/read.js';
 import type { CacheEntries, CacheStore, StoreCost } from '../../../catalog/services.js';
-import { Client, type DynamoConnection } from '../client/client.js';
+import { DynamoClient, type DynamoConnection } from '../client/client.js';
 import { StaleLayout } from '../client/errors.js';
 import { Requests } from '../client/requests.js';
 import { anyArnOf, decryptionOf, writeActions } from '../iam.js';
-import type { Layout, VectorIndex } from '../model/layout.js';
+import type { TableLayout, VectorIndex } from '../model/layout.js';
 import { requireSingleWriter } from '../write/global-tables.js';
 import { DynamoEntries } from './entries.js';
 import { cacheIndexOf, indexName, tableDefinition } from './items.js';
@@ -20,7 +20,7 @@ export interface CacheTableSettings {
 }
 
 interface CacheTable {
-  readonly layout: Layout;
+  readonly layout: TableLayout;
   readonly index: VectorIndex;
   readonly ready: boolean;
 }
@@ -33,7 +33,7 @@ const readActions = ['DescribeTable', 'GetItem', 'BatchGetItem', 'Query'].map((n
 
 /** Keeps the entries of a semantic cache in a DynamoDB table of their own. */
 export class DynamoCacheStore implements CacheStore {
-  readonly #client: Client;
+  readonly #client: DynamoClient;
   readonly #spent = { readUnits: 0, writeUnits: 0, vectorWriteBytes: 0 };
   #table: CacheTable | undefined;
 
@@ -41,7 +41,7 @@ export class DynamoCacheStore implements CacheStore {
     private readonly settings: CacheTableSettings,
     connection: DynamoConnection,
   ) {
-    this.#client = new Client(settings.schema, connection);
+    this.#client = new DynamoClient(settings.schema, connection);
   }
 
   async open(context: ReadContext, dimensions?: number): Promise<CacheEntries> {

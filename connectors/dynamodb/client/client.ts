@@ -1,12 +1,12 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { patienceSeconds, withRetries } from '../../retry.js';
-import { type Layout, layoutOf } from '../model/layout.js';
+import { layoutOf, type TableLayout } from '../model/layout.js';
 import { isPassing, isThrottling, type RequestTarget, StaleLayout, storeError } from './errors.js';
 import { GetBatcher } from './get-batcher.js';
 import { RateLimiter } from './rate-limiter.js';
-import { type Account, type Input, type Operation, type Output, Transport } from './transport.js';
+import { type AwsAccount, type Input, type Operation, type Output, Transport } from './transport.js';
 
-export interface DynamoConnection extends Account {
+export interface DynamoConnection extends AwsAccount {
   /** The part of a table's or index's provisioned capacity, or on-demand maximum, that may be used. */
   readonly capacityShare?: number;
   /** For each table and global index, provisioned or not. */
@@ -18,14 +18,14 @@ export interface DynamoConnection extends Account {
   readonly retrySeconds?: number;
 }
 
-export interface Call extends Omit<RequestTarget, 'store'> {
+export interface ClientCall extends Omit<RequestTarget, 'store'> {
   readonly signal: AbortSignal;
   /** Slowed down if the request is throttled. */
   readonly limiter?: RateLimiter;
 }
 
 /** What DescribeTable found: the table, or that it is gone. Undefined if it could not be asked. */
-type Description = Promise<Layout | StaleLayout | undefined>;
+type Description = Promise<TableLayout | StaleLayout | undefined>;
 
 /** A hang is told by silence on the socket, so an answer that keeps coming over a slow line gets much longer. */
 const attemptSeconds = 120;
@@ -34,7 +34,7 @@ const signatureRenewals = 2;
 const descriptionMs = 2000;
 
 /** DynamoDB's API, with retries, a rate limiter for each table, and errors that a person can act on. */
-export class Client {
+export class DynamoClient {
   readonly transport: Transport;
   readonly batcher: GetBatcher;
   readonly #limiters = new Map<string, RateLimiter>();
@@ -54,7 +54,7 @@ export class Client {
   }
 
   /** Repeats an attempt until it is answered, it fails for good, or the time for retries is up. */
-  async retry<T>(call: Call, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async retry<T>(call: ClientCall, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { transport } = this;
     const { signal, limiter } = call;
     let renewals = 0;
@@ -83,7 +83,7 @@ export class Client {
     return names;
   }
 
-  async describe(table: string, signal: AbortSignal): Promise<Layout> {
+  async describe(table: string, signal: AbortSignal): Promise<TableLayout> {
     // What is built on this description must not be checked against an older one.
     this.#descriptions.delete(table);
     const { Table } = await this.send('DescribeTable', { TableName: table }, signal);
@@ -111,7 +111,7 @@ export class Client {
   }
 
   /** A limiter outlives a refresh. A local index draws on its table's capacity. */
-  limiterOf(layout: Layout, use: 'read' | 'write', indexName?: string): RateLimiter {
+  limiterOf(layout: TableLayout, use: 'read' | 'write', indexName?: string): RateLimiter {
     const { capacityShare = 0.5, maxReadUnitsPerSecond = Infinity } = this.connection;
     const index = layout.secondary.find(({ name, global }) => global && name === indexName) ?? layout.primary;
     const id = `${use} ${layout.name}/${index.name ?? ''}`;

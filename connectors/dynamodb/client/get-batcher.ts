@@ -2,7 +2,7 @@
 
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import { maxSockets } from '../../aws-http.js';
-import type { Layout } from '../model/layout.js';
+import type { TableLayout } from '../model/layout.js';
 import { BrokenAnswer, NoProgress } from './errors.js';
 import { bytesOf, unitsOf } from './protocol.js';
 import { type GetRequest, type GetResult, SharedBatch, unitOf } from './shared-batch.js';
@@ -129,7 +129,7 @@ export class GetBatcher {
     return true;
   }
 
-  #pause({ name }: Layout): void {
+  #pause({ name }: TableLayout): void {
     this.#pausedUntil.set(name, performance.now() + pauseMs);
   }
 }

@@ -2,11 +2,11 @@ import type * as sdk from '@aws-sdk/client-dynamodb';
 import pRetry from 'p-retry';
 import { SqlError } from '../../../catalog/errors.js';
 import type { ReadContext } from '../../../catalog/read.js';
-import { type Expression, render } from '../model/expression.js';
+import { type DynamoCondition, render } from '../model/expression.js';
 import type { Item } from '../model/item.js';
-import { identityOf, type Layout, type VectorIndex } from '../model/layout.js';
+import { identityOf, type TableLayout, type VectorIndex } from '../model/layout.js';
 import { inBatches, vectorBytesPerUnit } from '../model/limits.js';
-import type { Call, Client } from './client.js';
+import type { ClientCall, DynamoClient } from './client.js';
 import { BrokenAnswer } from './errors.js';
 import { inParallel } from './in-parallel.js';
 import { bytesOf, unitsOf } from './protocol.js';
@@ -20,7 +20,7 @@ export interface VectorQuery {
   readonly index: VectorIndex;
   readonly vector: readonly number[];
   readonly count: number;
-  readonly condition: Expression;
+  readonly condition: DynamoCondition;
   /** Undefined for all that the index holds but the vector. */
   readonly attributes: ReadonlySet<string> | undefined;
 }
@@ -43,8 +43,8 @@ const propagationMs = 10_000;
 /** Sends the requests of one read to one table: within its rate limit, in the statement's turn, and metered. */
 export class Requests {
   constructor(
-    readonly client: Client,
-    readonly layout: Layout,
+    readonly client: DynamoClient,
+    readonly layout: TableLayout,
     readonly context: ReadContext,
   ) {}
 
@@ -142,7 +142,7 @@ export class Requests {
 
   /** Meters the attempt that is answered. `request` is what EXPLAIN VERBOSE shows of it. */
   async send<T>(
-    { operation, index, limiter, permit }: Omit<Call, 'table' | 'signal'> & { readonly permit?: Permit },
+    { operation, index, limiter, permit }: Omit<ClientCall, 'table' | 'signal'> & { readonly permit?: Permit },
     request: object,
     attempt: (signal: AbortSignal) => Promise<Metered<T>>,
   ): Promise<T> {

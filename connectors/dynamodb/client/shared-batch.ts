@@ -1,13 +1,13 @@
 import type * as sdk from '@aws-sdk/client-dynamodb';
 import { type Item, sizeOfItem } from '../model/item.js';
-import { identityOf, type Layout } from '../model/layout.js';
+import { identityOf, type TableLayout } from '../model/layout.js';
 import { bytesPerUnit, keysPerBatch } from '../model/limits.js';
 import { bytesOf, unitsOf } from './protocol.js';
 
 /** A read of up to 100 items by key. */
 export interface GetRequest {
   readonly operation: 'GetItem' | 'BatchGetItem';
-  readonly layout: Layout;
+  readonly layout: TableLayout;
   /** No key comes twice. */
   readonly keys: readonly Item[];
   /** Undefined for whole items. */
@@ -27,7 +27,7 @@ export interface GetResult {
 
 /** The keys of one table by their identity, each once, since DynamoDB refuses duplicates. */
 interface TableKeys {
-  readonly layout: Layout;
+  readonly layout: TableLayout;
   readonly keys: Map<string, Item>;
 }
 

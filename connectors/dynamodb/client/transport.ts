@@ -21,7 +21,7 @@ type Signature<Op extends Operation> = DynamoDB[Uncapitalize<Op> & keyof DynamoD
 export type Input<Op extends Operation> = Op extends unknown ? Signature<Op>['input'] : never;
 export type Output<Op extends Operation> = Op extends unknown ? Signature<Op>['output'] : never;
 
-export interface Account extends AwsIdentity {
+export interface AwsAccount extends AwsIdentity {
   readonly endpoint?: string;
   /** Used as they are, in place of the identity. */
   readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
@@ -35,7 +35,7 @@ export class Transport {
   hasAnswered = false;
   readonly #chain: AwsCredentials | undefined;
 
-  constructor(account: Account, silenceSeconds: number) {
+  constructor(account: AwsAccount, silenceSeconds: number) {
     const { region, endpoint, profile, credentials } = account;
     this.#chain = credentials ? undefined : new AwsCredentials(account, silenceSeconds);
     this.api = new DynamoDB({

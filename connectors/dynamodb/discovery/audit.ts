@@ -1,24 +1,24 @@
 // Decides which indexes hold every item that has their keys, from all that is known without scanning a large table.
 
 import { orError } from '../../../catalog/errors.js';
-import { type Entity, type Member, membersOf, type PatternGroup, reliesOn } from '../model/entity.js';
+import { type Entity, type KeyedItem, membersOf, type PatternGroup, reliesOn } from '../model/entity.js';
 import { attributeOf, type Item } from '../model/item.js';
 import {
-  type Audit,
-  type Index,
+  type IndexAudit,
   isSameIndex,
   isVectorFor,
-  type Layout,
+  type TableIndex,
+  type TableLayout,
   type VectorIndex,
   violates,
 } from '../model/layout.js';
-import { keepCounterexample, type TableModel } from '../model/table.js';
+import { type DynamoModel, keepCounterexample } from '../model/table.js';
 import type { Sampler } from './sampler.js';
 
 interface Grounds {
-  readonly earlier: Layout | undefined;
+  readonly earlier: TableLayout | undefined;
   readonly sampler: Sampler;
-  readonly counterexamples: TableModel['counterexamples'];
+  readonly counterexamples: DynamoModel['counterexamples'];
   readonly entities: readonly Entity[];
   readonly mostItems: number;
   /** Whether `complete_indexes` lists the index. */
@@ -26,13 +26,13 @@ interface Grounds {
 }
 
 /** A table of up to `mostItems` is read whole when an index that is not known to be complete is first seen ready. */
-export async function withAudits(layout: Layout, grounds: Grounds): Promise<Layout> {
+export async function withAudits(layout: TableLayout, grounds: Grounds): Promise<TableLayout> {
   const { earlier, sampler, counterexamples, entities, mostItems, isDeclared } = grounds;
-  const formerOf = (index: Index): Audit | undefined =>
+  const formerOf = (index: TableIndex): IndexAudit | undefined =>
     earlier?.secondary.find((former) => former.ready && !former.audit.lapsed && isSameIndex(former, index))?.audit;
   const hasItem = (test: (item: Item) => boolean): boolean =>
     keepCounterexample({ layout, counterexamples }, [...counterexamples.values(), ...sampler.items].find(test));
-  const stateOf = (index: Index): Audit['state'] => {
+  const stateOf = (index: TableIndex): IndexAudit['state'] => {
     const before = formerOf(index)?.state;
     if (!index.ready) return 'pending';
     if (hasItem((item) => violates(item, index))) return 'incomplete';
@@ -42,8 +42,9 @@ export async function withAudits(layout: Layout, grounds: Grounds): Promise<Layo
   };
 
   // An index whose missing item has been repaired may lack others, so its audit starts again.
-  const isNew = (index: Index): boolean => index.ready && (formerOf(index)?.state ?? 'incomplete') === 'incomplete';
-  const isOpen = (index: Index): boolean => isNew(index) && ['presumed', 'pending'].includes(stateOf(index));
+  const isNew = (index: TableIndex): boolean =>
+    index.ready && (formerOf(index)?.state ?? 'incomplete') === 'incomplete';
+  const isOpen = (index: TableIndex): boolean => isNew(index) && ['presumed', 'pending'].includes(stateOf(index));
   if (layout.secondary.some(isOpen) && sampler.estimatedItems <= mostItems) await orError(sampler.fill(mostItems));
   return {
     ...layout,
@@ -72,12 +73,12 @@ function isLeftOut(item: Item, index: VectorIndex): boolean {
  */
 export function withUnindexedItems(
   entity: Entity,
-  layout: Layout,
+  layout: TableLayout,
   items: readonly Item[],
   { counterexamples, isDeclared }: Grounds,
 ): Entity {
   const members = membersOf(entity, items);
-  const hasMember = (test: (member: Member) => boolean | undefined): boolean =>
+  const hasMember = (test: (member: KeyedItem) => boolean | undefined): boolean =>
     keepCounterexample({ layout, counterexamples }, members.find(test)?.item);
   const isUnindexed = (group: PatternGroup, part: string): boolean =>
     hasMember(({ parts }) => parts.unmatched?.includes(group) && parts.has(part)) ||

@@ -8,13 +8,13 @@ import { timestampFromEpoch, timestampFromIso } from '../../../catalog/values/ti
 import { inferType, scalarTypeOf, storedOf } from '../model/decode.js';
 import { type Entity, partsOf, patternedKeys } from '../model/entity.js';
 import { type Item, valueAt } from '../model/item.js';
-import { allKeys, hasKey, type Layout, type VectorIndex } from '../model/layout.js';
+import { allKeys, hasKey, type TableLayout, type VectorIndex } from '../model/layout.js';
 import type { OpenTable } from '../read/rows.js';
 
 const hasOffset = /\d:\d\d.*(?:Z|[+-]\d\d:?\d\d)$/i;
 
 /** An entity's parts, the table's keys, and then the other attributes by name. */
-export function inferColumns(layout: Layout, entity: Entity | undefined, sample: readonly Item[]): FoundColumn[] {
+export function inferColumns(layout: TableLayout, entity: Entity | undefined, sample: readonly Item[]): FoundColumn[] {
   const items = sample.filter((item) => partsOf(entity, item));
   const sampled = new Map(columnsOf(items).map((column) => [column.name, column]));
   const patterned = new Set(patternedKeys(entity).map(({ key }) => key.name));

@@ -5,18 +5,22 @@ import type { Finding } from '../../../catalog/connector.js';
 import type { SchemaDeclaration } from '../../../catalog/declarations.js';
 import { orError, SqlError } from '../../../catalog/errors.js';
 import { tablesToShow } from '../../../catalog/naming.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { KeyDenied } from '../client/errors.js';
 import { inParallel } from '../client/in-parallel.js';
 import type { Operation } from '../client/transport.js';
 import { anyArnOf, decryptionOf, includedByName } from '../iam.js';
 import { entityOf } from '../model/entity.js';
 import { all, render, test } from '../model/expression.js';
-import { allIndexes, type Index, keyFrom, namesOf, type VectorIndex } from '../model/layout.js';
+import { allIndexes, keyFrom, namesOf, type TableIndex, type VectorIndex } from '../model/layout.js';
 import { tablesAtOnce } from '../model/limits.js';
 
 /** Tries each action that reads use on each table and index that the schema shows. No request reads over one item. */
-export async function diagnose(client: Client, schema: SchemaDeclaration, signal: AbortSignal): Promise<Finding[]> {
+export async function diagnose(
+  client: DynamoClient,
+  schema: SchemaDeclaration,
+  signal: AbortSignal,
+): Promise<Finding[]> {
   const hasPatterns = schema.include.some((name) => name.includes('*')) && !schema.exclude.includes('*');
   const listed = hasPatterns ? await orError(client.listTables(signal)) : includedByName(schema);
   const tables = tablesToShow(schema, listed instanceof SqlError ? includedByName(schema) : listed);
@@ -53,7 +57,7 @@ function withKmsKey(findings: Finding[], table: string, described: string | unde
 }
 
 /** A request of each operation that reads send to the index, for a made-up key. */
-function probesOf(TableName: string, index: Index | VectorIndex): Partial<Record<Operation, object>> {
+function probesOf(TableName: string, index: TableIndex | VectorIndex): Partial<Record<Operation, object>> {
   const { name: IndexName, keys } = index;
   const madeUp = keys.map(({ type }) => (type === 'B' ? '\\x00' : '0'));
   const Key = keyFrom(madeUp, keys);

@@ -6,10 +6,10 @@ import { orError, SqlError } from '../../../catalog/errors.js';
 import { matchesPattern } from '../../../catalog/naming.js';
 import { Widenings } from '../../../catalog/retyping.js';
 import { onErrorProblem } from '../../../catalog/substitutes.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { type Entity, entityOf, membersOf } from '../model/entity.js';
 import type { Item } from '../model/item.js';
-import { isSameTable, type Layout } from '../model/layout.js';
+import { isSameTable, type TableLayout } from '../model/layout.js';
 import type { OpenTable } from '../read/rows.js';
 import { withAudits, withUnindexedItems } from './audit.js';
 import { inferColumns } from './columns.js';
@@ -17,7 +17,7 @@ import { isSpelled, keysOf } from './keys.js';
 import { Sampler } from './sampler.js';
 
 interface Inspection {
-  readonly client: Client;
+  readonly client: DynamoClient;
   readonly schema: SchemaDeclaration;
   readonly signal: AbortSignal;
   /** Whether nobody asked for this refresh, which then retypes no column for a stray value. */
@@ -34,7 +34,7 @@ const searchFactor = 10;
 /** Gives each declared table with its name. A DynamoDB table that was made again starts afresh. */
 export async function inspect(
   inspection: Inspection,
-  described: Layout,
+  described: TableLayout,
   declarations: readonly TableDeclaration[],
 ): Promise<[string, OpenTable | SqlError][]> {
   const { client, schema, signal, background, only } = inspection;

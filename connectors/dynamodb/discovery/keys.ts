@@ -3,14 +3,14 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
 import type { ColumnDeclaration } from '../../../catalog/declarations.js';
 import type { ScalarType } from '../../../catalog/table.js';
-import { type Member, partNames, patternedKeys } from '../model/entity.js';
+import { type KeyedItem, partNames, patternedKeys } from '../model/entity.js';
 import { attributeOf, type KeyType, textOf } from '../model/item.js';
-import { allIndexes, type Index } from '../model/layout.js';
+import { allIndexes, type TableIndex } from '../model/layout.js';
 import { duplicateFinder, keyReader, mayMergeKeys, spellingTest } from '../model/spelling.js';
-import { keepCounterexample, keyTypeOf, type SpelledKey, type TableModel } from '../model/table.js';
+import { type DynamoModel, keepCounterexample, keyTypeOf, type SpelledKey } from '../model/table.js';
 
-type Keys = Pick<TableModel, 'primaryKey' | 'spelledKeys' | 'copiedParts'>;
-type Outline = Pick<TableModel, 'layout' | 'entity' | 'columns' | 'counterexamples'>;
+type Keys = Pick<DynamoModel, 'primaryKey' | 'spelledKeys' | 'copiedParts'>;
+type Outline = Pick<DynamoModel, 'layout' | 'entity' | 'columns' | 'counterexamples'>;
 
 /** The column types that have one stored key for each value, and spell it as it is stored. */
 const plainTypes: Record<KeyType, readonly string[]> = {
@@ -29,7 +29,7 @@ const usualSpellings: Partial<Record<ScalarType, string[]>> = {
 };
 
 /** `members` are all that discovery has seen, and `sampled` those of them that the model keeps as its sample. */
-export function keysOf(outline: Outline, members: readonly Member[], sampled: readonly Member[]): Keys {
+export function keysOf(outline: Outline, members: readonly KeyedItem[], sampled: readonly KeyedItem[]): Keys {
   const spelled = [...outline.columns.values()].filter((column) => isSpelled(outline, column));
   const spelledKeys = new Map(spelled.map((column) => [column.name, learnSpellings(outline, column, members)]));
   const isCopied = ([name, type]: [string, KeyType]): boolean =>
@@ -44,10 +44,10 @@ export function keysOf(outline: Outline, members: readonly Member[], sampled: re
   return duplicates ? { ...keys, primaryKey: [] } : keys;
 }
 
-function learnSpellings(outline: Outline, column: PlacedColumn, members: readonly Member[]): SpelledKey {
+function learnSpellings(outline: Outline, column: PlacedColumn, members: readonly KeyedItem[]): SpelledKey {
   const type = keyTypeOf(outline, column) as KeyType;
   const examples = [...(usualSpellings[column.type] ?? [''])];
-  const testOf = (examples: readonly string[]): ((member: Member) => boolean) =>
+  const testOf = (examples: readonly string[]): ((member: KeyedItem) => boolean) =>
     spellingTest(outline, { column, type, examples, isEnumerable: true });
   const isKnown = testOf(examples);
   const isEnumerable = members.every((member) => {
@@ -84,7 +84,7 @@ function namesIn({ entity }: Outline, attribute: string): string[] {
   return patterned ? partNames(patterned) : [attribute];
 }
 
-function isInPartitionKey(outline: Outline, indexes: readonly Index[], { path }: PlacedColumn): boolean {
+function isInPartitionKey(outline: Outline, indexes: readonly TableIndex[], { path }: PlacedColumn): boolean {
   const attributes = indexes.flatMap(({ keys }) => keys.filter(({ role }) => role === 'partition'));
   return attributes.some(({ name }) => name === path[0] || namesIn(outline, name).includes(String(path[0])));
 }

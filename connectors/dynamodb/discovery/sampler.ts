@@ -1,10 +1,10 @@
 import { ownContext } from '../../../catalog/read.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { inParallel } from '../client/in-parallel.js';
 import { Requests } from '../client/requests.js';
 import { type Entity, membersOf } from '../model/entity.js';
 import { type Item, sizeOfItem } from '../model/item.js';
-import { hasKeysOf, type Index, identityOf, keyOf, type Layout } from '../model/layout.js';
+import { hasKeysOf, identityOf, keyOf, type TableIndex, type TableLayout } from '../model/layout.js';
 import type { Sample } from '../model/table.js';
 
 const segments = 4;
@@ -30,8 +30,8 @@ export class Sampler {
   readonly #maxUnits: number;
 
   constructor(
-    client: Client,
-    private readonly layout: Layout,
+    client: DynamoClient,
+    private readonly layout: TableLayout,
     signal: AbortSignal,
   ) {
     const context = ownContext(signal, ({ bytes, readUnits }) => {
@@ -101,7 +101,7 @@ export class Sampler {
   /** Looks into the indexes that no sampled item is in. */
   async #visitIndexes(): Promise<void> {
     const { items } = this;
-    const isUnseen = (index: Index): boolean => index.ready && !items.some((item) => hasKeysOf(item, index));
+    const isUnseen = (index: TableIndex): boolean => index.ready && !items.some((item) => hasKeysOf(item, index));
     const unseen = this.complete ? [] : this.layout.secondary.filter(isUnseen);
     const pages = await inParallel(unseen, ({ name }) =>
       this.#requests.page({ IndexName: name, Limit: itemsPerIndex }),

@@ -12,7 +12,7 @@ import { ExactNumber, type Stored } from '../../../catalog/values/stored.js';
 import { type Parts, partsOf } from './entity.js';
 import { attributeFrom, type Item, textOf, typeOf, valueAt } from './item.js';
 import { keyValue } from './layout.js';
-import { columnOf, partOf, type TableModel } from './table.js';
+import { columnOf, type DynamoModel, partOf } from './table.js';
 
 type RowDecoder = (item: Item, parts: Parts) => Row;
 type ColumnDecoder = (item: Item, parts: Parts) => Value | null;
@@ -36,7 +36,7 @@ export interface MisfitHandling {
   readonly widenings?: Widenings;
 }
 
-export function rowDecoder(model: TableModel, names: readonly string[], handling: MisfitHandling = {}): RowDecoder {
+export function rowDecoder(model: DynamoModel, names: readonly string[], handling: MisfitHandling = {}): RowDecoder {
   const columns = names.map((name) => columnOf(model, name));
   const report = (item: Item, at: number): MisfitReport => {
     const column = columns[at] as PlacedColumn;
@@ -60,7 +60,7 @@ export function inferType(values: readonly AttributeValue[]): { type: ScalarType
   return { type, array: kinds.some((kind) => ['SS', 'NS', 'BS'].includes(kind)) };
 }
 
-function columnDecoder(model: TableModel, column: PlacedColumn): ColumnDecoder {
+function columnDecoder(model: DynamoModel, column: PlacedColumn): ColumnDecoder {
   const { path, type, array } = column;
   if (path.length === 0) {
     return (item, parts) => {
@@ -112,7 +112,7 @@ function plainVector(value: AttributeValue | undefined, { dimensions }: PlacedCo
 }
 
 /** The attributes that the item shows in `_extra`. */
-export function extraNames(model: TableModel, item: Item, parts = partsOf(model.entity, item)): string[] {
+export function extraNames(model: DynamoModel, item: Item, parts = partsOf(model.entity, item)): string[] {
   const isShown = (name: string): boolean => {
     const partType = model.entity?.parts.get(name);
     if (partType === undefined) return model.attributesWithColumns.has(name);
@@ -151,7 +151,7 @@ function numberOf(text: string): ExactNumber {
   return new ExactNumber(canonicalDecimal(text) ?? text);
 }
 
-export function describeKey(model: TableModel, item: Item): string {
+export function describeKey(model: DynamoModel, item: Item): string {
   return model.layout.primary.keys
     .map((key) => `${key.name} = ${key.type === 'S' ? JSON.stringify(keyValue(item, key)) : keyValue(item, key)}`)
     .join(', ');

@@ -5,7 +5,7 @@ import { SqlError, SqlState } from '../../../catalog/errors.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { continues, type KeyPattern, matchPattern, parsePattern, shapeOf } from './key-pattern.js';
-import { allIndexes, allKeys, type Index, type KeyAttribute, keyValue, type Layout } from './layout.js';
+import { allIndexes, allKeys, type KeyAttribute, keyValue, type TableIndex, type TableLayout } from './layout.js';
 
 export interface PatternedKey {
   readonly key: KeyAttribute;
@@ -49,7 +49,7 @@ export interface Parts extends ReadonlyMap<string, string> {
 }
 
 /** An item that belongs to a table, and the parts of its keys. Without an entity there are none. */
-export interface Member {
+export interface KeyedItem {
   readonly item: Item;
   readonly parts: Parts;
 }
@@ -61,7 +61,7 @@ const roles = ['selecting', 'derived', 'sparse'] as const;
 export function entityOf(
   declaration: TableDeclaration,
   siblings: readonly TableDeclaration[],
-  layout: Layout,
+  layout: TableLayout,
 ): Entity | SqlError | undefined {
   const patterned = patternsOf(declaration, layout);
   if (patterned instanceof SqlError) return patterned;
@@ -150,7 +150,7 @@ export function partsOf(entity: Entity | undefined, item: Item): Parts | undefin
   return Object.assign(parts, { unmatched });
 }
 
-export function membersOf(entity: Entity | undefined, items: readonly Item[]): Member[] {
+export function membersOf(entity: Entity | undefined, items: readonly Item[]): KeyedItem[] {
   return items.flatMap((item) => {
     const parts = partsOf(entity, item);
     return parts ? [{ item, parts }] : [];
@@ -171,7 +171,7 @@ export function unforeseenGroups({ unindexedParts }: Entity, parts: Parts): Patt
 }
 
 /** Whether reads look for the entity's items in the index, although an item can belong without having its keys. */
-export function reliesOn({ groups }: Entity, index: Index): boolean {
+export function reliesOn({ groups }: Entity, index: TableIndex): boolean {
   return groups.some((group) => group.role !== 'selecting' && group.index === index.name);
 }
 
@@ -193,14 +193,14 @@ export function partNames({ pattern }: PatternedKey): string[] {
   return pattern.parts.map(({ name }) => name);
 }
 
-function primaryPatterns({ keys }: TableDeclaration, layout: Layout): PatternedKey[] {
+function primaryPatterns({ keys }: TableDeclaration, layout: TableLayout): PatternedKey[] {
   return layout.primary.keys.flatMap((key) => {
     const pattern = Object.hasOwn(keys, key.name) && parsePattern(keys[key.name] as string);
     return pattern ? [{ key, pattern }] : [];
   });
 }
 
-function patternsOf(declaration: TableDeclaration, layout: Layout): Map<string, PatternedKey> | SqlError {
+function patternsOf(declaration: TableDeclaration, layout: TableLayout): Map<string, PatternedKey> | SqlError {
   const keys = allKeys(layout);
   // A vector index often searches by an attribute that repeats a part.
   const reserved = allKeys({ ...layout, vectors: [] });

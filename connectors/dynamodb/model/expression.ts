@@ -7,13 +7,13 @@ type Operator = '=' | '<' | '<=' | '>' | '>=' | 'BETWEEN' | 'IN' | 'size BETWEEN
 type FunctionName = 'attribute_exists' | 'attribute_not_exists' | 'attribute_type' | 'begins_with' | 'contains';
 
 /** A DynamoDB condition expression. An empty `AND` is true and an empty `OR` false; neither can be sent. */
-export type Expression =
-  | { readonly kind: 'AND' | 'OR'; readonly operands: readonly Expression[] }
-  | { readonly kind: 'NOT'; readonly operand: Expression }
+export type DynamoCondition =
+  | { readonly kind: 'AND' | 'OR'; readonly operands: readonly DynamoCondition[] }
+  | { readonly kind: 'NOT'; readonly operand: DynamoCondition }
   | { readonly kind: Operator | FunctionName; readonly path: Path; readonly values: readonly AttributeValue[] };
 
 /** Sets a path to the value, or without one removes it. */
-export interface Edit {
+export interface UpdateAction {
   readonly path: Path;
   readonly value: AttributeValue | undefined;
 }
@@ -26,49 +26,49 @@ type Rendered<Name extends string> = Partial<Record<Name | 'ProjectionExpression
 const maxExpressionBytes = 4096;
 const maxOperators = 300;
 
-export function test(kind: Operator | FunctionName, path: Path, ...values: AttributeValue[]): Expression {
+export function test(kind: Operator | FunctionName, path: Path, ...values: AttributeValue[]): DynamoCondition {
   return { kind, path, values };
 }
 
-export function all(...operands: Expression[]): Expression {
+export function all(...operands: DynamoCondition[]): DynamoCondition {
   return junction('AND', operands);
 }
 
-export function any(...operands: Expression[]): Expression {
+export function any(...operands: DynamoCondition[]): DynamoCondition {
   return junction('OR', operands);
 }
 
-export function hasType(path: Path, type: string): Expression {
+export function hasType(path: Path, type: string): DynamoCondition {
   return test('attribute_type', path, { S: type });
 }
 
 /** attribute_exists alone is true of NULL. */
-export function hasValue(path: Path): Expression {
+export function hasValue(path: Path): DynamoCondition {
   return all(test('attribute_exists', path), not(hasType(path, 'NULL')));
 }
 
-export function not(operand: Expression): Expression {
+export function not(operand: DynamoCondition): DynamoCondition {
   if (!isConstant(operand)) return { kind: 'NOT', operand };
   return operand.kind === 'AND' ? any() : all();
 }
 
-export function isConstant(condition: Expression): boolean {
+export function isConstant(condition: DynamoCondition): boolean {
   return 'operands' in condition && condition.operands.length === 0;
 }
 
-export function junction(kind: 'AND' | 'OR', given: readonly Expression[]): Expression {
+export function junction(kind: 'AND' | 'OR', given: readonly DynamoCondition[]): DynamoCondition {
   const operands = given.flatMap((operand) =>
     'operands' in operand && operand.kind === kind ? operand.operands : operand,
   );
-  return operands.find(isConstant) ?? (operands.length === 1 ? (operands[0] as Expression) : { kind, operands });
+  return operands.find(isConstant) ?? (operands.length === 1 ? (operands[0] as DynamoCondition) : { kind, operands });
 }
 
-export function attributesIn(condition: Expression): string[] {
+export function attributesIn(condition: DynamoCondition): string[] {
   if ('path' in condition) return [String(condition.path[0])];
   return 'operand' in condition ? attributesIn(condition.operand) : condition.operands.flatMap(attributesIn);
 }
 
-export function fitsLimits(condition: Expression): boolean {
+export function fitsLimits(condition: DynamoCondition): boolean {
   const text = render({ text: condition }).text ?? '';
   const operators = text.match(/[A-Za-z_]{2,}|[<>=]+/g) ?? [];
   return text.length <= maxExpressionBytes && operators.length <= maxOperators;
@@ -84,8 +84,8 @@ export function canProject(attributes: ReadonlySet<string> | undefined): attribu
  * A constant condition is left out. Only the first is sure to be as short as `fitsLimits` has measured it.
  */
 export function render<Name extends string>(
-  conditions: Record<Name, Expression>,
-  { attributes, edits = [] }: { attributes?: ReadonlySet<string> | undefined; edits?: readonly Edit[] } = {},
+  conditions: Record<Name, DynamoCondition>,
+  { attributes, edits = [] }: { attributes?: ReadonlySet<string> | undefined; edits?: readonly UpdateAction[] } = {},
 ): Rendered<Name> {
   const names = new Map<string, string>();
   const values: [string, AttributeValue][] = [];
@@ -96,8 +96,8 @@ export function render<Name extends string>(
       .map((step, at) => (typeof step === 'number' && at > 0 ? `[${step}]` : `.${name(String(step))}`))
       .join('')
       .slice(1);
-  const nested = (operand: Expression): string => ('operands' in operand ? `(${write(operand)})` : write(operand));
-  const write = (expression: Expression): string => {
+  const nested = (operand: DynamoCondition): string => ('operands' in operand ? `(${write(operand)})` : write(operand));
+  const write = (expression: DynamoCondition): string => {
     if ('operands' in expression) return expression.operands.map(nested).join(` ${expression.kind} `);
     if ('operand' in expression) return `NOT ${nested(expression.operand)}`;
     const [kind, left, right] = [expression.kind, path(expression.path), expression.values.map(value)];
@@ -107,7 +107,7 @@ export function render<Name extends string>(
   };
 
   const members: Record<string, unknown> = {};
-  for (const [member, condition] of Object.entries<Expression>(conditions)) {
+  for (const [member, condition] of Object.entries<DynamoCondition>(conditions)) {
     members[member] = isConstant(condition) ? undefined : write(condition);
   }
   if (canProject(attributes)) {

@@ -15,7 +15,7 @@ export interface KeyAttribute {
  * an index's key, but leaves out the items that had one before the index was added. So a complete index stays complete.
  * Reads update the audit, and it outlives a refresh.
  */
-export interface Audit {
+export interface IndexAudit {
   /** `presumed` is for an emulator, which counts nothing, while nothing shows that the index was added later. */
   state: 'complete' | 'presumed' | 'pending' | 'incomplete';
   /** How far the scans that stop at a LIMIT have checked the table. */
@@ -25,7 +25,7 @@ export interface Audit {
 }
 
 /** The table's primary key, or a secondary index. */
-export interface Index {
+export interface TableIndex {
   /** Undefined for the table itself. */
   readonly name: string | undefined;
   readonly global: boolean;
@@ -38,27 +38,27 @@ export interface Index {
   /** Whether DynamoDB has counted items in it, and has backfilled it. Only these tell it from an earlier one. */
   readonly counted: boolean;
   readonly backfilled: boolean;
-  readonly audit: Audit;
+  readonly audit: IndexAudit;
   /** Units a second: those provisioned, or the on-demand maximum. Infinity without either, as for a local index. */
   readonly capacity: { readonly read: number; readonly write: number };
 }
 
 /** Its keys are its search schema: the attribute that a search must give, as a partition key, and those that it may. */
-export interface VectorIndex extends Index {
+export interface VectorIndex extends TableIndex {
   readonly name: string;
   readonly attribute: string;
   readonly dimensions: number;
   readonly distance: Distance;
 }
 
-export interface Layout {
+export interface TableLayout {
   readonly name: string;
   readonly arn: string | undefined;
   /** A table that is made again under its name gets another id. Some emulators give none. */
   readonly id: string | undefined;
   readonly creating: boolean;
-  readonly primary: Index;
-  readonly secondary: readonly Index[];
+  readonly primary: TableIndex;
+  readonly secondary: readonly TableIndex[];
   readonly vectors: readonly VectorIndex[];
   /** The consistency across regions, if it is a global table. */
   readonly replication: 'eventual' | 'strong' | undefined;
@@ -70,7 +70,7 @@ export interface Layout {
 
 const distances = { COSINE: 'cosine', EUCLIDEAN: 'l2', DOT_PRODUCT: 'inner product' } as const;
 
-export function layoutOf(name: string, table: sdk.TableDescription): Layout {
+export function layoutOf(name: string, table: sdk.TableDescription): TableLayout {
   const types = new Map(table.AttributeDefinitions?.map((each) => [each.AttributeName, each.AttributeType]));
   const keysOf = (schema: sdk.KeySchemaElement[] = []): KeyAttribute[] =>
     schema.map(({ AttributeName, KeyType }) => ({
@@ -82,7 +82,7 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
   // DynamoDB writes a limit that is not set as 0 or -1.
   const firstSet = (...limits: (number | undefined)[]): number => limits.find((units = 0) => units > 0) ?? Infinity;
 
-  const indexOf = (index: Omit<sdk.GlobalSecondaryIndexDescription, 'WarmThroughput'>, global: boolean): Index => {
+  const indexOf = (index: Omit<sdk.GlobalSecondaryIndexDescription, 'WarmThroughput'>, global: boolean): TableIndex => {
     const { IndexStatus, Projection, OnDemandThroughput: maximum } = index;
     const provisioned = onDemand ? undefined : index.ProvisionedThroughput;
     const keys = keysOf(index.KeySchema);
@@ -136,7 +136,7 @@ export function layoutOf(name: string, table: sdk.TableDescription): Layout {
 }
 
 /** A table that has lost its other replicas is regional again. One of the legacy version need not list its replicas. */
-function replicationOf(table: sdk.TableDescription): Layout['replication'] {
+function replicationOf(table: sdk.TableDescription): TableLayout['replication'] {
   if (table.MultiRegionConsistency === 'STRONG') return 'strong';
   const region = table.TableArn?.split(':')[3];
   const hasReplicas = table.Replicas?.some(({ RegionName }) => RegionName !== region);
@@ -147,7 +147,7 @@ function replicationOf(table: sdk.TableDescription): Layout['replication'] {
  * Counts of 0 prove nothing on AWS, where a table that was just imported or restored can be large. Emulators use an
  * account that AWS does not have. `Backfilling` marks an index that was added later, though AWS drops it in the end.
  */
-function auditByCounts(index: sdk.GlobalSecondaryIndexDescription, table: sdk.TableDescription): Audit['state'] {
+function auditByCounts(index: sdk.GlobalSecondaryIndexDescription, table: sdk.TableDescription): IndexAudit['state'] {
   const { ItemCount = 0, TableArn } = table;
   if ((index.ItemCount ?? 0) !== ItemCount || index.Backfilling) return 'pending';
   if (ItemCount > 0) return 'complete';
@@ -158,13 +158,13 @@ export function isEmulated(tableArn = ''): boolean {
   return tableArn.split(':')[4] === '000000000000';
 }
 
-export function isSameTable(earlier: Layout, now: Layout): boolean {
+export function isSameTable(earlier: TableLayout, now: TableLayout): boolean {
   return earlier.id === now.id && isDeepStrictEqual(earlier.primary.keys, now.primary.keys);
 }
 
 /** An index has no id and no date, but one that is made again is backfilled, and its count starts from nothing. */
-export function isSameIndex(earlier: Index, now: Index): boolean {
-  const definitionOf = (index: Index & Partial<Omit<VectorIndex, keyof Index>>): unknown[] => {
+export function isSameIndex(earlier: TableIndex, now: TableIndex): boolean {
+  const definitionOf = (index: TableIndex & Partial<Omit<VectorIndex, keyof TableIndex>>): unknown[] => {
     const { name, keys, projected, ready, attribute, dimensions, distance } = index;
     return [name, keys, projected, ready, attribute, dimensions, distance];
   };
@@ -173,16 +173,16 @@ export function isSameIndex(earlier: Index, now: Index): boolean {
 }
 
 /** Whether reads can rely on the index to hold every item that has its keys. */
-export function isTrusted({ ready, audit: { state } }: Index): boolean {
+export function isTrusted({ ready, audit: { state } }: TableIndex): boolean {
   return ready && (state === 'complete' || state === 'presumed');
 }
 
 /** The key attributes of the table and then of its indexes, by name. */
-export function allKeys(layout: Layout): Map<string, KeyAttribute> {
+export function allKeys(layout: TableLayout): Map<string, KeyAttribute> {
   return new Map(allIndexes(layout).flatMap(({ keys }) => keys.map((key) => [key.name, key])));
 }
 
-export function allIndexes({ primary, secondary, vectors }: Layout): Index[] {
+export function allIndexes({ primary, secondary, vectors }: TableLayout): TableIndex[] {
   return [primary, ...secondary, ...vectors];
 }
 
@@ -190,11 +190,11 @@ export function namesOf(keys: readonly KeyAttribute[]): string[] {
   return keys.map(({ name }) => name);
 }
 
-export function hasKey(index: Index, attribute: string): boolean {
+export function hasKey(index: TableIndex, attribute: string): boolean {
   return index.keys.some(({ name }) => name === attribute);
 }
 
-export function holds(index: Index, attribute: string): boolean {
+export function holds(index: TableIndex, attribute: string): boolean {
   return index.projected?.has(attribute) ?? true;
 }
 
@@ -209,7 +209,7 @@ export function maxKeyBytes({ role }: KeyAttribute): number {
 }
 
 /** Whether the item has a value that does not fit a key of the index, and so keeps it out. */
-export function violates(item: Item, { keys }: Index): boolean {
+export function violates(item: Item, { keys }: TableIndex): boolean {
   return keys.some((key) => {
     const value = attributeOf(item, key.name);
     return value !== undefined && !value.NULL && !canBeKey(textOf(value, key.type) ?? '', key);
@@ -221,7 +221,7 @@ export function isVectorFor({ dimensions }: VectorIndex, { L }: sdk.AttributeVal
   return L?.length === dimensions && L.every(({ N }) => N !== undefined);
 }
 
-export function hasKeysOf(item: Item, { keys }: Index): boolean {
+export function hasKeysOf(item: Item, { keys }: TableIndex): boolean {
   return keys.every(({ name }) => attributeOf(item, name));
 }
 

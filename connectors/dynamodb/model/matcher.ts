@@ -3,7 +3,7 @@ import { canEvaluate, fieldsOf, rowTest } from '../../../catalog/values/evaluate
 import { type MisfitHandling, rowDecoder } from './decode.js';
 import { type Parts, partsOf } from './entity.js';
 import type { Item } from './item.js';
-import type { TableModel } from './table.js';
+import type { DynamoModel } from './table.js';
 
 /** Gives the parts of an item that belongs to the table and may satisfy the filter, and undefined for any other. */
 type Matcher = (item: Item) => Parts | undefined;
@@ -12,7 +12,7 @@ type Matcher = (item: Item) => Parts | undefined;
  * Rechecks on decoded values whatever can be judged here, since DynamoDB's filters are mostly supersets. An item whose
  * match depends on a misfit is kept if misfits are marked, and is otherwise an error.
  */
-export function matcherFor(model: TableModel, filter: readonly Predicate[], handling?: MisfitHandling): Matcher {
+export function matcherFor(model: DynamoModel, filter: readonly Predicate[], handling?: MisfitHandling): Matcher {
   const belongs: Matcher = (item) => partsOf(model.entity, item);
   const columns = recheckedColumns(filter);
   const passes = rowTest(evaluablePart({ kind: 'and', operands: filter }), columns);

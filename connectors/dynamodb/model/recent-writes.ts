@@ -1,7 +1,15 @@
 // What this process has just written to each table, under whichever schema and name, for reads that could lag behind it.
 
 import type { Item } from './item.js';
-import { hasKeysOf, type Index, identityOf, type KeyAttribute, keyOf, keyValue, type Layout } from './layout.js';
+import {
+  hasKeysOf,
+  identityOf,
+  type KeyAttribute,
+  keyOf,
+  keyValue,
+  type TableIndex,
+  type TableLayout,
+} from './layout.js';
 
 /** A global index usually has a write within a second, unless it is short of capacity. */
 const indexLagMs = 30_000;
@@ -28,26 +36,26 @@ export interface RecentWrites {
 
 const tables = new Map<string, { readonly recent: RecentWrites; readonly expiry: NodeJS.Timeout }>();
 
-function tableOf({ arn, name, primary }: Layout): string {
+function tableOf({ arn, name, primary }: TableLayout): string {
   return JSON.stringify([arn ?? name, primary.keys]);
 }
 
-function partitionOf(index: Index, value: string | undefined): string {
+function partitionOf(index: TableIndex, value: string | undefined): string {
   return `${index.name}\0${value}`;
 }
 
-export function recentWritesTo(layout: Layout): RecentWrites | undefined {
+export function recentWritesTo(layout: TableLayout): RecentWrites | undefined {
   return tables.size === 0 ? undefined : tables.get(tableOf(layout))?.recent;
 }
 
 /** The writes to the partition of the index whose first key has this value, or without a value all writes. */
-export function writesInto(recent: RecentWrites, index: Index, value: string | undefined): Write[] {
+export function writesInto(recent: RecentWrites, index: TableIndex, value: string | undefined): Write[] {
   const writes = value === undefined ? recent.writes : recent.byPartition.get(partitionOf(index, value))?.values();
   return [...(writes ?? [])];
 }
 
 /** `item` is as the write leaves it, or only the key if it is deleted. The write may also have failed. */
-export function noteWrite(layout: Layout, item: Item): void {
+export function noteWrite(layout: TableLayout, item: Item): void {
   const table = tableOf(layout);
   const { recent, expiry } = tables.get(table) ?? {
     recent: { lastAt: 0, writes: new Set<Write>(), byItem: new Map(), byPartition: new Map() },

@@ -7,13 +7,13 @@ import { scalarConverter } from '../../../catalog/values/convert.js';
 import { canonicalDecimal } from '../../../catalog/values/decimal.js';
 import { epochOf, timestampFromIso } from '../../../catalog/values/time.js';
 import { isoLike } from '../../time-forms.js';
-import type { Member } from './entity.js';
+import type { KeyedItem } from './entity.js';
 import { attributeOf, type Item, type KeyType, textOf } from './item.js';
 import { identityOf, keyFrom } from './layout.js';
-import { keyTypeOf, partOf, type SpelledKey, type TableModel } from './table.js';
+import { type DynamoModel, keyTypeOf, partOf, type SpelledKey } from './table.js';
 
-type Keying = Pick<TableModel, 'layout' | 'entity'>;
-type Keyed = Keying & Pick<TableModel, 'columns' | 'primaryKey' | 'spelledKeys'>;
+type Keying = Pick<DynamoModel, 'layout' | 'entity'>;
+type Keyed = Keying & Pick<DynamoModel, 'columns' | 'primaryKey' | 'spelledKeys'>;
 
 /** The stored text of a value. The empty example gives the plainest. Undefined for a time outside the years 1 to 9999. */
 export function spellLike({ type, format = 'iso' }: PlacedColumn, value: Value, example: string): string | undefined {
@@ -55,13 +55,13 @@ export function spellingsOf({ column, type, examples }: SpelledKey, value: Value
 }
 
 /** The stored text of a column that shows a key attribute, or a part of one. */
-export function keyReader(model: Keying, column: PlacedColumn): (member: Member) => string | undefined {
+export function keyReader(model: Keying, column: PlacedColumn): (member: KeyedItem) => string | undefined {
   const [name, type] = [String(column.path[0]), keyTypeOf(model, column) as KeyType];
   return partOf(model, column) ? ({ parts }) => parts.get(name) : ({ item }) => textOf(attributeOf(item, name), type);
 }
 
 /** Whether a lookup of the item's value would name its key. A value that does not fit is an error for its reader. */
-export function spellingTest(model: Keying, key: SpelledKey): (member: Member) => boolean {
+export function spellingTest(model: Keying, key: SpelledKey): (member: KeyedItem) => boolean {
   const [read, convert] = [keyReader(model, key.column), scalarConverter(key.column.type, key.column.format)];
   return (member) => {
     const text = read(member);
@@ -76,13 +76,13 @@ export function mayMergeKeys({ primaryKey, spelledKeys }: Keyed): boolean {
 }
 
 /** Remembers the primary key of each item that it is given, and returns the keys of two items that have the same. */
-export function duplicateFinder(model: Keyed): (member: Member) => [Item, Item] | undefined {
+export function duplicateFinder(model: Keyed): (member: KeyedItem) => [Item, Item] | undefined {
   const { keys } = model.layout.primary;
   const readers = model.primaryKey.map((name) => {
     const column = model.columns.get(name) as PlacedColumn;
     const [read, convert] = [keyReader(model, column), scalarConverter(column.type, column.format)];
     if (!model.spelledKeys.has(name)) return read;
-    return (member: Member) => {
+    return (member: KeyedItem) => {
       const value = convert(read(member) ?? '');
       return value && equalityKey(column.type, value);
     };

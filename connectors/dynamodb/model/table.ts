@@ -2,7 +2,7 @@ import type { PlacedColumn } from '../../../catalog/columns.js';
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { Entity } from './entity.js';
 import type { Item, KeyType } from './item.js';
-import { allKeys, holds, type Index, identityOf, type Layout, namesOf } from './layout.js';
+import { allKeys, holds, identityOf, namesOf, type TableIndex, type TableLayout } from './layout.js';
 
 /** What discovery learnt of a DynamoDB table's contents. It steers estimates, and can only rule an index out. */
 export interface Sample {
@@ -26,10 +26,10 @@ export interface SpelledKey {
 }
 
 /** All that is known of one SQL table, a DynamoDB table or an entity within one, as plain data. */
-export interface TableModel {
+export interface DynamoModel {
   readonly schema: string;
   readonly name: string;
-  readonly layout: Layout;
+  readonly layout: TableLayout;
   readonly entity: Entity | undefined;
   /** All entities that are declared on the same DynamoDB table. */
   readonly entities: readonly Entity[];
@@ -51,28 +51,28 @@ export interface TableModel {
 
 /** Keeps the item as a counterexample, if there is one, and says whether there was. */
 export function keepCounterexample(
-  { layout, counterexamples }: Pick<TableModel, 'layout' | 'counterexamples'>,
+  { layout, counterexamples }: Pick<DynamoModel, 'layout' | 'counterexamples'>,
   item: Item | undefined,
 ): boolean {
   if (item) counterexamples.set(identityOf(item, layout.primary.keys), item);
   return item !== undefined;
 }
 
-export function columnOf(model: TableModel, name: string): PlacedColumn {
+export function columnOf(model: DynamoModel, name: string): PlacedColumn {
   const column = model.columns.get(name);
   if (!column) throw new SqlError(SqlState.undefinedColumn, `${model.schema}.${model.name} has no column "${name}"`);
   return column;
 }
 
 /** The part of a key pattern that the column shows, if it shows one. */
-export function partOf(model: Pick<TableModel, 'entity'>, { path }: PlacedColumn): string | undefined {
+export function partOf(model: Pick<DynamoModel, 'entity'>, { path }: PlacedColumn): string | undefined {
   const name = String(path[0]);
   return path.length === 1 && model.entity?.parts.has(name) ? name : undefined;
 }
 
 /** The stored type of a column that shows a key of the table or of an index, or a part of one. */
 export function keyTypeOf(
-  { entity, layout }: Pick<TableModel, 'entity' | 'layout'>,
+  { entity, layout }: Pick<DynamoModel, 'entity' | 'layout'>,
   { path }: Pick<PlacedColumn, 'path'>,
 ): KeyType | undefined {
   const name = String(path[0]);
@@ -81,9 +81,9 @@ export function keyTypeOf(
 
 /** The top-level attributes that it takes to identify an item and fill these columns. Undefined means all. */
 export function attributesFor(
-  model: TableModel,
+  model: DynamoModel,
   names: readonly string[],
-  index: Index = model.layout.primary,
+  index: TableIndex = model.layout.primary,
 ): Set<string> | undefined {
   const columns = names.map((name) => columnOf(model, name));
   if (columns.some(({ path }) => path.length === 0)) return undefined;

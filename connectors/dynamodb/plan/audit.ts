@@ -5,7 +5,7 @@ import { patternedKeys, reliesOn } from '../model/entity.js';
 import {
   all,
   any,
-  type Expression,
+  type DynamoCondition,
   fitsLimits,
   hasType,
   hasValue,
@@ -13,15 +13,15 @@ import {
   not,
   test,
 } from '../model/expression.js';
-import { type Index, isTrusted, type KeyAttribute, maxKeyBytes, namesOf } from '../model/layout.js';
-import type { TableModel } from '../model/table.js';
+import { isTrusted, type KeyAttribute, maxKeyBytes, namesOf, type TableIndex } from '../model/layout.js';
+import type { DynamoModel } from '../model/table.js';
 import { coverageOf } from './key-conditions.js';
 import type { IndexAccess } from './splits.js';
 import { domainsOf } from './tuple-domain.js';
 
 /** Has a scan of the table audit the pending indexes. `note` is what EXPLAIN adds to the path of the scan. */
 export function withAudit(
-  model: TableModel,
+  model: DynamoModel,
   access: IndexAccess,
   filter: readonly Predicate[],
 ): { access: IndexAccess; note: string } {
@@ -44,28 +44,28 @@ export function withAudit(
   return { access: { ...access, filter: fitsLimits(widened) ? widened : all(), attributes, audited, awaited }, note };
 }
 
-function naming(indexes: readonly Index[], phrase: (names: string) => string): string {
+function naming(indexes: readonly TableIndex[], phrase: (names: string) => string): string {
   const names = indexes.map(({ name }) => name).join(', ');
   return names && phrase(`${indexes.length > 1 ? 'indexes' : 'index'} ${names}`);
 }
 
 /** The indexes that would find these rows by key, if every item of the entity had the keys that its parts imply. */
-function indexesLackingParts(model: TableModel, filter: readonly Predicate[]): Index[] {
+function indexesLackingParts(model: DynamoModel, filter: readonly Predicate[]): TableIndex[] {
   if (!model.entity) return [];
   const groups = model.entity.groups.map((group) => ({ ...group, optional: group.role === 'sparse' }));
   const trusting = { ...model, entity: { ...model.entity, groups, unindexedParts: new Set<string>() } };
   return model.layout.secondary.filter((index) => serves(trusting, index, filter) && !serves(model, index, filter));
 }
 
-function serves(model: TableModel, index: Index, filter: readonly Predicate[]): boolean {
+function serves(model: DynamoModel, index: TableIndex, filter: readonly Predicate[]): boolean {
   return coverageOf(model, index, domainsOf(model, index, filter))?.conditions !== undefined;
 }
 
 /** The items that the indexes may lack, and the attributes that show whether they do. No filter can match a pattern. */
 export function suspectsOf(
-  model: TableModel,
-  indexes: readonly Index[],
-): { filter: Expression; attributes: Set<string> } {
+  model: DynamoModel,
+  indexes: readonly TableIndex[],
+): { filter: DynamoCondition; attributes: Set<string> } {
   const keys = indexes.flatMap((index) => index.keys);
   const entities = model.entities.filter((entity) => indexes.some((index) => reliesOn(entity, index)));
   const patterned = entities.flatMap(patternedKeys).map(({ key }) => key);
@@ -77,7 +77,7 @@ export function suspectsOf(
 }
 
 /** Passes the values that may be unfit for the key. DynamoDB's `size` may count characters, which take up to four bytes. */
-function mayNotFit(key: KeyAttribute): Expression {
+function mayNotFit(key: KeyAttribute): DynamoCondition {
   const path = [key.name];
   const isShort = key.type === 'N' ? all() : test('size BETWEEN', path, { N: '1' }, { N: `${maxKeyBytes(key) / 4}` });
   return all(hasValue(path), not(all(hasType(path, key.type), isShort)));

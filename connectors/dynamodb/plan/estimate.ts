@@ -4,10 +4,10 @@ import { SqlError } from '../../../catalog/errors.js';
 import type { Predicate } from '../../../catalog/predicate.js';
 import { type Estimate, type ScanRequest, sumOfEstimates } from '../../../catalog/read.js';
 import type { Item } from '../model/item.js';
-import { hasKeysOf, type Index, identityOf, type KeyAttribute, keyValue } from '../model/layout.js';
+import { hasKeysOf, identityOf, type KeyAttribute, keyValue, type TableIndex } from '../model/layout.js';
 import { bytesPerUnit, keysPerBatch } from '../model/limits.js';
 import { matcherFor } from '../model/matcher.js';
-import type { Sample, TableModel } from '../model/table.js';
+import type { DynamoModel, Sample } from '../model/table.js';
 import { isGet, type KeyCondition } from './key-conditions.js';
 import { contains } from './spans.js';
 import type { IndexAccess } from './splits.js';
@@ -20,7 +20,7 @@ const conditionsExamined = 20;
 const bytesPerPage = 2 ** 20;
 
 /** The share of the items that belong to the table and pass the filter. */
-export function shareMatching(model: TableModel, filter: readonly Predicate[], items: readonly Item[]): number {
+export function shareMatching(model: DynamoModel, filter: readonly Predicate[], items: readonly Item[]): number {
   if (filter.length === 0 && !model.entity) return 1;
   const matches = matcherFor(model, filter);
   const count = items.filter((item) => {
@@ -40,21 +40,21 @@ function shareOf(count: number, total: number): number {
   return total === 0 ? 1 : Math.max(count, 0.5) / total;
 }
 
-/** The sampled items that are in each index. Each discovery makes new `Index` objects, so none has two samples. */
-const sampledItems = new WeakMap<Index, readonly Item[]>();
+/** The sampled items that are in each index. Each discovery makes new `TableIndex` objects, so none has two samples. */
+const sampledItems = new WeakMap<TableIndex, readonly Item[]>();
 
-function itemsIn({ items }: Sample, index: Index): readonly Item[] {
+function itemsIn({ items }: Sample, index: TableIndex): readonly Item[] {
   const held = sampledItems.get(index) ?? items.filter((item) => hasKeysOf(item, index));
   sampledItems.set(index, held);
   return held;
 }
 
-export function indexSize(sample: Sample, index: Index): number {
+export function indexSize(sample: Sample, index: TableIndex): number {
   return sample.estimatedItems * shareOf(itemsIn(sample, index).length, sample.items.length);
 }
 
 /** How many items the queries read. `typical` says that their values only stand in for the real ones. */
-function recordsIn(sample: Sample, index: Index, conditions: readonly KeyCondition[], typical: boolean): number {
+function recordsIn(sample: Sample, index: TableIndex, conditions: readonly KeyCondition[], typical: boolean): number {
   const items = itemsIn(sample, index);
   const size = indexSize(sample, index);
   const examined = conditions.slice(0, conditionsExamined).map(({ equal, span }) => {
@@ -96,7 +96,12 @@ export function costOfGets({ bytesPerItem }: Sample, keys: number): Estimate {
   return { rows: keys, records: keys, requests: Math.ceil(keys / keysPerBatch), readUnits };
 }
 
-export function estimateScan(model: TableModel, access: IndexAccess, request: ScanRequest, segments: number): Estimate {
+export function estimateScan(
+  model: DynamoModel,
+  access: IndexAccess,
+  request: ScanRequest,
+  segments: number,
+): Estimate {
   const { sample } = model;
   const records = indexSize(sample, access.index) / (request.slice?.count ?? 1);
   const rows = records * shareMatching(model, request.filter, itemsIn(sample, access.index));
@@ -105,7 +110,7 @@ export function estimateScan(model: TableModel, access: IndexAccess, request: Sc
 
 /** With `keys`, the conditions are those of one typical key of that many. */
 export function estimateByKey(
-  model: TableModel,
+  model: DynamoModel,
   { index, thenTable }: IndexAccess,
   { filter }: ScanRequest,
   conditions: readonly KeyCondition[],

@@ -3,19 +3,19 @@
 import type { Path } from '../../../catalog/columns.js';
 import type { Predicate } from '../../../catalog/predicate.js';
 import { parseLike } from '../../../catalog/values/like.js';
-import { all, any, type Expression, hasType, hasValue, junction, not, test } from '../model/expression.js';
+import { all, any, type DynamoCondition, hasType, hasValue, junction, not, test } from '../model/expression.js';
 import { attributeFrom, type StoredType } from '../model/item.js';
-import type { Index } from '../model/layout.js';
+import type { TableIndex } from '../model/layout.js';
 import { inBatches } from '../model/limits.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import { isExactTest, pointOf, pointsOf, type Span, spanTest } from './spans.js';
 import { Obstacle, type Place, placeOf, storedForm, usualType, type ValueLeaf } from './stored-form.js';
 
 /** A predicate as a filter expression that drops no item which would convert and match. */
 interface Filter {
-  readonly condition: Expression;
+  readonly condition: DynamoCondition;
   /** A form that passes no other item either, so that DynamoDB can count. Only keys, whose type is known, have one. */
-  readonly exact?: Expression;
+  readonly exact?: DynamoCondition;
   /** Why some of the predicate is missing from the condition. */
   readonly obstacle?: string;
 }
@@ -30,7 +30,7 @@ const unlikeDates: readonly Span[] = [
   { low: { text: '22', inclusive: true } },
 ];
 
-export function filterOf(model: TableModel, index: Index, predicate: Predicate): Filter {
+export function filterOf(model: DynamoModel, index: TableIndex, predicate: Predicate): Filter {
   if (predicate.kind === 'opaque') return refused('DynamoDB has no form of this condition');
   if ('operands' in predicate) {
     const kind = predicate.kind === 'and' ? 'AND' : 'OR';
@@ -50,7 +50,7 @@ export function filterOf(model: TableModel, index: Index, predicate: Predicate):
 }
 
 /** What every item of an entity satisfies, one condition for each key. */
-export function entityFilters({ entity }: TableModel): Expression[] {
+export function entityFilters({ entity }: DynamoModel): DynamoCondition[] {
   return (entity?.required ?? []).map(({ key, pattern: { prefix, parts } }) => {
     if (prefix === '') return test('attribute_exists', [key.name]);
     return test(parts.length === 0 ? '=' : 'begins_with', [key.name], attributeFrom(prefix, key.type));
@@ -67,7 +67,7 @@ function nullFilter({ path, scalar }: Place, negated: boolean): Filter {
   return { condition: negated || !scalar ? condition : any(condition, hasType(path, 'L')) };
 }
 
-function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Place): Filter {
+function valueFilter(model: DynamoModel, index: TableIndex, leaf: ValueLeaf, place: Place): Filter {
   const { path } = place;
   const key = [...model.layout.primary.keys, ...index.keys].find(({ name }) => place.scalar && name === path[0]);
   const type = key?.type ?? usualType(place);
@@ -79,7 +79,7 @@ function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Pl
   }
 
   // "5" converts to 5 and ["a"] to 'a', and a value that does not convert must raise its error, so other types pass.
-  const otherThan = (usual: string): Expression => (key ? any() : all(hasValue(path), not(hasType(path, usual))));
+  const otherThan = (usual: string): DynamoCondition => (key ? any() : all(hasValue(path), not(hasType(path, usual))));
   if (leaf.kind === 'overlaps') {
     const members = type === 'BOOL' ? undefined : pointsOf(form.spans);
     if (!members) return refused(`DynamoDB has no sets of ${place.type}`);
@@ -104,14 +104,14 @@ function valueFilter(model: TableModel, index: Index, leaf: ValueLeaf, place: Pl
   return { condition, exact: key && exact ? condition : undefined };
 }
 
-export function spansTest(path: Path, spans: readonly Span[], type: StoredType): Expression {
+export function spansTest(path: Path, spans: readonly Span[], type: StoredType): DynamoCondition {
   const points = spans.flatMap((span) => pointOf(span) ?? []).map((text) => attributeFrom(text, type));
   const tests = spans.filter((span) => pointOf(span) === undefined).map((span) => spanTest(path, span, type));
   const lists = inBatches(points, maxInOperands).map((list) => test(list.length === 1 ? '=' : 'IN', path, ...list));
   return junction('OR', [...tests, ...lists]);
 }
 
-function infixTest(path: Path, pattern: string): Expression {
+function infixTest(path: Path, pattern: string): DynamoCondition {
   const literals = parseLike(pattern)?.flatMap((part, at) => (part.kind === 'literal' && at > 0 ? [part.text] : []));
   return junction('AND', literals?.map((text) => test('contains', path, { S: text })) ?? []);
 }

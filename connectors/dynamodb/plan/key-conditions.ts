@@ -1,6 +1,6 @@
 // Turns tuple domains into the key conditions of Query and GetItem requests.
-import { canBeKey, hasKey, type Index } from '../model/layout.js';
-import type { TableModel } from '../model/table.js';
+import { canBeKey, hasKey, type TableIndex } from '../model/layout.js';
+import type { DynamoModel } from '../model/table.js';
 import { anyValue, isExactTest, pointsOf, type Span, union } from './spans.js';
 import { acceptedSpans } from './stored-form.js';
 import { attributeId, type TupleDomain, withEntityKeys } from './tuple-domain.js';
@@ -25,7 +25,7 @@ type KeySpans = readonly (readonly Span[])[];
 const maxCombinations = 10_000;
 
 /** How to find the items of the domains in the index. Undefined if it may lack some of them. */
-export function coverageOf(model: TableModel, index: Index, given: readonly TupleDomain[]): Coverage | undefined {
+export function coverageOf(model: DynamoModel, index: TableIndex, given: readonly TupleDomain[]): Coverage | undefined {
   const domains = withEntityKeys(model, index, given);
   // An item that lacks any key of an index is not in it.
   const sparse = index.keys.filter(({ name }) => !hasKey(model.layout.primary, name));
@@ -88,6 +88,6 @@ function groupByValue(domains: readonly KeySpans[], depth: number): Map<string, 
 }
 
 /** Whether the condition gives the whole primary key. */
-export function isGet(index: Index, { equal }: KeyCondition): boolean {
+export function isGet(index: TableIndex, { equal }: KeyCondition): boolean {
   return index.name === undefined && equal.length === index.keys.length;
 }

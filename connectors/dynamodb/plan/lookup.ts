@@ -4,9 +4,9 @@ import type { Field } from '../../../catalog/predicate.js';
 import type { LookupPlan, LookupRequest } from '../../../catalog/read.js';
 import type { ScalarType, Value } from '../../../catalog/table.js';
 import { canEvaluate } from '../../../catalog/values/evaluate.js';
-import type { Index } from '../model/layout.js';
+import type { TableIndex } from '../model/layout.js';
 import { keysPerBatch, maxParallelRequests } from '../model/limits.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import { estimateByKey } from './estimate.js';
 import { type Coverage, coverageOf, isGet } from './key-conditions.js';
 import { directionOf, pinnedColumns } from './order.js';
@@ -42,7 +42,7 @@ const examples: Partial<Record<ScalarType, Value>> = {
 
 /** Of all ways to fetch that many keys, the cheapest. */
 export function planLookup(
-  model: TableModel,
+  model: DynamoModel,
   request: LookupRequest,
   keys: number,
   consistentRead: boolean,
@@ -53,8 +53,8 @@ export function planLookup(
 }
 
 function planOn(
-  model: TableModel,
-  index: Index,
+  model: DynamoModel,
+  index: TableIndex,
   request: LookupRequest,
   count: number,
 ): LookupPlan<LookupSplit> | undefined {
@@ -99,7 +99,7 @@ function planOn(
 
 /** The key conditions for keys that hold a value for each bound field. Undefined if they take a scan. */
 export function conditionsFor(
-  model: TableModel,
+  model: DynamoModel,
   { access, domains, bound }: LookupSplit,
   keys: readonly (readonly Value[])[],
 ): Coverage['conditions'] {
@@ -113,7 +113,7 @@ export function conditionsFor(
 
 /** The queries for one key, if the first `rowsPerKey` rows of each are enough. */
 export function orderedSplits(
-  model: TableModel,
+  model: DynamoModel,
   { request, split: { access, pinned } }: Pick<LookupPlan<LookupSplit>, 'request' | 'split'>,
   conditions: Coverage['conditions'],
 ): Split[] | undefined {

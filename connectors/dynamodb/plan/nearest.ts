@@ -3,12 +3,12 @@
 import type { Predicate, Verdict } from '../../../catalog/predicate.js';
 import { canEvaluate } from '../../../catalog/values/evaluate.js';
 import type { NearestPlan, NearestRequest } from '../../../catalog/vectors.js';
-import { all, canProject, type Expression, fitsLimits, isConstant, test } from '../model/expression.js';
+import { all, canProject, type DynamoCondition, fitsLimits, isConstant, test } from '../model/expression.js';
 import { attributeFrom } from '../model/item.js';
 import { canBeKey, holds, type VectorIndex } from '../model/layout.js';
 import { maxTopK, vectorBytesPerUnit } from '../model/limits.js';
 import { recheckedColumns } from '../model/matcher.js';
-import { attributesFor, columnOf, type TableModel } from '../model/table.js';
+import { attributesFor, columnOf, type DynamoModel } from '../model/table.js';
 import { costOfGets, total } from './estimate.js';
 import { searchFilterOf } from './search-filter.js';
 import { pointsOf } from './spans.js';
@@ -17,9 +17,9 @@ import { attributeId, domainsOf, narrows, withEntityKeys } from './tuple-domain.
 
 export interface VectorPlan extends NearestPlan {
   readonly index: VectorIndex;
-  readonly condition: Expression;
+  readonly condition: DynamoCondition;
   /** The part of the condition that every region and account takes. */
-  readonly equalities: Expression;
+  readonly equalities: DynamoCondition;
   /** The predicates that the condition stands for. */
   readonly applied: readonly Predicate[];
   /** What the rows are made of. Undefined means whole items. */
@@ -28,7 +28,7 @@ export interface VectorPlan extends NearestPlan {
   readonly thenTable: boolean;
 }
 
-export function indexesOn(model: TableModel, name: string): VectorIndex[] {
+export function indexesOn(model: DynamoModel, name: string): VectorIndex[] {
   const { type, path } = columnOf(model, name);
   return model.layout.vectors.filter(
     ({ attribute }) => type === 'vector' && path.length === 1 && path[0] === attribute,
@@ -37,7 +37,7 @@ export function indexesOn(model: TableModel, name: string): VectorIndex[] {
 
 /** Of the indexes that can serve, the one that applies the most conditions, and then the cheapest. */
 export function planNearest(
-  model: TableModel,
+  model: DynamoModel,
   request: NearestRequest,
   count: number,
   consistentRead: boolean,
@@ -55,7 +55,7 @@ export function planNearest(
 }
 
 function planOn(
-  model: TableModel,
+  model: DynamoModel,
   index: VectorIndex,
   { columns, filter, vector }: NearestRequest,
   count: number,
@@ -109,9 +109,13 @@ function planOn(
 }
 
 /** A test for each attribute of the search schema that has the same value in all items that pass the filter. */
-function equalitiesOf(model: TableModel, index: VectorIndex, filter: readonly Predicate[]): Map<string, Expression> {
+function equalitiesOf(
+  model: DynamoModel,
+  index: VectorIndex,
+  filter: readonly Predicate[],
+): Map<string, DynamoCondition> {
   const domains = withEntityKeys(model, index, domainsOf(model, index, filter));
-  const equalities = new Map<string, Expression>();
+  const equalities = new Map<string, DynamoCondition>();
   for (const key of index.keys) {
     const values = new Set(pointsOf(domains.flatMap((domain) => domain.get(attributeId(key.name))?.spans ?? {})));
     const [only] = values;
@@ -123,7 +127,7 @@ function equalitiesOf(model: TableModel, index: VectorIndex, filter: readonly Pr
 
 /** Whether the index can fill the columns. It gives a vector only by name, and with too few digits for jsonb. */
 function canGive(
-  model: TableModel,
+  model: DynamoModel,
   index: VectorIndex,
   columns: readonly string[],
   attributes: ReadonlySet<string> | undefined,

@@ -2,9 +2,9 @@
 
 import type { Predicate } from '../../../catalog/predicate.js';
 import type { SortKey } from '../../../catalog/read.js';
-import type { Index, KeyAttribute } from '../model/layout.js';
+import type { KeyAttribute, TableIndex } from '../model/layout.js';
 import { spellingsOf } from '../model/spelling.js';
-import { columnOf, type TableModel } from '../model/table.js';
+import { columnOf, type DynamoModel } from '../model/table.js';
 import { isGet, type KeyCondition } from './key-conditions.js';
 import type { Direction } from './splits.js';
 import { usualType } from './stored-form.js';
@@ -20,7 +20,7 @@ export function pinnedColumns(filter: readonly Predicate[]): string[] {
 }
 
 /** Under how many spellings the keys that the filter pins are looked for. */
-export function spellingCount(model: TableModel, filter: readonly Predicate[]): number {
+export function spellingCount(model: DynamoModel, filter: readonly Predicate[]): number {
   const counts = filter.map((predicate) => {
     const [value, ...others] = predicate.kind === 'in' && !predicate.negated ? predicate.values : [];
     const key = 'field' in predicate ? model.spelledKeys.get(predicate.field.column) : undefined;
@@ -31,8 +31,8 @@ export function spellingCount(model: TableModel, filter: readonly Predicate[]): 
 
 /** Which way to read a key condition to get this order, if either does. An index has no NULL in a key. */
 export function directionOf(
-  model: TableModel,
-  index: Index,
+  model: DynamoModel,
+  index: TableIndex,
   condition: KeyCondition,
   order: readonly SortKey[],
   pinned: readonly string[],
@@ -55,8 +55,8 @@ export function directionOf(
 }
 
 function sortsLike(
-  model: TableModel,
-  index: Index,
+  model: DynamoModel,
+  index: TableIndex,
   name: string,
   key: KeyAttribute,
   pinned: readonly string[],

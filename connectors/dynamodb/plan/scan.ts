@@ -5,9 +5,9 @@ import type { Predicate } from '../../../catalog/predicate.js';
 import type { AggregatePlan, AggregateRequest, ScanPlan, ScanRequest } from '../../../catalog/read.js';
 import { canEvaluate } from '../../../catalog/values/evaluate.js';
 import { all, fitsLimits, isConstant, junction } from '../model/expression.js';
-import type { Index } from '../model/layout.js';
+import type { TableIndex } from '../model/layout.js';
 import { maxParallelRequests } from '../model/limits.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import { withAudit } from './audit.js';
 import { estimateByKey, estimateScan, indexSize } from './estimate.js';
 import { filterOf } from './filter.js';
@@ -40,7 +40,7 @@ const largeFromItems = 1000;
 const bytesPerSegment = 2 * 2 ** 20;
 const maxSegments = 1_000_000;
 
-export function planScan(model: TableModel, request: ScanRequest, consistentRead: boolean): ScanPlan<Split> {
+export function planScan(model: DynamoModel, request: ScanRequest, consistentRead: boolean): ScanPlan<Split> {
   const { slice } = request;
   if (!slice) return cheapest(model, request, consistentRead).plan;
   if (slice.count > maxSegments) {
@@ -53,8 +53,8 @@ export function planScan(model: TableModel, request: ScanRequest, consistentRead
   return candidateOn(model, model.layout.primary, request, { conditions: undefined, exact: false }).plan;
 }
 
-function cheapest(model: TableModel, request: ScanRequest, consistentRead: boolean): Candidate {
-  const candidatesOn = (index: Index): Candidate[] => {
+function cheapest(model: DynamoModel, request: ScanRequest, consistentRead: boolean): Candidate {
+  const candidatesOn = (index: TableIndex): Candidate[] => {
     const coverage = coverageOf(model, index, domainsOf(model, index, request.filter));
     return coverage ? [candidateOn(model, index, request, coverage)] : [];
   };
@@ -74,7 +74,7 @@ function cheapest(model: TableModel, request: ScanRequest, consistentRead: boole
   return (mayScan ? [...keyed, ...scans] : keyed).reduce((best, each) => (effort(each) < effort(best) ? each : best));
 }
 
-function candidateOn(model: TableModel, index: Index, request: ScanRequest, coverage: Coverage): Candidate {
+function candidateOn(model: DynamoModel, index: TableIndex, request: ScanRequest, coverage: Coverage): Candidate {
   const { conditions } = coverage;
   const { access, verdicts } = accessTo(model, index, request, conditions !== undefined);
   const pinned = pinnedColumns(request.filter);
@@ -108,7 +108,7 @@ function candidateOn(model: TableModel, index: Index, request: ScanRequest, cove
   return { plan: { request, path, verdicts, splits, ordered, scans: false, ...estimate }, access, coverage };
 }
 
-function segmentCount({ sample }: TableModel, index: Index): number {
+function segmentCount({ sample }: DynamoModel, index: TableIndex): number {
   const items = indexSize(sample, index);
   if (sample.complete && items < largeFromItems) return 1;
   return Math.min(maxParallelRequests, Math.max(4, Math.ceil((items * sample.bytesPerItem) / bytesPerSegment)));
@@ -119,7 +119,7 @@ function segmentCount({ sample }: TableModel, index: Index): number {
  * one number cannot also tell of values that do not fit. Hence only conditions on keys qualify.
  */
 export function planCount(
-  model: TableModel,
+  model: DynamoModel,
   request: AggregateRequest,
   consistentRead: boolean,
 ): AggregatePlan<Split[]> | undefined {
@@ -164,7 +164,7 @@ function mayMeetMisfit(predicate: Predicate): boolean {
   return !isEquality && !['text', 'numeric', 'bytea'].includes(predicate.field.type);
 }
 
-function isKeyCondition(model: TableModel, index: Index, predicate: Predicate): boolean {
+function isKeyCondition(model: DynamoModel, index: TableIndex, predicate: Predicate): boolean {
   if (!('field' in predicate)) return false;
   const keyField = keyFieldOf(model, index, predicate.field);
   if (!keyField) return false;

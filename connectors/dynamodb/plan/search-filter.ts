@@ -1,17 +1,17 @@
 // What a vector index can test of its inline filter attributes: equality on any type, and ranges of numbers.
 
 import type { Predicate } from '../../../catalog/predicate.js';
-import { all, type Expression, isConstant, junction, not, test } from '../model/expression.js';
+import { all, type DynamoCondition, isConstant, junction, not, test } from '../model/expression.js';
 import { canBeKey, type KeyAttribute, type VectorIndex } from '../model/layout.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import { spansTest } from './filter.js';
-import { anyValue, type Bound, pointsOf, type Span } from './spans.js';
+import { anyValue, pointsOf, type Span, type SpanEnd } from './spans.js';
 import { acceptedSpans, type Leaf, Obstacle, storedForm } from './stored-form.js';
 import { attributeId, domainOf, keyFieldOf, keyForm, type TupleDomain, withEntityKeys } from './tuple-domain.js';
 
 /** A condition that every matching item passes. */
 interface SearchFilter {
-  readonly condition: Expression;
+  readonly condition: DynamoCondition;
   /** Whether it stands for all of the predicate. */
   readonly isWhole: boolean;
 }
@@ -20,7 +20,7 @@ const unsent: SearchFilter = { condition: all(), isWhole: false };
 /** A search compares numbers as doubles, which tell those of so many digits apart. */
 const exactDigits = 15;
 
-export function searchFilterOf(model: TableModel, index: VectorIndex, predicate: Predicate): SearchFilter {
+export function searchFilterOf(model: DynamoModel, index: VectorIndex, predicate: Predicate): SearchFilter {
   if (predicate.kind === 'opaque') return unsent;
   if ('operands' in predicate) {
     const operands = predicate.operands.map((operand) => searchFilterOf(model, index, operand));
@@ -33,7 +33,7 @@ export function searchFilterOf(model: TableModel, index: VectorIndex, predicate:
   return isConstant(condition) ? unsent : { condition, isWhole: true };
 }
 
-function leafTest(model: TableModel, index: VectorIndex, key: KeyAttribute, leaf: Leaf): Expression | undefined {
+function leafTest(model: DynamoModel, index: VectorIndex, key: KeyAttribute, leaf: Leaf): DynamoCondition | undefined {
   const keyField = keyFieldOf(model, index, leaf.field);
   const path = [key.name];
   if (!keyField) return undefined;
@@ -58,16 +58,16 @@ function leafTest(model: TableModel, index: VectorIndex, key: KeyAttribute, leaf
   return excluded && all(test('attribute_exists', path), not(excluded));
 }
 
-function within(key: KeyAttribute, given: readonly Span[]): Expression | undefined {
+function within(key: KeyAttribute, given: readonly Span[]): DynamoCondition | undefined {
   const { spans } = acceptedSpans(given, (text) => canBeKey(text, key));
   if (key.type !== 'N' && !pointsOf(spans)) return undefined;
-  const safe = (bound: Bound | undefined): Bound | undefined =>
+  const safe = (bound: SpanEnd | undefined): SpanEnd | undefined =>
     bound && { ...bound, inclusive: bound.inclusive || !isDistinct(bound, key) };
   const widened = spans.map(({ low, high }) => ({ low: safe(low), high: safe(high) }));
   const condition = spansTest([key.name], widened, key.type);
   return isConstant(condition) ? undefined : condition;
 }
 
-function isDistinct(bound: Bound | undefined, { type }: KeyAttribute): boolean {
+function isDistinct(bound: SpanEnd | undefined, { type }: KeyAttribute): boolean {
   return type !== 'N' || (bound?.text.replace(/^[-0.]+|\./g, '').length ?? 0) <= exactDigits;
 }

@@ -1,18 +1,18 @@
 // Sets of stored values, as lists of intervals.
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Path } from '../../../catalog/columns.js';
-import { all, type Expression, test } from '../model/expression.js';
+import { all, type DynamoCondition, test } from '../model/expression.js';
 import { attributeFrom, compareStored, type StoredType } from '../model/item.js';
 
-export interface Bound {
+export interface SpanEnd {
   readonly text: string;
   readonly inclusive: boolean;
 }
 
 /** The stored values of one type between two bounds. A missing bound is no bound. */
 export interface Span {
-  readonly low?: Bound;
-  readonly high?: Bound;
+  readonly low?: SpanEnd;
+  readonly high?: SpanEnd;
 }
 
 export const anyValue: readonly Span[] = [{}];
@@ -56,12 +56,12 @@ function successor(prefix: string): string | undefined {
 }
 
 /** Orders bounds of one side: `outward` is -1 for low ones and 1 for high ones. */
-function compareBounds(a: Bound | undefined, b: Bound | undefined, outward: number, type: StoredType): number {
+function compareBounds(a: SpanEnd | undefined, b: SpanEnd | undefined, outward: number, type: StoredType): number {
   if (!a || !b) return outward * (Number(!a) - Number(!b));
   return compare(a, b, type) || outward * (Number(a.inclusive) - Number(b.inclusive));
 }
 
-function compare(a: Bound, b: Bound, type: StoredType): number {
+function compare(a: SpanEnd, b: SpanEnd, type: StoredType): number {
   return compareStored(a.text, b.text, type);
 }
 
@@ -76,7 +76,7 @@ export function union(spans: readonly Span[], type: StoredType): Span[] {
   return merged;
 }
 
-function hasGap(high: Bound | undefined, low: Bound | undefined, type: StoredType): boolean {
+function hasGap(high: SpanEnd | undefined, low: SpanEnd | undefined, type: StoredType): boolean {
   return !!high && !!low && (compare(low, high, type) || Number(!high.inclusive && !low.inclusive)) > 0;
 }
 
@@ -98,7 +98,7 @@ export function contains(span: Span, text: string, type: StoredType): boolean {
 }
 
 /** The span as the single test that a sort key allows. BETWEEN takes in its ends even if the span does not. */
-export function spanTest(path: Path, span: Span, type: StoredType): Expression {
+export function spanTest(path: Path, span: Span, type: StoredType): DynamoCondition {
   const value = (text: string): AttributeValue => attributeFrom(text, type);
   const { low, high } = span;
   const only = pointOf(span);

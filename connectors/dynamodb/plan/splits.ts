@@ -3,13 +3,13 @@
 import type { Verdict } from '../../../catalog/predicate.js';
 import type { ScanRequest, Slice } from '../../../catalog/read.js';
 import { canEvaluate, fieldsOf } from '../../../catalog/values/evaluate.js';
-import { all, attributesIn, type Expression, fitsLimits, isConstant } from '../model/expression.js';
+import { all, attributesIn, type DynamoCondition, fitsLimits, isConstant } from '../model/expression.js';
 import type { Item } from '../model/item.js';
-import { hasKey, holds, type Index, isTrusted, keyFrom } from '../model/layout.js';
+import { hasKey, holds, isTrusted, keyFrom, type TableIndex } from '../model/layout.js';
 import { inBatches } from '../model/limits.js';
 import { recheckedColumns } from '../model/matcher.js';
 import { type RecentWrites, recentWritesTo } from '../model/recent-writes.js';
-import { attributesFor, type TableModel } from '../model/table.js';
+import { attributesFor, type DynamoModel } from '../model/table.js';
 import { entityFilters, filterOf, tooLong } from './filter.js';
 import { isGet, type KeyCondition } from './key-conditions.js';
 import { narrows } from './tuple-domain.js';
@@ -18,8 +18,8 @@ export type Direction = 'forward' | 'backward';
 
 /** How items are fetched from one index, whichever of its keys are read. */
 export interface IndexAccess {
-  readonly index: Index;
-  readonly filter: Expression;
+  readonly index: TableIndex;
+  readonly filter: DynamoCondition;
   /** What to project. Undefined means whole items. */
   readonly attributes: ReadonlySet<string> | undefined;
   /** Whether the index lacks some attributes, so that its items are then fetched from the table. */
@@ -36,9 +36,9 @@ export interface IndexAccess {
   /** How many items all the splits of a read by key are expected to hold. */
   readonly records?: number;
   /** The indexes whose audit a scan of the table ends, if it reads all segments to their end. */
-  readonly audited?: readonly Index[];
+  readonly audited?: readonly TableIndex[];
   /** The one of them that would have spared the scan. */
-  readonly awaited?: Index | undefined;
+  readonly awaited?: TableIndex | undefined;
 }
 
 export type Split = { readonly access: IndexAccess } & (
@@ -47,14 +47,14 @@ export type Split = { readonly access: IndexAccess } & (
   | { readonly operation: 'Scan'; readonly segments: readonly Slice[] }
 );
 
-export function usableIndexes({ layout }: TableModel, consistentRead: boolean): Index[] {
+export function usableIndexes({ layout }: DynamoModel, consistentRead: boolean): TableIndex[] {
   return [layout.primary, ...layout.secondary.filter((index) => isTrusted(index) && !(index.global && consistentRead))];
 }
 
 /** Also says how far each predicate of the filter is applied. */
 export function accessTo(
-  model: TableModel,
-  index: Index,
+  model: DynamoModel,
+  index: TableIndex,
   request: ScanRequest,
   byKey: boolean,
 ): { access: IndexAccess; verdicts: Verdict[] } {
@@ -63,7 +63,7 @@ export function accessTo(
     ? undefined
     : attributesFor(model, [...request.columns, ...recheckedColumns(request.filter)], index);
   const thenTable = attributes ? [...attributes].some((name) => !holds(index, name)) : index.projected !== undefined;
-  const canSend = (condition: Expression): boolean => isSendable(index, byKey, condition);
+  const canSend = (condition: DynamoCondition): boolean => isSendable(index, byKey, condition);
 
   let filter = all(...entityFilters(model).filter(canSend));
   const verdicts = request.filter.map((predicate): Verdict => {
@@ -87,7 +87,7 @@ export function accessTo(
 }
 
 /** An attribute that an index lacks reads as missing, and a Query may not filter on the keys it goes by. */
-export function isSendable(index: Index, byKey: boolean, condition: Expression): boolean {
+export function isSendable(index: TableIndex, byKey: boolean, condition: DynamoCondition): boolean {
   return attributesIn(condition).every((name) => holds(index, name) && !(byKey && hasKey(index, name)));
 }
 

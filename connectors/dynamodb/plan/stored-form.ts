@@ -10,8 +10,8 @@ import { literalPrefix, parseLike } from '../../../catalog/values/like.js';
 import { epochMicros, epochOf, timestampAt } from '../../../catalog/values/time.js';
 import { isStorable, type StoredType } from '../model/item.js';
 import { allKeys } from '../model/layout.js';
-import { columnOf, partOf, type TableModel } from '../model/table.js';
-import { type Bound, point, type Span, startingWith, union } from './spans.js';
+import { columnOf, type DynamoModel, partOf } from '../model/table.js';
+import { point, type Span, type SpanEnd, startingWith, union } from './spans.js';
 
 export type Leaf = Extract<Predicate, { field: Field }>;
 export type ValueLeaf = Exclude<Leaf, { kind: 'null' }>;
@@ -43,7 +43,7 @@ const maxPathDepth = 32;
 const longList = 100;
 const formsOfLists = new WeakMap<ValueLeaf, Record<string, StoredForm | Obstacle>>();
 
-export function placeOf(model: TableModel, field: Field): Place | Obstacle {
+export function placeOf(model: DynamoModel, field: Field): Place | Obstacle {
   const column = columnOf(model, field.column);
   const path = [...column.path, ...field.path];
   const nested = field.path.length > 0;
@@ -124,7 +124,7 @@ function surroundings({ type, format }: Place): ((value: Value) => Span) | undef
 
 function widened(value: string | undefined, margin: Big): Span {
   if (value === undefined) return {};
-  const bound = (number: Big): Bound => ({ text: number.toFixed(), inclusive: true });
+  const bound = (number: Big): SpanEnd => ({ text: number.toFixed(), inclusive: true });
   return { low: bound(new Big(value).minus(margin)), high: bound(new Big(value).plus(margin)) };
 }
 
@@ -148,7 +148,7 @@ export function acceptedSpans(spans: readonly Span[], accepts: (text: string) =>
   if (spans.every(({ low, high }) => (!low || accepts(low.text)) && (!high || high === low || accepts(high.text))))
     return { spans, exact: true };
   let exact = true;
-  const kept = (bound: Bound | undefined): Bound | undefined => {
+  const kept = (bound: SpanEnd | undefined): SpanEnd | undefined => {
     if (!bound || accepts(bound.text)) return bound;
     exact = false;
     return undefined;

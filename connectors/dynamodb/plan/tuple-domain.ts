@@ -3,17 +3,17 @@
 import type { Field, Predicate } from '../../../catalog/predicate.js';
 import type { Entity, PatternedKey } from '../model/entity.js';
 import type { KeyType } from '../model/item.js';
-import { hasKey, type Index } from '../model/layout.js';
+import { hasKey, type TableIndex } from '../model/layout.js';
 import { spellingsOf } from '../model/spelling.js';
-import type { SpelledKey, TableModel } from '../model/table.js';
+import type { DynamoModel, SpelledKey } from '../model/table.js';
 import {
   anyValue,
-  type Bound,
   intersection,
   point,
   pointsOf,
   prefixOf,
   type Span,
+  type SpanEnd,
   startingWith,
   union,
 } from './spans.js';
@@ -43,7 +43,7 @@ export const attributeId = (name: string): string => `attribute ${name}`;
 const partId = (name: string): string => `part ${name}`;
 
 /** Undefined for a field that has no bearing on the index's keys. */
-export function keyFieldOf(model: TableModel, index: Index, field: Field): KeyField | undefined {
+export function keyFieldOf(model: DynamoModel, index: TableIndex, field: Field): KeyField | undefined {
   const place = placeOf(model, field);
   if (place instanceof Obstacle || !place.scalar) return undefined;
   const { part, path } = place;
@@ -70,18 +70,18 @@ export function keyForm(leaf: ValueLeaf, { place, type, spelled }: KeyField): re
 }
 
 /** Domains that between them hold every item that passes the filter. They may overlap. */
-export function domainsOf(model: TableModel, index: Index, filter: readonly Predicate[]): readonly TupleDomain[] {
+export function domainsOf(model: DynamoModel, index: TableIndex, filter: readonly Predicate[]): readonly TupleDomain[] {
   return filter.map((predicate) => domainsOfOne(model, index, predicate)).reduce(both, everything);
 }
 
 /** Whether the predicate puts bounds on a key of the index, or on a part. */
-export function narrows(model: TableModel, index: Index, predicate: Predicate): boolean {
+export function narrows(model: DynamoModel, index: TableIndex, predicate: Predicate): boolean {
   return domainsOfOne(model, index, predicate).every((domain) =>
     [...domain.values()].some(({ spans }) => spans.every(({ low, high }) => low || high)),
   );
 }
 
-function domainsOfOne(model: TableModel, index: Index, predicate: Predicate): readonly TupleDomain[] {
+function domainsOfOne(model: DynamoModel, index: TableIndex, predicate: Predicate): readonly TupleDomain[] {
   if (predicate.kind === 'opaque') return everything;
   if (predicate.kind === 'and') return domainsOf(model, index, predicate.operands);
   if (predicate.kind === 'or') {
@@ -132,14 +132,14 @@ function enclosing(domains: readonly TupleDomain[]): TupleDomain {
 
 /** Adds what the entity's patterns, filled with each domain's parts, say of the index's keys. */
 export function withEntityKeys(
-  { entity }: TableModel,
-  index: Index,
+  { entity }: DynamoModel,
+  index: TableIndex,
   domains: readonly TupleDomain[],
 ): readonly TupleDomain[] {
   return entity ? domains.flatMap((domain) => withPatterns(entity, index, domain) ?? []) : domains;
 }
 
-function withPatterns(entity: Entity, index: Index, domain: TupleDomain): TupleDomain | undefined {
+function withPatterns(entity: Entity, index: TableIndex, domain: TupleDomain): TupleDomain | undefined {
   const impliesKeys = (part: string): boolean => domain.has(partId(part)) && !entity.unindexedParts.has(part);
   // Under a pattern such as `state: "{state}"` the part is the key attribute itself, whatever the rest of its group.
   const isGiven = (name: string, defines: readonly string[]): boolean =>
@@ -179,7 +179,7 @@ function patternSpans({ key, pattern }: PatternedKey, domain: TupleDomain): read
 function spanAfter(prefix: string, span: Span, suffix: string): Span {
   const whole = startingWith(prefix);
   const { low, high } = span;
-  const shifted = ({ text, inclusive }: Bound): Bound => ({ text: prefix + text, inclusive });
+  const shifted = ({ text, inclusive }: SpanEnd): SpanEnd => ({ text: prefix + text, inclusive });
   const from = low ? shifted(low) : whole.low;
   if (!high) return { low: from, high: whole.high };
   if (suffix === '' || prefixOf(span) !== undefined) return { low: from, high: shifted(high) };

@@ -4,13 +4,13 @@ import type { Requests } from '../client/requests.js';
 import { partsOf, reliesOn, unforeseenGroups } from '../model/entity.js';
 import { render } from '../model/expression.js';
 import type { Item } from '../model/item.js';
-import { type Index, violates } from '../model/layout.js';
-import { keepCounterexample, type TableModel } from '../model/table.js';
+import { type TableIndex, violates } from '../model/layout.js';
+import { type DynamoModel, keepCounterexample } from '../model/table.js';
 import { suspectsOf } from '../plan/audit.js';
 import type { Cursor } from './cursors.js';
 
 /** An index is incomplete at the first item that it lacks, and otherwise complete once all the cursors have ended. */
-export function auditing(model: TableModel, cursors: readonly Cursor[], indexes: readonly Index[]): Cursor[] {
+export function auditing(model: DynamoModel, cursors: readonly Cursor[], indexes: readonly TableIndex[]): Cursor[] {
   let unfinished = cursors.length;
   return cursors.map((cursor) => async (limit) => {
     const batch = await cursor(limit);
@@ -25,9 +25,9 @@ export function auditing(model: TableModel, cursors: readonly Cursor[], indexes:
  * reads, from where the last such check ended. All of them together read the table once.
  */
 export function auditingAlongside(
-  model: TableModel,
+  model: DynamoModel,
   cursors: readonly Cursor[],
-  index: Index,
+  index: TableIndex,
   requests: Requests,
 ): Cursor[] {
   const { filter, attributes } = suspectsOf(model, [index]);
@@ -44,7 +44,7 @@ export function auditingAlongside(
   });
 }
 
-function audit(model: TableModel, index: Index, items: readonly Item[], areLast: boolean): void {
+function audit(model: DynamoModel, index: TableIndex, items: readonly Item[], areLast: boolean): void {
   if (index.audit.state !== 'pending') return;
   const entities = model.entities.filter((entity) => reliesOn(entity, index));
   const isMissing = (item: Item): boolean =>

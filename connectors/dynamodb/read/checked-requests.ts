@@ -7,14 +7,14 @@ import { attributeOf } from '../model/item.js';
 import {
   allIndexes,
   hasKey,
-  type Index,
   identityOf,
   isEmulated,
   isSameIndex,
   isSameTable,
-  type Layout,
+  type TableIndex,
+  type TableLayout,
 } from '../model/layout.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import type { OpenTable } from './rows.js';
 
 /** AWS takes longer than this to delete a table or an index and make it again, and serves no read of it meanwhile. */
@@ -28,10 +28,10 @@ const mostSkewMs = 5;
  * not show what it lacks, and pages that lie so far apart that they could be of two tables.
  */
 export class CheckedRequests extends Requests {
-  readonly #model: TableModel;
+  readonly #model: DynamoModel;
   /** Two moments less than this apart see the same table. An emulator makes one again in no time. */
   readonly #leaseMs: number;
-  readonly #indexes = new Set<Index>();
+  readonly #indexes = new Set<TableIndex>();
   /** The items of the scan segments that took one page. */
   readonly #scanned = new Set<string>();
   #pages = 0;
@@ -107,7 +107,7 @@ export class CheckedRequests extends Requests {
   }
 
   /** Describes the table while a request is on its way, so that no round trip is added. */
-  async #alongside<T>(sent: Promise<T>, index: Index): Promise<T> {
+  async #alongside<T>(sent: Promise<T>, index: TableIndex): Promise<T> {
     const sentAt = this.#needUntilNow(index);
     let describedAt = Infinity;
     // The request goes first, so that a change before it shows in the description.
@@ -120,14 +120,14 @@ export class CheckedRequests extends Requests {
     return answer;
   }
 
-  #needUntilNow(index: Index): number {
+  #needUntilNow(index: TableIndex): number {
     this.context.deferredChecks?.add(this.#confirm);
     this.#indexes.add(index);
     this.#neededUntil = performance.now();
     return this.#neededUntil;
   }
 
-  #describe(time: number): Promise<Layout | StaleLayout | undefined> {
+  #describe(time: number): Promise<TableLayout | StaleLayout | undefined> {
     return this.client.describedSince(this.layout.name, time - this.#leaseMs);
   }
 
@@ -149,7 +149,7 @@ export class CheckedRequests extends Requests {
     }
   }
 
-  #showsKeys(request: PageRequest, { Items = [], LastEvaluatedKey }: PageAnswer, index: Index): boolean {
+  #showsKeys(request: PageRequest, { Items = [], LastEvaluatedKey }: PageAnswer, index: TableIndex): boolean {
     const { keys } = this.layout.primary;
     if (!Items.every((item) => keys.every(({ name, type }) => attributeOf(item, name)?.[type] !== undefined)))
       return false;

@@ -1,5 +1,5 @@
 import { compareStored, type Item } from '../model/item.js';
-import { type Index, identityOf, keyValue, type Layout } from '../model/layout.js';
+import { identityOf, keyValue, type TableIndex, type TableLayout } from '../model/layout.js';
 import { type RecentWrites, writesInto } from '../model/recent-writes.js';
 import { contains, type Span } from '../plan/spans.js';
 import type { Direction } from '../plan/splits.js';
@@ -8,8 +8,8 @@ import type { Direction } from '../plan/splits.js';
 export type LagCorrection = (page: readonly Item[], end: Item | undefined) => Promise<readonly Item[]>;
 
 interface IndexRead {
-  readonly layout: Layout;
-  readonly index: Index;
+  readonly layout: TableLayout;
+  readonly index: TableIndex;
   /** One for each leading key of the index. None for a scan. */
   readonly spans: readonly Span[];
   readonly direction: Direction;

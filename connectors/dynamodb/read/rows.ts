@@ -4,19 +4,19 @@ import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import type { Page, ScanRequest } from '../../../catalog/read.js';
 import type { Widenings } from '../../../catalog/retyping.js';
 import type { Row } from '../../../catalog/table.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { describeKey, rowDecoder } from '../model/decode.js';
-import { type Member, type Parts, type PatternGroup, unforeseenGroups } from '../model/entity.js';
+import { type KeyedItem, type Parts, type PatternGroup, unforeseenGroups } from '../model/entity.js';
 import { type Item, itemJson } from '../model/item.js';
 import { identityOf, isTrusted, violates } from '../model/layout.js';
 import { matcherFor, recheckedColumns } from '../model/matcher.js';
 import { duplicateFinder, mayMergeKeys, spellingTest } from '../model/spelling.js';
-import { keepCounterexample, type TableModel } from '../model/table.js';
+import { type DynamoModel, keepCounterexample } from '../model/table.js';
 
 /** A table as one thread reads it. */
 export interface OpenTable {
-  readonly model: TableModel;
-  readonly client: Client;
+  readonly model: DynamoModel;
+  readonly client: DynamoClient;
   readonly widenings: Widenings;
   /** Set once a read has met an item that reads by key pass over. The next one has the table discovered again. */
   isOutdated?: boolean;
@@ -66,7 +66,7 @@ function itemCheck(
   table: OpenTable,
   columns: readonly string[],
   attributes: ReadonlySet<string> | undefined,
-): ((member: Member) => void) | undefined {
+): ((member: KeyedItem) => void) | undefined {
   const { model } = table;
   const indexes = model.layout.secondary.filter(isTrusted);
   const spellings = [...model.spelledKeys.values()]

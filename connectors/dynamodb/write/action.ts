@@ -8,16 +8,24 @@ import { extraColumn } from '../../../catalog/table.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import type { Change, Contents } from '../../../catalog/writing.js';
 import { extraNames } from '../model/decode.js';
-import { all, type Edit, type Expression, fitsLimits, hasType, render, test } from '../model/expression.js';
+import {
+  all,
+  type DynamoCondition,
+  fitsLimits,
+  hasType,
+  render,
+  test,
+  type UpdateAction,
+} from '../model/expression.js';
 import { type Item, parseItemJson, sizeOfItem, valueAt } from '../model/item.js';
-import { hasKey, identityOf, keyOf, type Layout, namesOf } from '../model/layout.js';
-import { attributesFor, columnOf, partOf, type TableModel } from '../model/table.js';
+import { hasKey, identityOf, keyOf, namesOf, type TableLayout } from '../model/layout.js';
+import { attributesFor, columnOf, type DynamoModel, partOf } from '../model/table.js';
 import { checkLimits, outermost } from './draft.js';
 import { revise } from './revise.js';
 
 export interface Action {
   readonly change: Change;
-  readonly layout: Layout;
+  readonly layout: TableLayout;
   readonly request: sdk.TransactWriteItem;
   /** The item as it was read. Empty for an insert. */
   readonly before: Item;
@@ -38,7 +46,7 @@ type Guard = Omit<sdk.ConditionCheck, 'Key'>;
 const mostAbsences = 100;
 
 /** Throws if DynamoDB cannot hold the change exactly, or cannot be told its conditions. */
-export function actionFor(model: TableModel, change: Change): Action {
+export function actionFor(model: DynamoModel, change: Change): Action {
   const before = versionOf(change);
   try {
     return { change, layout: model.layout, before, bytes: sizeOfItem(before), ...requestFor(model, change, before) };
@@ -52,14 +60,14 @@ export function actionFor(model: TableModel, change: Change): Action {
   }
 }
 
-function requestFor(model: TableModel, change: Change, before: Item): Pick<Action, 'request'> & Partial<Action> {
+function requestFor(model: DynamoModel, change: Change, before: Item): Pick<Action, 'request'> & Partial<Action> {
   const { layout } = model;
   const { primary } = layout;
   const { kind } = change;
   const Key = keyOf(before, primary.keys);
   const exists = test('attribute_exists', namesOf(primary.keys).slice(0, 1));
   const isNoKey = ([name]: Path): boolean => !hasKey(primary, String(name));
-  const asRead = (paths: readonly Path[] = []): Expression[] =>
+  const asRead = (paths: readonly Path[] = []): DynamoCondition[] =>
     outermost([...pathsRead(model, before, change), ...paths])
       .filter(isNoKey)
       .map((path) => isStill(path, valueAt(before, path)));
@@ -102,7 +110,7 @@ function requestFor(model: TableModel, change: Change, before: Item): Pick<Actio
   return { request: edits.length > 0 ? { Update: request as sdk.Update } : { ConditionCheck: request }, after, bytes };
 }
 
-function guardedBy({ name }: Layout, conditions: Expression[], edits?: readonly Edit[]): Guard {
+function guardedBy({ name }: TableLayout, conditions: DynamoCondition[], edits?: readonly UpdateAction[]): Guard {
   const condition = all(...conditions);
   if (conditions.length > 1 && !fitsLimits(condition)) {
     throw new Unfit(
@@ -126,7 +134,7 @@ export function versionOf({ kind, version }: Change): Item {
 }
 
 /** The condition of an insert. If the table was made again, any scalar may be its key, so none may exist yet. */
-function isNew(item: Item, { primary }: Layout): Expression[] {
+function isNew(item: Item, { primary }: TableLayout): DynamoCondition[] {
   const scalars = Object.keys(item).filter((name) => (item[name]?.S ?? item[name]?.N ?? item[name]?.B) !== undefined);
   const names = new Set([...namesOf(primary.keys), ...scalars]);
   return [...names].slice(0, mostAbsences).map((name) => isStill([name], undefined));
@@ -140,7 +148,7 @@ function withKey({ source, key, contents }: Change): Map<string, Contents> {
 }
 
 /** Whether the item now has what the change read, and no new attribute where it read `_extra` as a whole. */
-export function isAsRead(model: TableModel, change: Change, now: Item): boolean {
+export function isAsRead(model: DynamoModel, change: Change, now: Item): boolean {
   const before = versionOf(change);
   // A replacement would erase a new attribute.
   const read = change.kind === 'replace' ? { ...change, dependsOn: [...change.dependsOn, extraColumn] } : change;
@@ -150,17 +158,17 @@ export function isAsRead(model: TableModel, change: Change, now: Item): boolean 
 }
 
 /** The top-level attributes that the change depends on. */
-export function attributesRead(model: TableModel, change: Change): string[] {
+export function attributesRead(model: DynamoModel, change: Change): string[] {
   return pathsRead(model, versionOf(change), change).map(([name]) => String(name));
 }
 
 /** No attribute has an empty name, and DynamoDB refuses a condition on one. */
-function pathsRead(model: TableModel, item: Item, { dependsOn, members = [] }: Change): Path[] {
+function pathsRead(model: DynamoModel, item: Item, { dependsOn, members = [] }: Change): Path[] {
   return [...pathsBehind(model, item, dependsOn), ...members.filter((name) => name !== '').map((name) => [name])];
 }
 
 /** Where the values of these columns lie, and the keys that make the item one of the table's. */
-function pathsBehind(model: TableModel, item: Item, names: readonly string[]): Path[] {
+function pathsBehind(model: DynamoModel, item: Item, names: readonly string[]): Path[] {
   const columns = names.map((name) => columnOf(model, name));
   const parts = columns.filter((column) => partOf(model, column) !== undefined);
   const partColumns = parts.map(({ name }) => name);
@@ -171,7 +179,7 @@ function pathsBehind(model: TableModel, item: Item, names: readonly string[]): P
   return [...[...keys, ...extra].map((name) => [name]), ...placed.map(({ path }) => path)];
 }
 
-function isStill(path: Path, value: sdk.AttributeValue | undefined): Expression {
+function isStill(path: Path, value: sdk.AttributeValue | undefined): DynamoCondition {
   if (!value) return test('attribute_not_exists', path);
   return value.NULL ? hasType(path, 'NULL') : test('=', path, value);
 }

@@ -5,7 +5,7 @@ import type { Contents } from '../../../catalog/writing.js';
 import { TimeForms } from '../../time-forms.js';
 import { partsOf } from '../model/entity.js';
 import { attributeFrom, elementsOf, type Item, type KeyType, typeOf, valueAt } from '../model/item.js';
-import { keyTypeOf, partOf, type TableModel } from '../model/table.js';
+import { type DynamoModel, keyTypeOf, partOf } from '../model/table.js';
 import { encode } from './encode.js';
 
 /** How the sampled items store one column. */
@@ -17,11 +17,11 @@ interface Convention {
   readonly keyType: KeyType | undefined;
 }
 
-const conventions = new WeakMap<TableModel, Map<string, Convention>>();
+const conventions = new WeakMap<DynamoModel, Map<string, Convention>>();
 
 /** `before` is empty for a new item. */
 export function attributeFor(
-  model: TableModel,
+  model: DynamoModel,
   column: PlacedColumn,
   contents: NonNullable<Contents>,
   before: Item,
@@ -36,7 +36,7 @@ export function attributeFor(
   return encode(column, contents, keyType && like?.[keyType] === undefined ? attributeFrom('', keyType) : like);
 }
 
-function conventionOf(model: TableModel, column: PlacedColumn): Convention {
+function conventionOf(model: DynamoModel, column: PlacedColumn): Convention {
   const known = conventions.get(model)?.get(column.name);
   if (known) return known;
   const { entity, sample } = model;
@@ -54,7 +54,7 @@ function conventionOf(model: TableModel, column: PlacedColumn): Convention {
 }
 
 /** What the column shows of an item, as it is stored. Undefined for NULL. */
-function storedIn(model: TableModel, column: PlacedColumn, item: Item): AttributeValue | undefined {
+function storedIn(model: DynamoModel, column: PlacedColumn, item: Item): AttributeValue | undefined {
   const part = partOf(model, column);
   if (part === undefined) {
     const value = valueAt(item, column.path);

@@ -6,11 +6,11 @@ import type * as sdk from '@aws-sdk/client-dynamodb';
 import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
 import { concurrentUpdate, duplicateKey } from '../../../catalog/write-errors.js';
 import type { Change } from '../../../catalog/writing.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { type Fault, hadNoEffect, isLayoutMismatch, isUnanswered, NoProgress, StaleLayout } from '../client/errors.js';
 import type { Input, WriteOperation } from '../client/transport.js';
 import type { Item } from '../model/item.js';
-import { allIndexes, type Layout, violates } from '../model/layout.js';
+import { allIndexes, type TableLayout, violates } from '../model/layout.js';
 import { noteWrite } from '../model/recent-writes.js';
 import type { Action } from './action.js';
 
@@ -29,7 +29,7 @@ const reasonOfError = new Map([
 
 /** Applies all of the actions or throws. Resolves to the item that a lone delete has removed, if it asked for that. */
 export async function deliver(
-  client: Client,
+  client: DynamoClient,
   actions: readonly Action[],
   signal: AbortSignal,
 ): Promise<Item | undefined> {
@@ -93,8 +93,8 @@ export async function deliver(
 }
 
 /** DynamoDB does not say which table of a transaction it means, and only the one that is named gets refreshed. */
-async function firstChanged(client: Client, tables: readonly Layout[]): Promise<Layout | undefined> {
-  const keysOf = (layout: Layout): unknown => allIndexes(layout).map(({ keys }) => keys);
+async function firstChanged(client: DynamoClient, tables: readonly TableLayout[]): Promise<TableLayout | undefined> {
+  const keysOf = (layout: TableLayout): unknown => allIndexes(layout).map(({ keys }) => keys);
   const described = await Promise.all(tables.map(({ name }) => client.describedSince(name, Infinity)));
   return tables.find((earlier, at) => {
     const now = described[at];

@@ -3,11 +3,11 @@ import type { Path } from '../../../catalog/columns.js';
 import { SqlState } from '../../../catalog/errors.js';
 import { Unfit } from '../../../catalog/write-errors.js';
 import { attributeOf, type Item, sizeOfItem, textOf, valueAt } from '../model/item.js';
-import { allIndexes, canBeKey, hasKey, isVectorFor, type KeyAttribute, type Layout } from '../model/layout.js';
+import { allIndexes, canBeKey, hasKey, isVectorFor, type KeyAttribute, type TableLayout } from '../model/layout.js';
 import { maxItemBytes } from '../model/limits.js';
 
 /** An item on its way from what was read to what will be stored. What was read is never altered. */
-export class Draft {
+export class ItemDraft {
   /** Without a prototype, so that any name is an attribute. */
   readonly after: Item;
   readonly #touched: Path[] = [];
@@ -79,7 +79,7 @@ export function outermost(paths: readonly Path[]): Path[] {
 }
 
 /** Throws if DynamoDB would refuse the item. Otherwise gives its size. */
-export function checkLimits(layout: Layout, { before, after }: Draft): number {
+export function checkLimits(layout: TableLayout, { before, after }: ItemDraft): number {
   for (const key of allIndexes(layout).flatMap(({ keys }) => keys)) {
     const value = after[key.name];
     const isPrimary = hasKey(layout.primary, key.name);

@@ -19,9 +19,9 @@ import {
 } from '../model/entity.js';
 import { attributeFrom, attributeOf, type Item, type KeyType, textOf, valueAt } from '../model/item.js';
 import { allKeys } from '../model/layout.js';
-import { columnOf, partOf, type TableModel } from '../model/table.js';
+import { columnOf, type DynamoModel, partOf } from '../model/table.js';
 import { attributeFor } from './conventions.js';
-import { Draft } from './draft.js';
+import { ItemDraft } from './draft.js';
 import { canonicalJson, documentAttribute, textAttribute } from './encode.js';
 
 /** What a column, or a member of `_extra`, wants at a path. */
@@ -32,7 +32,7 @@ interface Assignment {
 }
 
 /** `before` is empty for a new item. */
-export function revise(model: TableModel, before: Item, contents: ReadonlyMap<string, Contents>): Draft {
+export function revise(model: DynamoModel, before: Item, contents: ReadonlyMap<string, Contents>): ItemDraft {
   const assignments: Assignment[] = [];
   const partChanges = new Map<string, string | undefined>();
   for (const [name, given] of contents) {
@@ -52,7 +52,7 @@ export function revise(model: TableModel, before: Item, contents: ReadonlyMap<st
     });
   }
 
-  const draft = new Draft(before);
+  const draft = new ItemDraft(before);
   assignments.sort((a, b) => a.path.length - b.path.length);
   for (const { column, path, value } of assignments) forColumn(column, () => draft.set(path, value));
   const { entity } = model;
@@ -77,7 +77,7 @@ function readsAlike(one: AttributeValue | undefined, other: AttributeValue | und
 }
 
 /** Assigns the members of `_extra` that differ from the item's attributes. */
-function extraAssignments(model: TableModel, before: Item, column: string, given: Contents): Assignment[] {
+function extraAssignments(model: DynamoModel, before: Item, column: string, given: Contents): Assignment[] {
   const members = given === null ? {} : (parseExactly(given as string) as Stored);
   if (!isObject(members) || (given !== null && Object.keys(members).length === 0)) {
     throw new Unfit(
@@ -110,7 +110,12 @@ function forColumn(name: string, work: () => void): void {
 type PartChanges = ReadonlyMap<string, string | undefined>;
 
 /** Builds each key in which a changed part stands, and gives the parts that the item should then have. */
-function buildKeys(entity: Entity, draft: Draft, changes: PartChanges, copiedParts: ReadonlySet<string>): PartChanges {
+function buildKeys(
+  entity: Entity,
+  draft: ItemDraft,
+  changes: PartChanges,
+  copiedParts: ReadonlySet<string>,
+): PartChanges {
   const old = partsOf(entity, draft.before);
   const parts = new Map([...(old ?? []), ...changes]);
   for (const group of entity.groups) {
@@ -139,7 +144,7 @@ function copyOf(text: string, type: KeyType, old: AttributeValue | undefined): A
   return type === 'S' ? textAttribute(text, old) : attributeFrom(text, type);
 }
 
-function writeKeys({ keys }: PatternGroup, draft: Draft, parts: Parts): void {
+function writeKeys({ keys }: PatternGroup, draft: ItemDraft, parts: Parts): void {
   for (const { key, pattern } of keys) {
     const text = pattern.prefix + pattern.parts.map(({ name, suffix }) => parts.get(name) + suffix).join('');
     draft.set([key.name], attributeFrom(text, key.type));

@@ -3,11 +3,11 @@ import { orError, SqlError, SqlState, TableChanged } from '../../../catalog/erro
 import { extraColumn, type Table } from '../../../catalog/table.js';
 import { concurrentUpdate, keyText } from '../../../catalog/write-errors.js';
 import type { Change, Dependencies, WriteContext, Writer } from '../../../catalog/writing.js';
-import type { Client } from '../client/client.js';
+import type { DynamoClient } from '../client/client.js';
 import { type Item, parseItemJson } from '../model/item.js';
-import { hasKeysOf, type Index, identityOf } from '../model/layout.js';
+import { hasKeysOf, identityOf, type TableIndex } from '../model/layout.js';
 import { maxParallelRequests } from '../model/limits.js';
-import type { TableModel } from '../model/table.js';
+import type { DynamoModel } from '../model/table.js';
 import type { OpenTable } from '../read/rows.js';
 import { type Action, actionFor, attributesRead, isAsRead, restoring, versionOf } from './action.js';
 import { deliver } from './delivery.js';
@@ -24,7 +24,7 @@ export class DynamoWriter implements Writer {
 
   /** A change's source may be wrapped, so it is known by its table. */
   constructor(
-    private readonly client: Client,
+    private readonly client: DynamoClient,
     private readonly tables: WeakMap<Table, OpenTable>,
   ) {}
 
@@ -117,7 +117,7 @@ export class DynamoWriter implements Writer {
     signal: AbortSignal,
   ): Promise<void> {
     const kilobytes = Math.ceil(bytes / 1024);
-    const spend = async ({ name }: Index, units: number): Promise<void> =>
+    const spend = async ({ name }: TableIndex, units: number): Promise<void> =>
       (await this.client.limiterOf(layout, 'write', name).acquire('keys', 1, signal)).settle({ records: 1, units });
     await spend(layout.primary, inTransaction ? 2 * kilobytes : kilobytes);
     for (const index of request.ConditionCheck ? [] : layout.secondary) {
@@ -146,7 +146,7 @@ export class DynamoWriter implements Writer {
     return this.tables.get(source.table) as OpenTable;
   }
 
-  #modelOf(change: Change): TableModel {
+  #modelOf(change: Change): DynamoModel {
     return this.#tableOf(change).model;
   }
 

@@ -1,6 +1,6 @@
 // On a simulated clock.
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Client } from '../../../connectors/dynamodb/client/client.js';
+import { DynamoClient } from '../../../connectors/dynamodb/client/client.js';
 import { RateLimiter } from '../../../connectors/dynamodb/client/rate-limiter.js';
 import { layoutOf } from '../../../connectors/dynamodb/model/layout.js';
 import { credentials, region } from '../../../sandbox/dynamodb/dynalite.js';
@@ -87,7 +87,7 @@ test('a global index has a limiter of its own, and a local one shares that of it
     GlobalSecondaryIndexes: [{ IndexName: 'global', ...provisioned(10) }],
     LocalSecondaryIndexes: [{ IndexName: 'local' }],
   });
-  const client = new Client('dynamodb', { region, credentials, maxReadUnitsPerSecond: 300 });
+  const client = new DynamoClient('dynamodb', { region, credentials, maxReadUnitsPerSecond: 300 });
   expect([client.limiterOf(layout, 'read').limit, client.limiterOf(layout, 'read', 'global').limit]).toEqual([300, 5]);
   expect(client.limiterOf(layout, 'read', 'local')).toBe(client.limiterOf(layout, 'read'));
 });

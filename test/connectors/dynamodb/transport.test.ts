@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ownContext } from '../../../catalog/read.js';
 import { agentFor } from '../../../connectors/agent.js';
-import { type Account, Transport } from '../../../connectors/dynamodb/client/transport.js';
+import { type AwsAccount, Transport } from '../../../connectors/dynamodb/client/transport.js';
 import { createEmbedder } from '../../../connectors/embeddings/index.js';
 import { credentials, region } from '../../../sandbox/dynamodb/dynalite.js';
 import { apiKey, startBedrock, startOpenAi } from '../../cache/stand-ins.js';
@@ -17,7 +17,7 @@ function setEnvironment(variables: Record<string, string>) {
 }
 
 test("addresses follow AWS's settings", async () => {
-  const hostOf = async (account: Account, isSearch = false) => {
+  const hostOf = async (account: AwsAccount, isSearch = false) => {
     const { api } = new Transport({ region: 'eu-west-1', credentials, ...account }, 1);
     api.config.requestHandler = { handle: ({ hostname, path }) => Promise.reject(new Error(hostname + path)) };
     const sent = isSearch
