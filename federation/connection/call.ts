@@ -4,7 +4,7 @@ import { bindMessage, type Parameters } from '../engine/wire.js';
 /** How the extended protocol asked for a statement. */
 export interface Call extends Parameters {
   readonly types: readonly number[];
-  /** The worker's name for the portal, and how many rows to stop after. Both are empty without a row limit. */
+  /** The worker's name for the portal, if it may be resumed, and how many rows to stop after, or 0. */
   readonly portal: string;
   readonly maxRows: number;
 }

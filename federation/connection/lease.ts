@@ -2,8 +2,8 @@ import pLimit from 'p-limit';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Identity, WaitEvent } from '../activity.js';
 import type { Engine } from '../engine/engine.js';
-import { Preempted, type WorkerUse } from '../engine/pool.js';
-import type { Result } from '../engine/running-exchange.js';
+import type { WorkerUse } from '../engine/pool.js';
+import { Preempted, type Result } from '../engine/running-exchange.js';
 import type { Effects, Holdings } from '../engine/session-state.js';
 import { queries } from '../engine/wire.js';
 import type { RandomState } from '../postgres/backend.js';
@@ -53,7 +53,7 @@ export class Lease {
   snapshot: Snapshot;
   readonly feeds: FeedServer;
   /** The worker that is running a visit. */
-  private running: Engine | undefined;
+  private visited: Engine | undefined;
   private tenure: Tenure = { kind: 'shared' };
   private retained = false;
   private newestSeen: Snapshot | undefined;
@@ -70,7 +70,7 @@ export class Lease {
 
   /** What a running statement waits for, unless Postgres is computing. Between its visits that is a store. */
   get waitEvent(): WaitEvent | undefined {
-    if (this.running) return waitEvents[this.running.progress.waitsFor ?? 'nothing'];
+    if (this.visited) return waitEvents[this.visited.running?.waitsFor ?? 'nothing'];
     return this.turn.activeCount > 0 ? 'PgspanWorker' : 'PgspanStore';
   }
 
@@ -256,7 +256,7 @@ export class Lease {
     const { state, random, statementNumber } = this.tenant;
     const { rollsBack, settings } = visit;
     const early: Uint8Array[] = [];
-    this.running = engine;
+    this.visited = engine;
     const exchanged = engine.exchange(
       {
         client: {
@@ -276,11 +276,12 @@ export class Lease {
       {
         signal: visit.signal,
         output: async (bytes, step) => visit.steps[step]?.output?.(bytes) ?? void early.push(bytes),
+        mayStream: () => this.snapshot.image.pool.mayStream(engine),
         feed: (request) => this.feeds.serve(request, visit),
       },
     );
     const result = await exchanged.finally(() => {
-      this.running = undefined;
+      this.visited = undefined;
     });
     return early.length === 0 ? result : { ...result, output: Buffer.concat([...early, result.output]) };
   }

@@ -11,7 +11,7 @@ import { withSharedMemory } from '../postgres/shared-memory.js';
 import { workerScript } from '../postgres/template.js';
 import { type MemoryLimit, megabyte, outOfMemory } from './memory.js';
 import { type BootOptions, type Exchange, type Seal, Signal, type WorkerMessage } from './messages.js';
-import { type ExchangeHandlers, type Progress, type Result, RunningExchange } from './running-exchange.js';
+import { type ExchangeHandlers, type Result, RunningExchange } from './running-exchange.js';
 import { removeFolder } from './scratch-folder.js';
 import { parseRows, queries } from './wire.js';
 
@@ -57,8 +57,8 @@ export class Engine {
   private cancelFlags: readonly Int32Array[] = [];
   private wasShortOfMemory = false;
   private failure: Error | undefined;
-  private listener: { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
-  private running: RunningExchange | undefined;
+  /** What takes the worker's messages until its command has ended. */
+  private listener: RunningExchange | { message(message: WorkerMessage): void; fail(error: Error): void } | undefined;
   private stopped: Promise<void> | undefined;
   private readonly signals = new Int32Array(new SharedArrayBuffer(Object.keys(Signal).length * 4));
   private readonly growth = newCounters({ memory: 0, disk: 0 });
@@ -95,8 +95,8 @@ export class Engine {
     });
     this.worker.on('message', (message: WorkerMessage) => {
       if (message.kind === 'reclaim') return void this.reclaimMemory();
-      if (message.kind === 'outcome') this.running = undefined;
-      if (this.alive) this.listener?.message(message);
+      this.listener?.message(message);
+      if (message.kind === 'outcome') this.listener = undefined;
     });
     this.worker.on('error', (cause) => void this.stop(this.wasShortOfMemory ? outOfMemory(memory) : crashError(cause)));
     this.worker.on('exit', () => void this.stop(crashError('its thread ended')));
@@ -127,14 +127,8 @@ export class Engine {
     );
   }
 
-  /** How the running exchange is getting on. */
-  get progress(): Progress {
-    return this.running?.progress ?? { stalledMs: 0, waitsFor: undefined, isRepeatable: false };
-  }
-
-  /** Ends the running exchange with this error. */
-  evict(reason: Error): void {
-    this.running?.evict(reason);
+  get running(): RunningExchange | undefined {
+    return this.listener instanceof RunningExchange ? this.listener : undefined;
   }
 
   /** Runs messages that read no feed and give little output. */
@@ -142,7 +136,7 @@ export class Engine {
     const feed = (): Promise<never> => Promise.reject(new Error('setting up reads no rows'));
     return this.exchange(
       { steps: [{ body }], scope: 0 },
-      { output: async () => {}, feed, signal: new AbortController().signal },
+      { output: async () => {}, mayStream: () => true, feed, signal: new AbortController().signal },
     );
   }
 
@@ -171,7 +165,7 @@ export class Engine {
       stop: (reason: Error) => void this.stop(reason),
     };
     const exchange = new RunningExchange(link, handlers, request.client);
-    this.listener = this.running = exchange;
+    this.listener = exchange;
     this.worker.postMessage({ kind: 'exchange', ...request } satisfies Exchange);
     return exchange.result;
   }
@@ -182,7 +176,7 @@ export class Engine {
     if (this.stopped) return this.stopped;
     // These views keep all of the worker's memory alive.
     this.cancelFlags = [];
-    this.listener = this.running = undefined;
+    this.listener = undefined;
     this.stopped = this.worker.terminate().then(() => removeFolder(this.directory));
     this.site.onStop(this.stopped.then(() => workerBytes + readCounter(this.growth.memory)));
     return this.stopped;
@@ -197,7 +191,7 @@ export class Engine {
 
   private ready(): Promise<void> {
     return new Promise((resolve, reject) => {
-      if (this.failure) reject(this.failure);
+      if (this.failure) return reject(this.failure);
       const message = (ready: WorkerMessage): void => {
         if (ready.kind === 'ready') this.cancelFlags = ready.cancelFlags;
         resolve();

@@ -52,23 +52,22 @@ export function outOfMemory({ bytes }: MemoryLimit): SqlError {
 let collector: (() => void) | undefined;
 let collectedAt = 0;
 
-/** V8 does not count shared memory among the reasons to collect, so an ended worker's could stay for ever. */
-export function collectGarbage(): void {
+/**
+ * Collects this thread's garbage, unless that was done within `recentMs`: a server that stays full must still get work
+ * done. V8 does not count shared memory among the reasons to collect, so an ended worker's could stay for ever.
+ */
+export function collectGarbage(recentMs = 1000): void {
+  if (Date.now() - collectedAt < recentMs) return;
   setFlagsFromString('--expose-gc');
   collector ??= runInNewContext('gc') as () => void;
   collector();
   collectedAt = Date.now();
 }
 
-/** Garbage is resident too, so a collection comes before a refusal. A server that stays full must still get work done. */
-export function collectUnlessRecent(recentMs = 1000): void {
-  if (Date.now() - collectedAt > recentMs) collectGarbage();
-}
-
 /** Throws 53200 unless `hasRoom`. For a thread whose own garbage may be what is in the way. */
 export function requireRoom(limit: MemoryLimit, held: number, more: number): void {
   if (hasRoom(limit, held, more)) return;
-  collectUnlessRecent();
+  collectGarbage();
   if (!hasRoom(limit, held, more)) throw outOfMemory(limit);
 }
 

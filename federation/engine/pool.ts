@@ -3,6 +3,7 @@ import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import { type DedicatedWorkers, noDedicatedWorker } from './dedicated-workers.js';
 import type { Engine } from './engine.js';
+import { Preempted } from './running-exchange.js';
 import { WaitQueue } from './wait-queue.js';
 
 /**
@@ -10,11 +11,12 @@ import { WaitQueue } from './wait-queue.js';
  *
  * - `short`: a visit that is expected to end at once. It counts as long when it does not.
  * - `long`: one that may run long, or keep its worker. It leaves a warm worker for the short ones.
+ * - `sleep`: a long one that is expected to sleep. No other statement is failed to make room for it.
  * - `dedicated`: one connection's own, outside the shared pool, under the limits of `DedicatedWorkers`.
  */
-export type WorkerUse = 'short' | 'long' | 'dedicated';
+export type WorkerUse = 'short' | 'long' | 'sleep' | 'dedicated';
 
-export interface WorkerRequest {
+interface WorkerRequest {
   readonly role: Role;
   readonly use: WorkerUse;
   /** The statement's text. While one visit with it is seen to be long, others with it are taken for long too. */
@@ -22,38 +24,34 @@ export interface WorkerRequest {
   readonly signal: AbortSignal;
 }
 
-/** A visit that was taken for short has made way for others, and left no trace. It is to be sent again as long. */
-export class Preempted extends SqlError {
-  constructor() {
-    super(SqlState.tooManyConnections, 'the statement gave its worker up to shorter ones', {
-      hint: 'Run the statement again.',
-    });
-  }
-}
-
 /** What the pools of all catalog images have in common. */
 export interface PoolHost {
   /** `server.workers`. */
   readonly workers: number;
   readonly dedicated: DedicatedWorkers;
+  /** That of the current catalog. The others serve only the statements and dedicated workers that are left on them. */
+  readonly newestPool: Pool | undefined;
   /** Whether memory allows one more worker. One that a short visit waits for may use the last of it. */
   hasRoomForWorker(isUrgent: boolean): boolean;
 }
 
-export interface PoolLoad {
+interface PoolLoad {
   readonly idle: number;
   readonly leased: number;
-  readonly waiters: readonly { readonly use: WorkerUse; readonly since: number }[];
-  /** It has no warm worker, and the last one failed to start. */
-  readonly isBroken: boolean;
+  /** How long each waiter has waited. */
+  readonly waitsMs: readonly number[];
+  /** Why a new statement could not be served now, if so. */
+  readonly obstacle: string | undefined;
 }
 
 interface Holder {
   readonly role: Role;
-  use: WorkerUse;
+  use: Exclude<WorkerUse, 'sleep'>;
   /** Only if it was taken for short. */
   readonly sql: string | undefined;
   readonly since: number;
+  /** Set by the first review that finds it slow. That one does nothing more, as its outcome may be waiting to be read. */
+  isSlow?: true;
 }
 
 interface Waiter extends Holder {
@@ -66,8 +64,12 @@ interface Waiter extends Holder {
 const patienceMs = 25;
 /** A visit that has run, or waited for its client or a store, for this long is not about to end. */
 const shortMs = 150;
+/** A lookup on a new worker and busy cores can take longer than `shortMs`, and must not be sent to wait with the long. */
+const preemptAfterMs = 400;
 /** How long a visit that has no right to its worker may keep others waiting. */
 const graceMs = 1000;
+/** A wait of this length shows in the server's health. */
+export const delayedMs = 5000;
 const longestWaitMs = 30_000;
 const longestIdleMs = 60_000;
 
@@ -85,6 +87,7 @@ export class Pool {
   private readonly sweep = setInterval(() => this.retireIdle(longestIdleMs), longestIdleMs / 4).unref();
   private timer: NodeJS.Timeout | undefined;
   private lastStartFailed = false;
+  private servedShortAt = 0;
   /** Whether memory allowed no further worker when somebody last had to wait. */
   private isCramped = false;
 
@@ -97,8 +100,19 @@ export class Pool {
   }
 
   get load(): PoolLoad {
+    const now = Date.now();
+    const waitsMs = this.queue.all.map(({ since }) => now - since);
+    // A line that moves serves its newest waiters too, however long its oldest have waited.
+    const isStuck = this.queue.heads.some(
+      ({ use, since }) => use === 'short' && now - Math.max(since, this.servedShortAt) > delayedMs,
+    );
     const isBroken = this.lastStartFailed && this.warm === 0;
-    return { idle: this.idle.length, leased: this.leased.size, waiters: this.queue.all, isBroken };
+    const obstacle = isBroken
+      ? 'no worker can be started'
+      : isStuck
+        ? 'statements are waiting for a worker'
+        : undefined;
+    return { idle: this.idle.length, leased: this.leased.size, waitsMs, obstacle };
   }
 
   /** A dedicated worker that the limits do not allow is refused at once, with 53300. */
@@ -106,7 +120,12 @@ export class Pool {
     signal.throwIfAborted();
     this.closing.signal.throwIfAborted();
     if (use === 'dedicated') this.takePermit(role);
-    const holder = { role, use, sql: use === 'short' ? sql : undefined, since: Date.now() };
+    const holder: Holder = {
+      role,
+      use: use === 'sleep' ? 'long' : use,
+      sql: use === 'short' ? sql : undefined,
+      since: Date.now(),
+    };
     if (this.queue.isEmpty && this.mayServe(holder)) return this.lease(holder);
     let leave = (): void => {};
     return new Promise<Engine>((resolve, reject) => {
@@ -130,6 +149,12 @@ export class Pool {
     this.keepWarm();
   }
 
+  /** Whether the visit can keep its worker however long it takes. A short one past the pool's capacity may not. */
+  mayStream(engine: Engine): boolean {
+    const holder = this.leased.get(engine);
+    return holder?.use !== 'short' || this.holders('short', 'long').length <= this.capacity || this.lengthen(holder);
+  }
+
   release(engine: Engine): void {
     if (!engine.isReusable || this.idle.length > this.host.workers) this.retire(engine);
     else if (this.endLease(engine)) this.offer(engine);
@@ -142,10 +167,10 @@ export class Pool {
     this.dispatch();
   }
 
-  /** Ends the workers that have been idle for this long, but for one that has not grown. */
+  /** Ends the workers that have been idle for this long, but for one of the current catalog that has not grown. */
   retireIdle(milliseconds: number): void {
     for (let [oldest] = this.idle; oldest && Date.now() - oldest.since >= milliseconds; [oldest] = this.idle) {
-      if (this.idle.length === 1 && !oldest.engine.hasGrown) break;
+      if (this.idle.length === 1 && this.host.newestPool === this && !oldest.engine.hasGrown) break;
       this.idle.shift();
       this.retire(oldest.engine);
     }
@@ -183,6 +208,13 @@ export class Pool {
     return !this.holders(use).some((holder) => holder.role.name === role.name);
   }
 
+  /** Counts a short visit as long from now on, if there is a place for it. */
+  private lengthen(holder: Holder): boolean {
+    const hasPlace = this.holders('long').length < this.capacity || this.hasNone(holder.role, 'long');
+    if (hasPlace) holder.use = 'long';
+    return hasPlace;
+  }
+
   /** Whether the limits allow it a worker, if there is one. */
   private admits({ role, use }: Holder): boolean {
     const { capacity } = this;
@@ -206,7 +238,9 @@ export class Pool {
 
   private lease({ role, use, sql }: Holder): Engine {
     const engine = this.idle.pop()?.engine as Engine;
-    this.leased.set(engine, { role, use, sql, since: Date.now() });
+    const since = Date.now();
+    if (use === 'short') this.servedShortAt = since;
+    this.leased.set(engine, { role, use, sql, since });
     return engine;
   }
 
@@ -243,6 +277,7 @@ export class Pool {
     if (overdue.length > 0) {
       this.isCramped = !this.host.hasRoomForWorker(false);
       for (const [engine, holder] of this.leased) this.reconsider(engine, holder, overdue);
+      this.evictParked(overdue);
       this.dispatch();
       this.grow();
     }
@@ -253,7 +288,7 @@ export class Pool {
   /** Keeps a burst of one slow statement from trying the short visits' worker one after another. */
   private requeueLong(): void {
     const isLong = (engine: Engine, { use, since }: Holder): boolean =>
-      engine.progress.stalledMs >= shortMs || (use === 'long' && Date.now() - since >= graceMs);
+      stalledMs(engine) >= shortMs || (use === 'long' && Date.now() - since >= graceMs);
     const texts = [...this.leased].flatMap(([engine, holder]) => (isLong(engine, holder) ? (holder.sql ?? []) : []));
     for (const waiter of this.queue.all) {
       if (waiter.use !== 'short' || waiter.sql === undefined || !texts.includes(waiter.sql)) continue;
@@ -267,21 +302,39 @@ export class Pool {
     const { role, use, since } = holder;
     const age = Date.now() - since;
     if (use === 'dedicated' || age < shortMs) return;
-    if (use === 'short' && (this.holders('long').length < this.capacity || this.hasNone(role, 'long')))
-      holder.use = 'long';
+    const { isSlow } = holder;
+    holder.isSlow = true;
+    if (!isSlow) return;
+    const isShort = use === 'short' && !this.lengthen(holder);
     const shutOut = waiters.filter((waiter) => !this.admits(waiter));
-    const blocksShort = holder.use === 'short' && shutOut.some((waiter) => waiter.line === lineOf('short', role));
-    const { stalledMs, waitsFor } = engine.progress;
-    const isParked = stalledMs >= shortMs;
-    if (!blocksShort && !(isParked && shutOut.length > 0)) return;
+    const blocksShort = isShort && shutOut.some((waiter) => waiter.line === lineOf('short', role));
+    const isParked = stalledMs(engine) >= shortMs;
+    if (!(isParked ? shutOut.length > 0 : blocksShort && age >= preemptAfterMs)) return;
 
-    const refusal = this.isCramped ? noMemoryForWorker() : this.host.dedicated.refusal(role);
-    if (blocksShort && engine.progress.isRepeatable && (refusal || !isParked)) engine.evict(new Preempted());
+    const refusal = this.refusal(role);
+    const { running } = engine;
+    if (blocksShort && running?.isRepeatable && (refusal || !isParked)) running.evict(new Preempted());
     else if (!refusal) {
       this.takePermit(role);
       holder.use = 'dedicated';
-    } else if (blocksShort ? isParked || age >= graceMs : stalledMs >= graceMs && waitsFor !== 'store')
-      engine.evict(refusal);
+    } else if (blocksShort && (isParked || age >= graceMs)) running?.evict(refusal);
+  }
+
+  /** Fails one visit that sleeps or whose client does not read, if it can get no dedicated worker and shuts others out. */
+  private evictParked(waiters: readonly Waiter[]): void {
+    if (waiters.every((waiter) => this.admits(waiter) || waiter.line === lineOf('sleep', waiter.role))) return;
+    for (const [engine, { role, use }] of this.leased) {
+      if (use === 'dedicated' || stalledMs(engine) < graceMs || engine.running?.waitsFor === 'store') continue;
+      const refusal = this.refusal(role);
+      if (!refusal) continue;
+      engine.running?.evict(refusal);
+      return;
+    }
+  }
+
+  /** Why a running visit of the role cannot be moved out of the shared pool, if so. */
+  private refusal(role: Role): SqlError | undefined {
+    return this.isCramped ? noMemoryForWorker() : this.host.dedicated.refusal(role);
   }
 
   /** Starts one worker, if a waiter could use it and a core is free to run it. */
@@ -303,8 +356,8 @@ export class Pool {
 
   /** Starts a worker before anybody has to wait for one. */
   private keepWarm(): void {
-    if (this.warm + this.starting.size === 0 && !this.closing.signal.aborted && this.host.hasRoomForWorker(true))
-      this.start();
+    if (this.warm + this.starting.size > 0 || this.closing.signal.aborted || this.host.newestPool !== this) return;
+    if (this.host.hasRoomForWorker(true)) this.start();
   }
 
   private start(): void {
@@ -323,6 +376,10 @@ export class Pool {
       .finally(() => this.starting.delete(started));
     this.starting.add(started);
   }
+}
+
+function stalledMs({ running }: Engine): number {
+  return running?.stalledMs ?? 0;
 }
 
 function lineOf(use: WorkerUse, { name }: Role): string {

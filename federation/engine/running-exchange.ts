@@ -15,25 +15,25 @@ import {
 import { misfitBehind } from './misfit-token.js';
 import { parseError } from './wire.js';
 
+/** A visit that was taken for short has made way for others, and left no trace. It is to be sent again as long. */
+export class Preempted extends SqlError {
+  constructor() {
+    super(SqlState.tooManyConnections, 'the statement gave its worker up to shorter ones');
+  }
+}
+
 export interface ExchangeHandlers {
   /** Takes output that is ready before the exchange ends. Postgres pauses while too many calls are unresolved. */
   output(bytes: Uint8Array, step: number): Promise<void>;
+  /** While this is false, output is held back, so that the exchange can still be preempted. */
+  mayStream(): boolean;
   feed(request: FeedRequest): Promise<FeedChunk>;
   readonly signal: AbortSignal;
 }
 
 export type Result = Omit<Outcome, 'error'> & { readonly error: Error | undefined };
 
-export interface Progress {
-  /** Undefined while Postgres computes. */
-  readonly waitsFor: 'client' | 'store' | 'sleep' | undefined;
-  /** How long it has waited without a break. */
-  readonly stalledMs: number;
-  /** Nothing of it has reached the client or one of pgspan's functions, so it could be sent again. */
-  readonly isRepeatable: boolean;
-}
-
-export interface WorkerLink {
+interface WorkerLink {
   readonly signals: Int32Array;
   readonly memory: MemoryLimit;
   readonly feedReplies: MessagePort;
@@ -48,6 +48,8 @@ const cancelEveryMs = 5;
 const cancelGraceMs = 1000;
 /** A worker that has not said so again for this long has woken. */
 const asleepForMs = 500;
+/** An exchange with more output than this to hold back is not short, and is preempted. */
+const mostHeldBytes = 256 * 1024;
 
 function outOfDisk({ diskMegabytes }: Client): SqlError {
   return new SqlError(SqlState.budgetExceeded, `the statement needs more than ${diskMegabytes} MB of temporary disk`, {
@@ -68,6 +70,7 @@ export class RunningExchange {
   private cancelReason: Error | undefined;
   private droppedOutput = false;
   private hadEffect = false;
+  private readonly held: { readonly bytes: Uint8Array; readonly step: number }[] = [];
   /** When the worker last asked for something, or was last let go on. */
   private heardAt = Date.now();
   private asleepSince = 0;
@@ -83,13 +86,19 @@ export class RunningExchange {
     else handlers.signal.addEventListener('abort', this.onAbort);
   }
 
-  get progress(): Progress {
-    const { waitsFor } = this;
-    const since = waitsFor === 'sleep' ? this.asleepSince : this.heardAt;
-    return { waitsFor, stalledMs: waitsFor ? Date.now() - since : 0, isRepeatable: !this.hadEffect };
+  /** Nothing of it has reached the client or one of pgspan's functions, so it could be sent again. */
+  get isRepeatable(): boolean {
+    return !this.hadEffect;
   }
 
-  private get waitsFor(): Progress['waitsFor'] {
+  /** How long it has waited without a break. */
+  get stalledMs(): number {
+    const { waitsFor } = this;
+    return waitsFor ? Date.now() - (waitsFor === 'sleep' ? this.asleepSince : this.heardAt) : 0;
+  }
+
+  /** Undefined while Postgres computes. */
+  get waitsFor(): 'client' | 'store' | 'sleep' | undefined {
     if (this.awaitedFeed) return 'store';
     if (this.chunksInTransit >= mostChunksInTransit) return 'client';
     return Date.now() < this.asleepUntil ? 'sleep' : undefined;
@@ -98,11 +107,12 @@ export class RunningExchange {
   message(message: WorkerMessage): void {
     this.heardAt = Date.now();
     if (message.kind === 'feed') this.serveFeed(message);
-    else if (message.kind === 'output') this.passOutput(message.bytes, message.step);
+    else if (message.kind === 'output') this.takeOutput(message.bytes, message.step);
     else if (message.kind === 'asleep') {
       if (this.heardAt >= this.asleepUntil) this.asleepSince = this.heardAt;
       this.asleepUntil = this.heardAt + asleepForMs;
     } else if (message.kind === 'outcome') {
+      if (this.held.length > 0 && !this.droppedOutput) void this.passOutput();
       this.finish();
       const failed = this.droppedOutput || (message.error && message.plan === undefined);
       this.resolve({ ...message, error: failed ? this.causeOf(message) : undefined });
@@ -145,12 +155,22 @@ export class RunningExchange {
     Atomics.notify(this.link.signals, Signal.feedReplied);
   }
 
-  private passOutput(bytes: Uint8Array, step: number): void {
+  private takeOutput(bytes: Uint8Array, step: number): void {
     this.chunksInTransit++;
-    this.hadEffect = true;
     this.droppedOutput ||= this.cancelling !== undefined;
-    if (this.droppedOutput) this.acknowledge(1);
-    else void this.handlers.output(bytes, step).then(() => this.acknowledge(Math.min(1, this.chunksInTransit)));
+    this.held.push({ bytes, step });
+    if (!this.droppedOutput && (this.hadEffect || this.handlers.mayStream())) {
+      void this.passOutput().then(() => this.acknowledge(Math.min(1, this.chunksInTransit)));
+      return;
+    }
+    this.acknowledge(1);
+    if (this.droppedOutput) this.held.length = 0;
+    else if (this.held.reduce((sum, chunk) => sum + chunk.bytes.length, 0) > mostHeldBytes) this.evict(new Preempted());
+  }
+
+  private passOutput(): Promise<unknown> {
+    this.hadEffect = true;
+    return Promise.all(this.held.splice(0).map(({ bytes, step }) => this.handlers.output(bytes, step)));
   }
 
   private acknowledge(chunks: number): void {

@@ -3,19 +3,11 @@ import { printedName } from '../../catalog/quoting.js';
 import type { WorkerHealth } from '../observer.js';
 import { DedicatedWorkers } from './dedicated-workers.js';
 import { Engine, type EngineSite, workerBytes } from './engine.js';
-import {
-  collectGarbage,
-  collectUnlessRecent,
-  hasRoom,
-  type MemoryLimit,
-  megabyte,
-  newMemoryLimit,
-  usedBytes,
-} from './memory.js';
-import type { Pool, PoolHost } from './pool.js';
+import { collectGarbage, hasRoom, type MemoryLimit, megabyte, newMemoryLimit, usedBytes } from './memory.js';
+import { delayedMs, type Pool, type PoolHost } from './pool.js';
 import { removeAbandonedFolders, ScratchFolder } from './scratch-folder.js';
 
-export interface SiteLimits {
+interface SiteLimits {
   readonly workers: number;
   readonly dedicatedWorkers: number;
   readonly memoryMegabytes: number;
@@ -25,8 +17,6 @@ export interface SiteLimits {
 const collectFromBytes = 192 * megabyte;
 /** A busy server that is merely too small for another worker collects no more often than this. */
 const patientCollectMs = 10_000;
-/** A statement that has waited this long for a worker shows in the server's health. */
-const stuckMs = 5000;
 
 /** What all workers share: a scratch folder, the limits on their number, and the process's memory. */
 export class Site implements EngineSite, PoolHost {
@@ -54,26 +44,23 @@ export class Site implements EngineSite, PoolHost {
     this.firstEngine.catch(() => {});
   }
 
+  get newestPool(): Pool | undefined {
+    return [...this.pools].at(-1);
+  }
+
   get health(): WorkerHealth {
     const loads = Array.from(this.pools, ({ load }) => load);
     const busyWorkers = loads.reduce((sum, { leased }) => sum + leased, 0);
-    const waiters = loads.flatMap((load) => load.waiters);
-    const stuck = waiters.filter(({ since }) => Date.now() - since > stuckMs);
-    const memoryBytes = usedBytes(this.memory);
-    const obstacles = [
-      loads.at(-1)?.isBroken && 'no worker can be started',
-      stuck.some(({ use }) => use === 'short') && 'statements are waiting for a worker',
-      memoryBytes >= this.memory.bytes && 'memory is exhausted',
-    ];
+    const waitsMs = loads.flatMap((load) => load.waitsMs);
     return {
-      obstacle: obstacles.find((obstacle) => typeof obstacle === 'string'),
+      obstacle: loads.at(-1)?.obstacle,
       workers: loads.reduce((sum, { idle }) => sum + idle, busyWorkers),
       busyWorkers,
       dedicatedWorkers: this.dedicated.count,
       maxDedicatedWorkers: this.dedicated.limit,
-      waitingStatements: waiters.length,
-      delayedStatements: stuck.length,
-      memoryBytes,
+      waitingStatements: waitsMs.length,
+      delayedStatements: waitsMs.filter((waitMs) => waitMs > delayedMs).length,
+      memoryBytes: usedBytes(this.memory),
       maxMemoryBytes: this.memory.bytes,
     };
   }
@@ -108,8 +95,7 @@ export class Site implements EngineSite, PoolHost {
   }
 
   private collect(recentMs?: number): void {
-    if (this.uncollectedBytes > 0) collectGarbage();
-    else collectUnlessRecent(recentMs);
+    collectGarbage(this.uncollectedBytes > 0 ? 0 : recentMs);
     addToCounter(this.memory.committed, -this.uncollectedBytes);
     this.uncollectedBytes = 0;
   }

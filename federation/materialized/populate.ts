@@ -1,6 +1,7 @@
 import type { Role } from '../../catalog/access.js';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Login, Output } from '../../protocol/session.js';
+import { megabyte } from '../engine/memory.js';
 import { splitMessages } from '../engine/wire.js';
 import { Spool } from '../fetch/spool.js';
 import type { InstalledView } from '../schema/install-materialized-view.js';
@@ -26,7 +27,6 @@ const settings = new Map([
 const copyData = 'd'.charCodeAt(0);
 const commandComplete = 'C'.charCodeAt(0);
 const headerBytes = 5;
-const megabyte = 1024 * 1024;
 
 function boundedSpool({ role, scratch }: Refresher): Spool {
   const { diskMegabytes } = role.limits;

@@ -22,7 +22,10 @@ export function withoutRowLimit(call: Call | undefined): Call | undefined {
 /** A guess, which lets the pool refuse or queue a statement before it has taken a worker. */
 function workerUse({ intent, text }: Query, call: Call | undefined): WorkerUse | undefined {
   if (intent === 'create') return 'dedicated';
-  return call?.maxRows || /pg_sleep/i.test(text.sql) ? 'long' : undefined;
+  // A name in a string is no call, as when the owner looks for sleepers in pg_stat_activity.
+  const calls = (name: RegExp): boolean => name.test(text.sql) && name.test(text.sql.replace(/'[^']*'/g, ''));
+  if (calls(/pg_sleep/i)) return 'sleep';
+  return call?.portal || calls(/cache_put|cache_invalidate/i) ? 'long' : undefined;
 }
 
 export function statementVisit(

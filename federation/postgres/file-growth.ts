@@ -39,7 +39,7 @@ export type FileKind = 'data' | 'catalog' | 'other';
 
 const noSpaceErrno = 51;
 const firstUserFile = 16_384;
-/** What an empty file takes. Postgres leaves those of dropped tables until a checkpoint, which a worker never makes. */
+/** What an empty file takes. Postgres leaves those of dropped tables until a checkpoint. */
 const leastFileBytes = 4096;
 
 function kindOf({ name, parent }: FileNode): FileKind {

@@ -7,7 +7,7 @@ import type { Column, Table } from '../../catalog/table.js';
 
 /** The SQL that shows a store's table to Postgres: an empty table with its primary key, and a child that is fed. */
 
-export interface FeedPlace {
+interface FeedPlace {
   /** The child's qualified name. */
   readonly relation: string;
   readonly path: string;

@@ -28,7 +28,7 @@ export interface CatalogOptions extends DeclaredViews {
   warn(problem: Error): void;
 }
 
-/** The rows assumed of a materialized view: few, so that a join from a materialized view starts by key. It turns to a scan if the keys prove many. */
+/** Few, so that a join from a materialized view starts as a bind join. That turns to a scan if the keys prove many. */
 const assumedViewRows = 100;
 
 /** A sentence on the difference between two catalogs. */

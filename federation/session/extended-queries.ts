@@ -145,10 +145,11 @@ export class ExtendedQueries {
     const { connection } = this;
     const { written, statement, types } = portal.prepared;
     if (!written || !statement) return connection.send(emptyQueryResponse);
-    const name = portal.binding.portal;
+    // A portal that the next message ends needs no name in the worker, and so no dedicated worker.
+    const mayResume = maxRows > 0 && !(connection.transaction.status === 'I' && (await isLast()));
     const request: Request = {
       classify: async () => (await this.revalidated(portal, signal)).statement ?? statement,
-      call: { types, maxRows, ...portal.binding, portal: maxRows > 0 ? nameInWorker(name) : '' },
+      call: { types, maxRows, ...portal.binding, portal: mayResume ? nameInWorker(portal.binding.portal) : '' },
       isLast,
       signal,
     };

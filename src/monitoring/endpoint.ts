@@ -21,7 +21,10 @@ type Answer = readonly [status: number, type: string, body: string];
 function statusOf({ phase, health }: ServerState): ServerState['phase'] | 'degraded' | 'unavailable' {
   if (phase !== 'ready' || !health) return phase;
   if (health.obstacle) return 'unavailable';
-  const isFull = health.delayedStatements > 0 || health.dedicatedWorkers >= health.maxDedicatedWorkers;
+  const isFull =
+    health.delayedStatements > 0 ||
+    health.dedicatedWorkers >= health.maxDedicatedWorkers ||
+    health.memoryBytes >= health.maxMemoryBytes;
   return isFull || health.unreachableSchemas.length > 0 ? 'degraded' : 'ready';
 }
 

@@ -1,6 +1,8 @@
 import pg from 'pg';
 import Cursor from 'pg-cursor';
+import { serialize } from 'pg-protocol';
 import { afterEach, expect, test } from 'vitest';
+import { RawClient } from '../protocol/harness.js';
 import { cancel, failure, stall, until, useServer, value } from './rig.js';
 import { as, usersOf } from './users.js';
 
@@ -91,6 +93,47 @@ test('statements that turn out long take turns, and all succeed', async () => {
   const outcomes = await Promise.all((await connectAll(6, 'plain')).map((client) => outcome(client.query(busy))));
   expect(count(outcomes, 'ok')).toBe(6);
 });
+
+test('large results that were taken for short take turns, and all arrive whole', async () => {
+  const busy = (n) =>
+    `SELECT repeat('x', 1000), ${n}, CASE WHEN n % 500 = 0 THEN (SELECT count(*) FROM generate_series(1, 4e5 + n)) END
+    FROM generate_series(1, 2000) n`;
+  const results = (await connectAll(4, 'plain')).map((client, n) => client.query(busy(n)));
+  expect((await Promise.all(results)).map(({ rows }) => rows.length)).toEqual(Array(4).fill(2000));
+});
+
+test('sleepers take turns, and all succeed', async () => {
+  const sleeps = (await connectAll(3, 'plain')).map((client, n) => outcome(client.query(`SELECT pg_sleep(1.5${n})`)));
+  expect(await Promise.all(sleeps)).toEqual(['ok', 'ok', 'ok']);
+});
+
+test('a statement that only names pg_sleep is not queued behind long ones', async () => {
+  const clients = await connectAll(2, 'ida');
+  const running = clients.map((client) => outcome(client.query(endless)));
+  const other = await rig.connect(as('ida'));
+  const waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgspanWorker'";
+  await until(async () => (await value(other, waiting)) === '1');
+  expect(await value(other, "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_sleep%'")).toBe('0');
+  await Promise.all(clients.map(cancel));
+  expect(await Promise.all(running)).toEqual(['57014', '57014']);
+});
+
+test.each([lookup, 'TABLE orders', 'SELECT * FROM orders JOIN customers USING (customerId)', 'VALUES (1), (2)'])(
+  'asking for the first row alone, as asyncpg does, needs no dedicated worker: %s',
+  async (text) => {
+    const first = [serialize.parse({ text }), serialize.bind(), serialize.execute({ rows: 1 }), serialize.sync()];
+    const holder = await rig.connect(as('ida'));
+    await holder.query('CREATE TEMP TABLE kept ()');
+    for (const { connection } of [await rig.connect(as('plain')), holder]) {
+      const client = new RawClient(connection.stream.removeAllListeners('data'));
+      for (let round = 0; round < 2; round++) expect(await client.send(...first).until()).toBe('1 2 D s Z:I');
+      expect(await client.send(serialize.execute({ rows: 1 }), serialize.sync()).until()).toBe('E:34000 Z:I');
+      expect(await client.send(serialize.query(lookup)).until()).toBe('T D C Z:I');
+      connection.stream.destroy();
+    }
+    await expectServed('plain');
+  },
+);
 
 test('a statement that makes way cannot take that for a cancellation and answer otherwise', async () => {
   const busy = `DO $$ DECLARE until timestamptz := clock_timestamp() + '0.4 s';

@@ -4,6 +4,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test, vi } from 'vitest';
+import { startMonitor } from '../../src/monitoring/endpoint.js';
 import { failure, useServer, value } from './rig.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'health-'));
@@ -39,6 +40,16 @@ test('a server whose dedicated workers are all in use refuses one more, answers 
   expect(metrics).toMatch(/^pgspan_memory_bytes \d{9}$/m);
   await holder.query('DISCARD ALL');
   expect(await health()).toMatchObject({ status: 'ready', dedicatedWorkers: 0 });
+});
+
+test('a server whose memory is all in use says that it is full', async () => {
+  const { status, ...ready } = await health();
+  expect(status).toBe('ready');
+  const full = { ...ready, memoryBytes: ready.maxMemoryBytes };
+  const monitor = await startMonitor('127.0.0.1', 0, () => ({ phase: 'ready', health: full }));
+  const response = await fetch(`http://127.0.0.1:${monitor.port}/health`);
+  expect([response.status, (await response.json()).status]).toEqual([200, 'degraded']);
+  await monitor.close();
 });
 
 test('a server that can start no worker is unavailable until it can again', async () => {
