@@ -9,9 +9,10 @@ import type { Described } from './discover/describe.js';
 import { TableDiscovery } from './discover/tables.js';
 import { type Evidence, Layout } from './mapping/layout.js';
 import type { Mapping } from './mapping/mapping.js';
+import type { ModelData } from './mapping/table-model.js';
 import { sourceOf } from './source.js';
 import { Cluster, type Connection } from './transport/cluster.js';
-import { IndexTable, type ModelData } from './watch/index-table.js';
+import { IndexTable } from './watch/index-table.js';
 import { type Scope, TableWatch } from './watch/table-watch.js';
 import { ClusterWriter } from './write/writer.js';
 

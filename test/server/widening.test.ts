@@ -40,6 +40,7 @@ const named = {
   held: prices(10, 9.5),
   written: prices(9, 9.5),
   narrow: prices(10, 9.5),
+  untied: prices(9, 11),
   scriptless: prices(9, 9.5),
   lists: { fields: { t: 'keyword' }, documents: [{ t: 'a' }] },
   several: {
@@ -85,6 +86,14 @@ test('clean data costs no further record, and no further request once a sort has
     expect(rig.opensearch.log.filter(({ operation }) => operation === 'search')).toHaveLength(1);
   }
   expect(await value(client, 'SELECT pg_typeof(p) FROM clean LIMIT 1')).toBe('bigint');
+});
+
+test('a first sort that ends in no tie is one search', async () => {
+  const client = await rig.connect();
+  await rig.resetRelays();
+  expect(await lines(client, 'SELECT p FROM untied ORDER BY p DESC LIMIT 1')).toEqual(['11']);
+  expect(rig.reads().records).toBe(1);
+  expect(rig.opensearch.log.filter(({ operation }) => operation === 'search')).toHaveLength(1);
 });
 
 test('several columns widen at once', async () => {

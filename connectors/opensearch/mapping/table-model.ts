@@ -1,19 +1,35 @@
 import type { PlacedColumn } from '../../../catalog/columns.js';
+import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { Widenings } from '../../../catalog/retyping.js';
 import type { Stored } from '../../../catalog/values/stored.js';
 import { TimeForms } from '../../time-forms.js';
 
+/** The part of a table's model that is plain data. */
+export type ModelData = Pick<TableModel, 'schema' | 'name' | 'columns' | 'limits' | 'statistics'>;
+
 /** What discovery has found out about an index, alias, data stream or pattern, apart from its mappings. */
-export interface TableModel {
+export class TableModel {
   readonly schema: string;
   readonly name: string;
-  /** The name that requests use. */
-  readonly target: string;
   readonly columns: readonly PlacedColumn[];
   readonly limits: IndexLimits;
   readonly statistics: Statistics;
-  readonly widenings: Widenings;
-  column(name: string): PlacedColumn;
+  private readonly byName: ReadonlyMap<string, PlacedColumn>;
+
+  constructor(
+    model: ModelData,
+    readonly widenings: Widenings,
+  ) {
+    ({ schema: this.schema, name: this.name, columns: this.columns } = model);
+    ({ limits: this.limits, statistics: this.statistics } = model);
+    this.byName = new Map(this.columns.map((column) => [column.name, column]));
+  }
+
+  column(name: string): PlacedColumn {
+    const column = this.byName.get(name);
+    if (!column) throw new SqlError(SqlState.undefinedColumn, `${this.schema}.${this.name} has no column "${name}"`);
+    return column;
+  }
 }
 
 /** The strictest settings among a table's indexes. */

@@ -1,13 +1,13 @@
 import { SqlError, SqlState } from '../../../catalog/errors.js';
 import type { ReadContext, Reader, ScanRequest, Sink, Slice } from '../../../catalog/read.js';
-import { spellingOf } from '../../../catalog/values/stored.js';
+import { type StoredObject, spellingOf } from '../../../catalog/values/stored.js';
 import { everything, type Query } from '../dsl/query.js';
 import type { Layout } from '../mapping/layout.js';
 import { compileAudits } from '../pushdown/audits.js';
 import { type Doubt, eitherDoubt, filterDoubt, mayHideFractions, tieDoubt } from '../pushdown/doubt.js';
 import { filterFor } from '../pushdown/filter.js';
 import { type Ordering, orderingFor } from '../pushdown/order.js';
-import { isRejection } from '../transport/failure.js';
+import { isRejection, requireAnswer } from '../transport/failure.js';
 import type { IndexTable } from '../watch/index-table.js';
 import { isSame } from '../watch/metadata.js';
 import { auditingFractions } from './audited-search.js';
@@ -133,7 +133,7 @@ export class IndexScan implements Reader {
         const { documents, aggregations } = await auditingFractions(
           searcher,
           eitherDoubt([doubt, this.auditedTies]),
-          () => this.peeking(searcher, query, ordering, size, () => pager.next(size, aggs)),
+          () => this.firstSorted(searcher, pager, query, ordering, size, aggs),
         );
         return { pager, layout, documents, ordering: passed(aggregations) ? ordering : undefined };
       } catch (error) {
@@ -163,26 +163,29 @@ export class IndexScan implements Reader {
   }
 
   /**
-   * Fetches the first page, along with the sort values on either side of its end, which mostly show that no ties need
-   * an audit. They come from a search without hits, since the cluster caches such a one until the index changes.
+   * Fetches the first page with its `audits`, and the sort values on either side of its end, which mostly show that no
+   * ties are in doubt. Those aggregations go in a search without hits, which the cluster caches until the index changes.
    */
-  private async peeking(
+  private async firstSorted(
     searcher: Searcher,
+    pager: Pager,
     query: Query,
     { sort }: Ordering,
     size: number,
-    fetchPage: () => Promise<FetchedPage>,
+    audits: StoredObject,
   ): Promise<FetchedPage> {
     const mayDoubt = this.request.order.some(
       ({ column, descending }) => descending && mayHideFractions(this.table.column(column)),
     );
-    if (!mayDoubt || this.auditedTies || size >= mostTopHits) return fetchPage();
-    const aggs = { '#end': { top_hits: { from: size - 1, size: 2, sort: sort.slice(0, 1), _source: false } } };
-    const [page, reply] = await searcher.carrying({ query, size: 0, track_total_hits: false, aggs }, fetchPage);
+    if (!mayDoubt || this.auditedTies || size >= mostTopHits) return pager.next(size, audits);
+    const atEnd = { top_hits: { from: size - 1, size: 2, sort: sort.slice(0, 1), _source: false } };
+    const search = { query, size: 0, track_total_hits: false, aggs: { ...audits, '#end': atEnd } };
+    const [page, reply] = await searcher.carrying(search, () => pager.next(size));
+    if (reply) requireAnswer(this.table.cluster.name, reply);
     const last = page.documents[size - 1];
     const [end, next] = reply?.aggregations?.['#end']?.hits?.hits.map((hit) => hit.sort[0]) ?? [];
     this.untied = isSame(end, last?.hit.sort[0]) && !isSame(end, next) ? last : undefined;
-    return page;
+    return { ...page, aggregations: reply?.aggregations };
   }
 
   /** The documents that tie in the index with `last` and could sort before it, unless they have been audited. */

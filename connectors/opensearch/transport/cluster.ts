@@ -58,7 +58,7 @@ export class Cluster {
   private isSecured: boolean | undefined;
 
   constructor(connection: Connection) {
-    const addresses = [connection.url].flat().map(parseAddress);
+    const addresses = [connection.url].flat().map((url) => new URL(url));
     const urls = [...new Set(addresses.map(({ origin, pathname }) => origin + pathname.replace(/\/$/, '')))];
     this.name = `OpenSearch at ${urls.join(', ')}`;
     this.isServerless = connection.aws?.service === 'aoss';
@@ -127,14 +127,6 @@ export class Cluster {
     this.lifetime.abort();
     this.nodes.close();
   }
-}
-
-function parseAddress(url: string): URL {
-  const address = URL.canParse(url) ? new URL(url) : undefined;
-  if (address?.protocol === 'http:' || address?.protocol === 'https:') return address;
-  throw new SqlError(SqlState.configFileError, 'The OpenSearch URL is not an http or https URL', {
-    hint: 'Write it as https://host:9200.',
-  });
 }
 
 function requestFor({ method, path, parameters, body, lines, encodedLines, maxBytes }: Call): HttpRequest {

@@ -1,33 +1,22 @@
-import type { PlacedColumn } from '../../../catalog/columns.js';
-import { SqlError, SqlState, TableChanged } from '../../../catalog/errors.js';
+import { TableChanged } from '../../../catalog/errors.js';
 import { ownContext, type ReadContext } from '../../../catalog/read.js';
-import type { Widenings } from '../../../catalog/retyping.js';
 import type { Layout } from '../mapping/layout.js';
 import { type Mappings, type Property, typeOf } from '../mapping/mapping.js';
-import type { IndexLimits, Statistics, TableModel } from '../mapping/table-model.js';
+import { type ModelData, TableModel } from '../mapping/table-model.js';
 import type { Cluster } from '../transport/cluster.js';
 import { Requester } from '../transport/requester.js';
 import { MaskDetector } from './masks.js';
 import type { TableWatch } from './table-watch.js';
 
-/** The part of a table's model that is plain data. */
-export type ModelData = Pick<TableModel, 'schema' | 'name' | 'columns' | 'limits' | 'statistics'>;
-
 /** A table of the cluster as one discovery described it, with the watch that follows its indexes from then on. */
-export class IndexTable implements TableModel {
-  readonly schema: string;
-  readonly name: string;
+export class IndexTable extends TableModel {
+  /** The name that requests use. */
   readonly target: string;
-  readonly columns: readonly PlacedColumn[];
-  readonly limits: IndexLimits;
-  readonly statistics: Statistics;
-  readonly widenings: Widenings;
   /** The layout that the columns were made from. */
   readonly discovered: Layout;
   /** Which of `_index` and `_routing` belong to the primary key. */
   readonly keyParts: ReadonlySet<string>;
   readonly masks = new MaskDetector();
-  private readonly byName: ReadonlyMap<string, PlacedColumn>;
   private readonly fitting = new WeakSet<Mappings>();
 
   constructor(
@@ -35,22 +24,13 @@ export class IndexTable implements TableModel {
     readonly watch: TableWatch,
     model: ModelData,
   ) {
-    ({ schema: this.schema, name: this.name, columns: this.columns } = model);
-    ({ limits: this.limits, statistics: this.statistics } = model);
+    super(model, watch.widenings);
     this.target = watch.layout.target;
-    this.widenings = watch.widenings;
     this.discovered = watch.layout;
     this.fitting.add(watch.layout.mappings);
     const hasColumn = (part: string): boolean =>
       this.columns.some(({ name, path }) => name === part || path.join() === part);
     this.keyParts = new Set(['_index', '_routing'].filter(hasColumn));
-    this.byName = new Map(this.columns.map((column) => [column.name, column]));
-  }
-
-  column(name: string): PlacedColumn {
-    const column = this.byName.get(name);
-    if (!column) throw new SqlError(SqlState.undefinedColumn, `${this.schema}.${this.name} has no column "${name}"`);
-    return column;
   }
 
   /** Without a context, the requests belong to no statement. */

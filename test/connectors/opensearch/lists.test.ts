@@ -7,7 +7,7 @@ import { AuditProgress } from '../../../connectors/opensearch/watch/audit-progre
 import { PipelineReader } from '../../../connectors/opensearch/watch/search-pipeline.js';
 import { startRelay } from '../../../sandbox/relay.js';
 import { openSearchUrl } from '../../support/opensearch.js';
-import { aggregate, call, field, isNull, load, oneOf, readAll, useCluster, valuesOf } from './harness.js';
+import { aggregate, call, compare, field, isNull, load, oneOf, readAll, useCluster, valuesOf } from './harness.js';
 
 const cluster = useCluster();
 const keyword = { type: 'keyword' };
@@ -151,6 +151,19 @@ describe('in a large table', () => {
     const source = await cluster.open(await create());
     const { operations, read } = await scripted(source, { filter: [oneOf(field('n', 'bigint'), '7')] });
     expect([operations.includes('Audit'), read]).toEqual([false, 1]);
+  });
+
+  test('a filter with many documents in doubt is one search, and the next one skips those that have passed', async () => {
+    const relay = await startRelay(openSearchUrl());
+    onTestFinished(() => relay.close());
+    const source = await cluster.table({ p: { type: 'long' } }, Array(2500).fill({ p: 9 }), { url: relay.url });
+    const search = async () => {
+      const { operations } = await readAll(source, { filter: [compare(field('p', 'bigint'), '>', '9')] });
+      expect(operations()).toEqual(['Search']);
+      return relay.log.findLast(({ body }) => body.includes('_pgspan_asks_for_index_uuid'))?.body;
+    };
+    expect(await search()).not.toContain('"_seq_no":{"lte"');
+    await expect.poll(search, { timeout: 20_000 }).toContain('"_seq_no":{"lte":"2499"');
   });
 
   test('a user who may not read settings gets the same answer', async () => {
