@@ -28,6 +28,14 @@ const smallRead = 4096;
 const space = 0x20;
 const newline = 0x0a;
 
+/**
+ * COPY parses nothing until its buffer is full. Spaces in the last row's filler column, in place of its newline, fill the
+ * buffer, so that Postgres sees these rows without a further read of the store.
+ */
+function padLastRow(buffer: Uint8Array, length: number): void {
+  buffer.fill(space, length - 1);
+}
+
 export class FeedDevices {
   private scope = 0;
   private offers: readonly FeedOffer[] = [];
@@ -153,9 +161,7 @@ export class FeedDevices {
         // Whether more rows follow a feed that relies on settings is decided only once Postgres has used these.
         const mustWait = chunk.next === 'unread' || (chunk.next === 'end' && reliance && !isRescan && part.length > 0);
         if (!mustWait || chunk.bytes.length > 0 || target.length <= smallRead) return part.length;
-        // COPY parses nothing until its buffer is full. Stretching the last row's filler column to fill it lets
-        // Postgres see these rows without a further read of the store.
-        target.fill(space, part.length - 1);
+        padLastRow(target, part.length);
         owesNewline = true;
         return target.length;
       },

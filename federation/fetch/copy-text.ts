@@ -1,17 +1,27 @@
 import type { Row, Value } from '../../catalog/table.js';
 import { isMarked } from '../../catalog/values/marked.js';
 
+/**
+ * A feed is COPY text with its table's columns and one more, the filler, which no client sees. It carries all that pgspan
+ * must tell Postgres about a row, in this order:
+ *
+ * 1. One further value, or none. That is the record's version in the table that a write changes (`versionSql`), a group's
+ *    measures under aggregate pushdown (`measuresOf`), or the row mark of a read that stops early (`markOf`). A feed never
+ *    has two of these.
+ * 2. A mark for each of the row's misfits (`misfitMark`).
+ * 3. Spaces, on the last row so far of a feed that is still being read (`padLastRow`).
+ */
+
 export type RowEncoder = (rows: readonly Row[]) => Buffer;
 
 const special = /[\\\n\r\t\0]/;
 const specials = /[\\\n\r\t]/g;
 const escapes: Readonly<Record<string, string>> = { '\\': '\\\\', '\n': '\\n', '\r': '\\r', '\t': '\\t' };
-const nullText = '\\N';
+export const nullText = '\\N';
 
 /**
  * Writes rows that hold `given` as COPY text for a feed that has `all` and then its filler column. The other columns
- * are NULL. The filler is empty, or the row's one further value. A misfit is NULL, and what `markOf` makes of it, given
- * its column's place in `all`, is added to the filler.
+ * are NULL. So is a misfit, whose mark `markOf` makes, given its column's place in `all`.
  */
 export function rowEncoder(
   all: readonly string[],

@@ -52,6 +52,11 @@ export class Feed {
     return this.spool.length;
   }
 
+  /** An estimate while more rows may come. */
+  get expectedRows(): number {
+    return this.demand ? Math.max(this.rows, this.table.source.table.estimatedRows) : this.rows;
+  }
+
   add({ rows, ids }: Page): void {
     const fresh = ids ? rows.filter((_, index) => isFirstSight(this.ids, ids[index] as string)) : rows;
     if (fresh.length === 0) return;
@@ -67,13 +72,11 @@ export class Feed {
 
   /** `mayGrow` says that reads are still under way, even if Postgres will not wait for them. */
   offer(mayGrow = false): FeedOffer {
-    const { device, source } = this.table;
-    const rows = this.demand ? Math.max(this.rows, source.table.estimatedRows) : this.rows;
     const bytes = !this.demand && this.spool.inMemory ? this.spool.read(0, this.bytes) : undefined;
     const reliesOn = this.provisional?.reliesOn;
     const suspects = this.suspects(this.demand !== undefined || reliesOn !== undefined || (mayGrow && !bytes));
     if (!bytes || reliesOn) this.checkedColumns = suspects?.columns ?? [];
-    return { device, rows, bytes, suspects, reliesOn };
+    return { device: this.table.device, rows: this.expectedRows, bytes, suspects, reliesOn };
   }
 
   /** These rows alone. */

@@ -6,8 +6,8 @@ import { parentOf, readPlan, repeatsWorkInText } from '../postgres/plan/statemen
 import type { StagedTable } from '../postgres/staging/staged-plans.js';
 import { agreementIn } from '../staging/agreement.js';
 import { mayRepeatWork, type StagedFeed, StagingChoice } from '../staging/choose.js';
-import type { FedRelation, RelationOf } from '../staging/relation.js';
 import { stagingSql } from '../staging/sql.js';
+import type { FedRelation, RelationOf } from '../staging/work.js';
 import type { Execution } from './request.js';
 import { PlanTooSlow } from './restart.js';
 
@@ -48,7 +48,7 @@ function relationsOf({ plan }: PlanTree, { scope, views, connection }: Execution
     const relation = feed
       ? {
           device: table.device,
-          rows: feed.demand ? Math.max(feed.rows, table.source.table.estimatedRows) : feed.rows,
+          rows: feed.expectedRows,
           isComplete: !feed.demand,
           misfitColumns: [...feed.misfitColumns],
           agreement: agreementIn(feed),

@@ -1,8 +1,7 @@
+import { nullText } from '../fetch/copy-text.js';
 import type { Feed } from '../fetch/feed.js';
 
 /** Tells keys that few rows share from keys that many do, from a sample of a feed's rows. */
-
-const nullText = '\\N';
 
 /** A sample of twice the root of the rows has about two agreeing pairs for each row that shares a key. */
 function sampleOf(feed: Feed): string[][] {

@@ -2,9 +2,8 @@ import { nodesUnder, type PlanTree } from '../plan/plan-tree.js';
 import { isKind, type PlanNode } from '../postgres/plan/nodes.js';
 import { relationUses } from '../postgres/plan/statement.js';
 import { findIndexes, type Index, type IndexContext } from './indexes.js';
-import type { FedRelation } from './relation.js';
 import { leavesBehind } from './trace.js';
-import { Work } from './work.js';
+import { type FedRelation, Work } from './work.js';
 
 /**
  * The rule "stage tables". A feed has neither indexes nor statistics, so a plan that scans one again and again, or that

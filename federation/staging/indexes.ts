@@ -11,8 +11,8 @@ import {
 import type { PlanNode } from '../postgres/plan/nodes.js';
 import { type SqlType, types, unknownType } from '../postgres/plan/types.js';
 import { hasClientsType, overIndexedTable } from '../postgres/staging/index-keys.js';
-import type { FedRelation, RelationOf } from './relation.js';
 import { leavesBehind } from './trace.js';
+import type { FedRelation, RelationOf } from './work.js';
 
 /** Finds the indexes that an administrator would make for one plan: on what it compares with other rows, and sorts by. */
 
@@ -27,6 +27,8 @@ export interface Index {
   readonly relation: FedRelation;
   readonly method: 'btree' | 'gin' | 'gist';
   readonly keys: readonly IndexKey[];
+  /** Those of the keys that are timestamps and are compared with instants. */
+  readonly localTimes: readonly IndexKey[];
   readonly servesRange: boolean;
   /** The scan's own conditions, which may keep a key's expression from the rows on which it would fail. */
   readonly filter: readonly Expression[];
@@ -69,11 +71,11 @@ function useOf(condition: Expression): Term['use'] | undefined {
 }
 
 class IndexFinder {
-  readonly indexes: Index[] = [];
-  /** Keys that must stay without an index. */
-  readonly barred = new Set<string>();
+  readonly indexes: Omit<Index, 'localTimes'>[] = [];
+  /** The texts of the timestamp keys that are compared with instants. */
+  readonly localTimes = new Set<string>();
   /** False if the time zone or the date style may change while the plan runs. */
-  private readonly keepsSettings: boolean;
+  readonly keepsSettings: boolean;
 
   constructor(private readonly context: IndexContext) {
     this.keepsSettings = !context.isCursor && context.tree.trustsSettings;
@@ -86,7 +88,7 @@ class IndexFinder {
     else if (!node.isSelfContained) for (const order of this.ordersOf(node)) this.addOrder(node, order);
   }
 
-  /** Equalities come first in each index, and then one range. Each arm of an OR gets indexes of its own. */
+  /** Equalities come first in each index, and then one range. Each arm of an OR gets its own, with the equalities beside the OR. */
   private addConjunction(node: PlanNode, conditions: readonly Expression[], isArm = false): void {
     const terms = conditions.flatMap((condition) => this.termsOf(node, condition));
     for (const scan of new Set(terms.map((term) => term.scan))) {
@@ -99,9 +101,11 @@ class IndexFinder {
         if (use === 'containment') this.add(scan, isMultiple ? 'gin' : 'gist', [key]);
       }
     }
+    const beside = conditions.filter((condition) => useOf(condition) === 'equality');
     for (const condition of conditions) {
       if (condition.kind !== 'or' || (node.inputs.length === 0 && !has(condition, 'parameter'))) continue;
-      for (const arm of condition.args) this.addConjunction(node, arm.kind === 'and' ? arm.args : [arm], true);
+      for (const arm of condition.args)
+        this.addConjunction(node, [...beside, ...(arm.kind === 'and' ? arm.args : [arm])], true);
     }
   }
 
@@ -134,9 +138,8 @@ class IndexFinder {
         columnsWithin(expression ?? []).map(({ side }) => side);
       if (sides(other).some((side) => sides(operand).includes(side))) return [];
       const keys = this.keysBehind(node, operand);
-      // Around a change of clocks, timestamps that are in order do not give instants that are in order.
-      if (other && operand.type === types.timestamp && other.type === types.timestamptz)
-        for (const { key } of keys) this.barred.add(key.text);
+      if (operand.type === types.timestamp && other?.type.value?.type === 'timestamptz')
+        for (const { key } of keys) this.localTimes.add(key.text);
       if (this.isPreserved(node, operand)) return [];
       return keys.map((found) => ({
         ...found,
@@ -197,9 +200,12 @@ function isPrefixOf(index: Index, other: Index): boolean {
 export function findIndexes(context: IndexContext): Index[] {
   const finder = new IndexFinder(context);
   for (const node of context.tree.nodes) finder.visit(node);
+  const isLocalTime = ({ text }: IndexKey): boolean => finder.localTimes.has(text);
   const wanted = finder.indexes.map((index) => {
-    const keys = [...new Map(index.keys.map((key) => [key.text, key])).values()];
-    return { ...index, keys: keys.filter(({ text }) => !finder.barred.has(text)) };
+    const distinct = [...new Map(index.keys.map((key) => [key.text, key])).values()];
+    // Whether local times are in the order of their instants is checked for one time zone only.
+    const keys = distinct.filter((key) => finder.keepsSettings || !isLocalTime(key));
+    return { ...index, keys, localTimes: keys.filter(isLocalTime) };
   });
   const chosen: Index[] = [];
   for (const index of wanted.toSorted((one, other) => other.keys.length - one.keys.length)) {

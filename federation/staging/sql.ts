@@ -1,5 +1,6 @@
 import { quoteText } from '../../catalog/quoting.js';
-import { indexArguments } from '../postgres/staging/index-keys.js';
+import { and } from '../postgres/plan/builders.js';
+import { indexText } from '../postgres/staging/index-keys.js';
 import {
   analyzeRoutine,
   indexRoutine,
@@ -10,7 +11,7 @@ import {
 import type { StagedTable } from '../postgres/staging/staged-plans.js';
 import { hiddenSchema } from '../postgres/template.js';
 import type { StagedFeed } from './choose.js';
-import type { Index } from './indexes.js';
+import type { Index, IndexKey } from './indexes.js';
 
 /** The SQL with which a superuser stages the chosen feeds. */
 
@@ -26,15 +27,19 @@ function literal(text: string): string {
   return `E${quoteText(text.replaceAll('\\', '\\\\'))}`;
 }
 
-/** If an expression fails on some row, the index is built of the rows that pass the scan's filter, or else without it. */
-function indexSql(table: string, { method, keys, filter }: Index): string {
-  const attempt = (used: Index['keys'], predicate: Index['filter'] = []): string => {
-    const all = used.map(({ expression }) => expression);
-    return `${indexRoutine}(${table}, '${method}', ${indexArguments(all, predicate).map(literal).join(', ')})`;
+function textArray(keys: readonly IndexKey[]): string {
+  return `ARRAY[${keys.map(({ expression }) => literal(indexText(expression)))}]::pg_catalog.text[]`;
+}
+
+/** If the index cannot be built, it is tried on the rows that pass the scan's filter, and then on its plain columns alone. */
+function indexSql(table: string, { method, keys, localTimes, filter }: Index): string {
+  const attempt = (used: readonly IndexKey[], predicate = ''): string => {
+    const checked = used.filter((key) => localTimes.includes(key));
+    return `${indexRoutine}(${table}, '${method}', ${literal(predicate)}, ${textArray(used)}, ${textArray(checked)})`;
   };
-  const plain = keys.filter(({ expression }) => expression.kind === 'column');
+  const plain = keys.filter((key) => key.expression.kind === 'column' && !localTimes.includes(key));
   const attempts = [attempt(keys)];
-  if (plain.length < keys.length && filter.length > 0) attempts.push(attempt(keys, filter));
+  if (plain.length < keys.length && filter.length > 0) attempts.push(attempt(keys, indexText(and(filter))));
   if (plain.length < keys.length && plain.length > 0) attempts.push(attempt(plain));
   return `SELECT COALESCE(${attempts.map((call) => `NULLIF(${call}, false)`).join(', ')})`;
 }

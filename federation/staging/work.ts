@@ -2,13 +2,30 @@ import { nodesUnder, type PlanTree, throughOutputs } from '../plan/plan-tree.js'
 import { type Expression, withTrait } from '../postgres/plan/expressions.js';
 import { isKind, type NodeOf, type PlanNode } from '../postgres/plan/nodes.js';
 import { constantValues } from '../postgres/plan/values.js';
-import type { RelationOf } from './relation.js';
 import { inputsBehind } from './trace.js';
 
 /**
  * Estimates what a plan would cost on feeds, from their real sizes. The unit is one row read from a feed, which is about
  * a microsecond. Filters are taken to pass every row, as the stores have applied most of them.
  */
+
+/** What staging knows of the rows in one feed. */
+export interface FedRelation {
+  readonly device: number;
+  readonly feedOid: number;
+  /** The store table or materialized view. A table function has none. */
+  readonly parentOid: number | undefined;
+  /** An estimate, unless it `isComplete`. */
+  readonly rows: number;
+  readonly isComplete: boolean;
+  /** The columns that hold a misfit. Columns count from one. */
+  readonly misfitColumns: readonly number[];
+  /** The chance that two of its rows agree in these columns. */
+  agreement(columns: readonly number[]): number;
+}
+
+/** Undefined for a node that scans no feed. */
+export type RelationOf = (node: PlanNode) => FedRelation | undefined;
 
 const feedOpening = 50;
 /** A row that passes through a node, or a pair of rows that a join compares. */

@@ -1,5 +1,5 @@
 import { qualifiedName, quoteName } from '../../catalog/quoting.js';
-import type { Column } from '../../catalog/table.js';
+import type { Column, Table } from '../../catalog/table.js';
 import type { StoreTable } from '../plan/plan-tree.js';
 import { feedRelation } from '../postgres/template.js';
 import { fillerName } from '../schema/ddl.js';
@@ -49,6 +49,11 @@ function changedSql({ name, type }: Column): string {
   return `(new.${value} IS DISTINCT FROM old.${value})::int`;
 }
 
+/** The feed of the table that is changed has each record's version in its filler column. */
+function versionSql(table: Table): string {
+  return `old.${fillerName(table)}`;
+}
+
 /**
  * Selects, as a superuser, one row for each record that was matched: its version (NULL if it is new), whether it is gone, a 1
  * or 0 for whether each column has changed, and then the columns. If no rows were staged, all are new.
@@ -62,7 +67,7 @@ export function differenceSql(target: Target, withRows: boolean, isPacked: boole
   const key = table.primaryKey.map(quoteName);
   const changed = `ARRAY[${table.columns.map(changedSql).join(', ')}]`;
   const values = names.map((name) => (key.includes(name) ? name : `new.${name}`));
-  return `SELECT old.${fillerName(table)}, new.${key[0]} IS NULL, array_to_string(${changed}, ''), ${values.join(', ')}
+  return `SELECT ${versionSql(table)}, new.${key[0]} IS NULL, array_to_string(${changed}, ''), ${values.join(', ')}
     FROM ${staged} new FULL JOIN ${feedRelation(device)} old USING (${key.join(', ')})
     WHERE new.${key[0]} IS NULL OR ${matchedSql(target)}`;
 }

@@ -111,6 +111,12 @@ const statements = Object.entries({
   'a cast that fails for rows that a condition passes over': each(
     "SELECT sum(id) FROM rates b WHERE b.code ~ '^[0-9]+$' AND b.code::int = a.id",
   ),
+  'a timestamp that is compared with an instant': each(
+    `SELECT id FROM rates b WHERE day::timestamp <= timestamptz '2030-01-01Z' + a.at * interval '1 day'
+       ORDER BY day::timestamp DESC LIMIT 1`,
+  ),
+  'a table beside its own first rows': `SELECT a.id, b.id FROM (SELECT id FROM events ORDER BY id LIMIT 700) a
+      JOIN events b ON b.other BETWEEN a.id AND a.id + 1`,
   'a join within a subquery': each('SELECT sum(r.at) FROM events b JOIN rates r ON r.id = b.at WHERE b.other = a.id'),
   'a second level': each(
     'SELECT sum((SELECT sum(id) FROM rates r WHERE r.at = b.at)) FROM events b WHERE b.other = a.id',
@@ -187,6 +193,13 @@ const unindexed = Object.entries({
 test.each(unindexed)('%s is answered', async (name, sql) => {
   const given = { name, sql: sql.replace(/FROM (events|r) a\b/, 'FROM (SELECT * FROM $1 WHERE id < 70) a') };
   await checkOn(client, rig, mode, given, await referenceAnswer(rig.plain, given));
+});
+
+test('the results of a search are looked up', async () => {
+  const search = `pgspan.search('opensearch.events', '{"match_all": {}}'::jsonb)`;
+  const sql = `SELECT sum((SELECT count(*) FROM ${search} s WHERE s.rank = a.id)) FROM rates a`;
+  expect(await lines(client, sql)).toEqual([String(size - 1)]);
+  expect(await rowsGoneThrough(sql)).toBeLessThan(size * mostRowsEach);
 });
 
 test('timestamps are compared with instants rightly where the clocks skip an hour', async () => {

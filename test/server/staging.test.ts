@@ -10,7 +10,10 @@ const tenants = (count, more) =>
   times(count, (n) => ({ tenant: n % 3, id: Math.floor(n / 3), n, ...more(Math.floor(n / 3)) }));
 const wide = Object.fromEntries(times(460, (n) => [`c${n}`, 'a short string here']));
 const fixture = {
-  dynamodb: { wide: { key: { id: 'N' }, items: times(300, (id) => ({ id, ...(id < 3 && wide) })) } },
+  dynamodb: {
+    wide: { key: { id: 'N' }, items: times(300, (id) => ({ id, ...(id < 3 && wide) })) },
+    keyed: { key: { id: 'N' }, items: times(500, (id) => ({ id, n: id })) },
+  },
   opensearch: {
     items: {
       fields: { ...integers('id', 'next', 'secret', 'odd'), kind: 'keyword' },
@@ -109,10 +112,41 @@ test('a grant of some columns is kept', async () => {
   expect(await failure(client, successors.replace('max(b.id)', 'max(b.secret)'))).toMatchObject({ code: '42501' });
 });
 
-test('staged rows count as disk', async () => {
-  const sql = successors.replace('b.id = a.next', 'b.id = a.next OR b.secret = a.next OR b.next = a.next + 1');
-  expect(await failure(await connect(as('cramped')), sql)).toMatchObject({ code: '53400' });
-  expect(await value(await connect(), sql)).toBe(all);
+test('staged rows count as disk, and a statement does without what does not fit', async () => {
+  const sql = `SELECT count((SELECT max(b.id) FROM items b WHERE b.id + 0 = a.n OR b.secret = a.n OR b.next = a.n + 1))
+    FROM people a WHERE a.n < 60`;
+  const indexes = `(SELECT count(*) FROM pg_class WHERE relname ~ '^pgspan_staged.*idx')`;
+  const run = async (options) => value(await connect(options), `SELECT (${sql}), ${indexes} >= 3`);
+  expect(await run(as('cramped'))).toBe('60|f');
+  expect(await run({})).toBe('60|t');
+});
+
+test('a key column that only a NULL test names is not taken for NULL', async () => {
+  const client = await connect();
+  const next = (test) => `SELECT count((SELECT max(b.n) FROM keyed b WHERE b.n = a.n + 1 AND ${test})) FROM keyed a`;
+  expect(await isStaged(next('b.id IS NOT NULL'))).toBe(true);
+  expect(await value(client, next('b.id IS NOT NULL'))).toBe('499');
+  for (const never of ['id IS NULL', '(id IS NULL AND n > 0) OR (n > 5 AND n < 3)'])
+    expect(await value(client, `SELECT (${next('true')}), (SELECT count(*) FROM keyed WHERE ${never})`)).toBe('499|0');
+});
+
+test('staged rows and their statistics show to no other connection, nor to a role without the column', async () => {
+  const [holder, other] = [await connect(as('narrow')), await connect()];
+  const statistics = "SELECT count(*) FROM pg_stats WHERE tablename ~ '^(pgspan_staged|items$|orders$)'";
+  await holder.query(`BEGIN; DECLARE c CURSOR FOR ${pairs}; FETCH 1 c`);
+  expect(await value(holder, stagedTables)).toBe('1');
+  expect(await value(holder, statistics)).toBe('0');
+  expect(await value(other, `SELECT (${stagedTables}), (${statistics})`)).toBe('0|0');
+});
+
+test('a statement that times out while it is staged leaves nothing behind', async () => {
+  const client = await connect();
+  const slowKey = 'length(md5(repeat(b.kind, 3000000))) + b.id = a.next';
+  await client.query("SET statement_timeout = '3s'");
+  expect(await failure(client, successors.replace('b.id = a.next', slowKey))).toMatchObject({ code: '57014' });
+  await client.query('RESET statement_timeout');
+  expect(await value(client, stagedTables)).toBe('0');
+  expect(await value(client, successors)).toBe(all);
 });
 
 test('a misfit fails only the statement that needs it', async () => {

@@ -4,7 +4,7 @@ import type { Expression } from '../../postgres/plan/expressions.js';
 import type { DraftNode, PlanNode } from '../../postgres/plan/nodes.js';
 import { types } from '../../postgres/plan/types.js';
 import { fillerOf } from '../analysis/fields.js';
-import { type TableByOid, withPlan } from '../plan-tree.js';
+import { type Scan, type TableByOid, withPlan } from '../plan-tree.js';
 import type { AnsweredAggregate, Rule } from '../rule.js';
 
 /**
@@ -24,12 +24,17 @@ export const aggregateSubstitution: Rule = {
   },
 };
 
+/** A group's row has its measures, and then its tag, as a JSON list in the filler column. */
+function measuresOf(scan: Scan): Expression {
+  return textCast(fillerOf(scan), types.jsonb);
+}
+
 /** The scan takes the rows with the tag, and no parent table. Each node hands the measures on as one more output. */
 function overGroupRows({ choice: { aggregate }, tag, rows }: AnsweredAggregate): DraftNode {
   const { node, chain, scan, outputs, conditions } = aggregate;
   const withMeasures = (link: PlanNode, list: Expression): readonly Expression[] =>
     aggregate.measures.length > 0 ? [...link.outputs, list] : link.outputs;
-  const list = textCast(fillerOf(scan), types.jsonb);
+  const list = measuresOf(scan);
   const hasTag = call('textEquals', call('jsonElementText', list, integerConstant(-1)), textConstant(tag));
   let input = edited(scan, { outputs: withMeasures(scan, list), conditions: [hasTag], rows });
   for (const link of chain.slice(0, -1).toReversed()) {

@@ -2,6 +2,7 @@ import { and, caseOf, nullOf } from '../plan/builders.js';
 import { unknownType } from '../plan/types.js';
 import type { Planner } from '../planner-hook.js';
 import { decodeExpression } from '../raw/decode-expression.js';
+import { joinTypes } from '../raw/enums.js';
 import {
   contains,
   findNodes,
@@ -22,7 +23,6 @@ import {
  * Such an operand becomes `CASE WHEN a.k <> 0 THEN 70 / a.k END`, which gives the same rows and still suits an index.
  */
 
-const JoinType = { left: 1, full: 2, right: 3 } as const;
 const executorParameter = 1;
 
 /** Whether Postgres applies a condition on this relation when it scans it, and so before any join. */
@@ -72,9 +72,9 @@ export function withGuardedConditions<T extends Item>(query: T, planner: Planner
   return replaceNodes(query, (node) => {
     const condition = nodeOf(node, 'quals');
     if (!condition || (node.tag !== 'FROMEXPR' && node.tag !== 'JOINEXPR')) return undefined;
-    const type = numberOf(node, 'jointype');
-    if (type === JoinType.full) return undefined;
-    const preserved = type === JoinType.left ? node.fields.larg : type === JoinType.right ? node.fields.rarg : null;
+    const type = joinTypes[numberOf(node, 'jointype')];
+    if (type === 'full') return undefined;
+    const preserved = type === 'left' ? node.fields.larg : type === 'right' ? node.fields.rarg : null;
     const unfiltered = findTagged(preserved, 'RANGETBLREF').map(({ fields }) => `0.${fields.rtindex}`);
     const isFiltered: IsFiltered = (relation) => relation.startsWith('0.') && !unfiltered.includes(relation);
     const inner = Object.entries(node.fields).map(([name, item]) => [name, withGuardedConditions(item, planner)]);

@@ -1,7 +1,7 @@
-import { and, substitute } from '../plan/builders.js';
+import { substitute } from '../plan/builders.js';
 import type { Expression } from '../plan/expressions.js';
 import { decodeExpression } from '../raw/decode-expression.js';
-import { type Node, raw, withFields, writeNode } from '../raw/nodes.js';
+import { raw, withFields, writeNode } from '../raw/nodes.js';
 import { firstUserObjectId } from '../raw/oids.js';
 
 /** The keys of an index on a staged table, as Postgres's catalog holds them. */
@@ -19,14 +19,9 @@ export function hasClientsType({ type }: Expression): boolean {
   return type[raw] >= firstUserObjectId;
 }
 
-/** Postgres would deparse an implicit cast as its bare argument. */
-function spelledOut(key: Node): Node {
+/** An expression as the index routine takes it. An implicit cast is made explicit, or Postgres would deparse only its argument. */
+export function indexText({ [raw]: node }: Expression): string {
   const [implicit, explicit] = ['2', '1'];
-  const form = ['funcformat', 'coerceformat'].find((name) => key.fields[name] === implicit);
-  return form ? withFields(key, { [form]: explicit }) : key;
-}
-
-/** The texts that the index routine takes: the index's predicate, if it has one, and its keys. */
-export function indexArguments(keys: readonly Expression[], filter: readonly Expression[]): string[] {
-  return [filter.length > 0 ? writeNode(and(filter)[raw]) : '', ...keys.map((key) => writeNode(spelledOut(key[raw])))];
+  const form = ['funcformat', 'coerceformat'].find((name) => node.fields[name] === implicit);
+  return writeNode(form ? withFields(node, { [form]: explicit }) : node);
 }

@@ -1,6 +1,7 @@
 import { and } from '../plan/builders.js';
 import type { Planner } from '../planner-hook.js';
 import { decodeExpression } from '../raw/decode-expression.js';
+import { plainRelation } from '../raw/enums.js';
 import {
   contains,
   type Item,
@@ -35,12 +36,12 @@ export interface StagedRelation extends StagedTable {
 
 /** Staged pages were just written, so they are in memory. No page is known to be all visible. */
 const inMemory = { random_page_cost: '1.1', enable_indexonlyscan: 'off' };
-const anyJoin = { ...inMemory, enable_nestloop: 'on', enable_mergejoin: 'on' };
+/** Postgres leaves out a feed whose constraints refute its conditions, and must then leave out the copy too. */
+const anyJoin = { ...inMemory, enable_nestloop: 'on', enable_mergejoin: 'on', constraint_exclusion: 'on' };
 /** A bitmap scan and a sequential scan both give rows in the order of the feed. */
 const inFeedOrder = { ...inMemory, enable_indexscan: 'off' };
 
 const currentUser = 0;
-const plainRelation = '0';
 
 /** `edit` sees each node after the nodes within it. */
 function editAll<T extends Item>(item: T, edit: (node: Node) => Node): T {
@@ -77,7 +78,7 @@ function planAnew(staged: readonly StagedRelation[], planner: Planner): Node {
   const query = editAll(readNode(planner.query()), (node) => {
     const relation = staged.find(({ replaces }) => replaces === numberOf(node, 'relid'));
     if (relation && node.tag === 'RTEPERMISSIONINFO') return withStatistics(node, relation.oid);
-    const isScanned = relation && node.tag === 'RANGETBLENTRY' && node.fields.rtekind === plainRelation;
+    const isScanned = relation && node.tag === 'RANGETBLENTRY' && numberOf(node, 'rtekind') === plainRelation;
     return isScanned ? withFields(node, { relid: relation.oid }) : node;
   });
   const plan = readNode(planner.plan(writeNode(withGuardedConditions(query, planner)), anyJoin));
