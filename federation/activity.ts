@@ -1,9 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import type { User } from '../catalog/access.js';
+import { owner, type User } from '../catalog/access.js';
 import type { Peer } from '../protocol/session.js';
+import { dollarsFor } from './fetch/tally.js';
 import type { StatementReport } from './observer.js';
+import type { ReportRow } from './postgres/reports.js';
 
-/** The server's record of its connections, and of the statements that they have run. */
+/** The server's record of its connections and of the statements that they have run, and who may see which. */
 
 export interface Identity {
   readonly user: User;
@@ -13,60 +15,35 @@ export interface Identity {
   readonly isBackground?: boolean;
 }
 
+/** A connection's row of pg_stat_activity and of pgspan.activity. Its `query` has values, and must reach no log. */
+export type ActivityRow = ReportRow<'backends'> & ReportRow<'activity'>;
+
+/** The `Pgspan` events are not Postgres's, and are named as an extension's would be. */
+export type WaitEvent = 'ClientRead' | 'ClientWrite' | 'PgSleep' | 'PgspanStore' | 'PgspanWorker';
+
 /** What other connections can see of a session, and do to it. */
 export interface SessionHandle {
   readonly identity: Identity;
-  status(): BackendStatus;
+  activityRow(): ActivityRow;
   cancel(): void;
   /** Resolves when the connection has ended and freed all that it held. */
   terminate(): Promise<void>;
 }
 
-/** Times are in milliseconds since 1970. */
-export interface BackendStatus {
-  readonly application: string;
-  readonly state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';
-  readonly waitEvent: WaitEvent | undefined;
-  readonly connectedAt: number;
-  readonly transactionStartedAt: number | undefined;
-  readonly stateChangedAt: number;
-  /** The running or last text as the client sent it, values included. It must reach no log. */
-  readonly query: string;
-  readonly queryStartedAt: number | undefined;
-  readonly statement: RunningStatement | undefined;
-}
-
-/** The type of each wait event. Those that Postgres lacks are named as an extension's would be. */
-export const waitEventTypes = {
-  ClientRead: 'Client',
-  ClientWrite: 'Client',
-  PgSleep: 'Timeout',
-  PgspanStore: 'Extension',
-  PgspanWorker: 'Extension',
-} as const;
-
-export type WaitEvent = keyof typeof waitEventTypes;
-
-type Reads = Pick<StatementReport, 'requests' | 'records' | 'readUnits'>;
-
-export interface RunningStatement extends Reads {
-  /** With `$n` in place of every constant. */
-  readonly text: string;
-  readonly startedAt: number;
-}
-
-export interface StatementTotals extends Reads {
-  readonly calls: number;
-  readonly errors: number;
-  readonly milliseconds: number;
-}
+type Totals = Record<'calls' | 'errors' | 'milliseconds' | 'requests' | 'records' | 'readUnits', number>;
 
 const statementsPerUser = 1000;
-const nothing: StatementTotals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
+const nothing: Totals = { calls: 0, errors: 0, milliseconds: 0, requests: 0, records: 0, readUnits: 0 };
+
+/** Whether the user may see what a connection does, and stop it. The owner has a superuser's place in this. */
+export function maySupervise({ name }: User, { identity }: SessionHandle): boolean {
+  return name === identity.user.name || name === owner.name;
+}
 
 export class Activity {
   readonly connections = new Set<SessionHandle>();
-  private readonly totals = new Map<string, LRUCache<string, StatementTotals>>();
+  /** By user, and by the statement's text with `$n` in place of every constant. */
+  private readonly totals = new Map<string, LRUCache<string, Totals>>();
 
   constructor(private readonly onStatement: ((report: StatementReport) => void) | undefined) {}
 
@@ -85,8 +62,27 @@ export class Activity {
     this.onStatement?.(report);
   }
 
-  /** By the statement's text, with `$n` in place of every constant. */
-  totalsOf(user: string): [string, StatementTotals][] {
-    return [...(this.totals.get(user) ?? [])];
+  /** pg_stat_activity lists every connection, but gives no details of those that the viewer may not supervise. */
+  backendRows(viewer: User): ReportRow<'backends'>[] {
+    return Array.from(this.connections, (session) => {
+      const row = session.activityRow();
+      if (maySupervise(viewer, session)) return row;
+      const { pid, user_name, application_name } = row;
+      return { pid, user_name, application_name, query: '<insufficient privilege>' };
+    });
+  }
+
+  activityRows(viewer: User): ReportRow<'activity'>[] {
+    return [...this.connections].flatMap((session) => (maySupervise(viewer, session) ? [session.activityRow()] : []));
+  }
+
+  statementRows({ name }: User): ReportRow<'statements'>[] {
+    return Array.from(this.totals.get(name) ?? [], ([statement, { milliseconds, readUnits, ...counts }]) => ({
+      statement,
+      ...counts,
+      milliseconds: milliseconds.toFixed(3),
+      read_units: readUnits,
+      dollars: dollarsFor(readUnits),
+    }));
   }
 }

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Row } from '../../catalog/table.js';
-import type { Identity } from '../activity.js';
+import { type Identity, maySupervise } from '../activity.js';
 import { callDevice, type FeedChunk, type FeedRequest } from '../engine/messages.js';
 import { rowEncoder } from '../fetch/copy-text.js';
 import { statusRows } from '../materialized/status.js';
 import { type BackendCall, backendCallPlace, type SignalOutcome } from '../postgres/activity-sql.js';
 import { type ReportName, type ReportRow, reportNames, reports } from '../postgres/reports.js';
-import { activityRows, backendRows, maySupervise, statementRows } from './activity-rows.js';
 import { longestTimerMs } from './cancellation.js';
 import type { Shared } from './shared.js';
 
@@ -67,12 +66,12 @@ export class OwnReports {
     const { activity, catalog, views } = this.shared;
     switch (report) {
       case 'backends':
-        this.backends ??= inColumnOrder(report, backendRows(user, activity));
+        this.backends ??= inColumnOrder(report, activity.backendRows(user));
         return this.backends;
       case 'activity':
-        return inColumnOrder(report, activityRows(user, activity));
+        return inColumnOrder(report, activity.activityRows(user));
       case 'statements':
-        return inColumnOrder(report, statementRows(user, activity));
+        return inColumnOrder(report, activity.statementRows(user));
       case 'materialized_views':
         return statusRows(user.role, catalog.current, views);
       case 'refresh': {

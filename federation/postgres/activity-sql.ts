@@ -112,6 +112,9 @@ export const activitySql = `
   DO $$
   DECLARE caller record;
   BEGIN
+    -- A worker's locks are all those of the connection that it is serving.
+    EXECUTE 'CREATE OR REPLACE VIEW pg_catalog.pg_locks AS '
+      || regexp_replace(pg_get_viewdef('pg_locks'), ' pid,', ' pg_backend_pid() AS pid,');
     FOR caller IN SELECT * FROM pg_views WHERE definition ~ 'replaced_' LOOP
       EXECUTE format('CREATE OR REPLACE VIEW %I.%I AS %s', caller.schemaname, caller.viewname,
         replace(caller.definition, 'replaced_', ''));

@@ -124,9 +124,9 @@ export const templateSql = (functionsSql: string): string => `
   UPDATE pg_proc SET proname = 'pg_nap' WHERE proname = 'pg_sleep';
   CREATE FUNCTION pg_catalog.pg_sleep(seconds double precision) RETURNS void LANGUAGE plpgsql STRICT
   SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-  DECLARE until timestamptz := clock_timestamp() + make_interval(secs => seconds);
+  DECLARE until double precision := date_part('epoch', clock_timestamp()) + nullif(seconds, 'NaN');
   BEGIN
-    WHILE clock_timestamp() < until LOOP PERFORM pg_read_file('${napPath}'); END LOOP;
+    WHILE date_part('epoch', clock_timestamp()) < until LOOP PERFORM pg_read_file('${napPath}'); END LOOP;
   END $$;
   CREATE OR REPLACE FUNCTION pg_catalog.pg_sleep_for(interval) RETURNS void STRICT
     RETURN pg_sleep(extract(epoch FROM clock_timestamp() + $1 - clock_timestamp()));

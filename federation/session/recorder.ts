@@ -1,18 +1,29 @@
 import { StringDecoder } from 'node:string_decoder';
 import { SqlError, SqlState } from '../../catalog/errors.js';
-import type { BackendStatus, RunningStatement, WaitEvent } from '../activity.js';
+import type { ActivityRow, WaitEvent } from '../activity.js';
 import type { Connection } from '../connection/connection.js';
 import { Tally } from '../fetch/tally.js';
 import type { Classified } from '../sql/classified.js';
 import type { Timeouts } from './timeouts.js';
 
 const idleStates = { I: 'idle', T: 'idle in transaction', E: 'idle in transaction (aborted)' } as const;
+const waitEventTypes: Readonly<Record<WaitEvent, string>> = {
+  ClientRead: 'Client',
+  ClientWrite: 'Client',
+  PgSleep: 'Timeout',
+  PgspanStore: 'Extension',
+  PgspanWorker: 'Extension',
+};
 /** What Postgres shows of a text under its default `track_activity_query_size`. */
 const shownQueryBytes = 1023;
 
-/** Cuts between characters. The result is a copy, which does not keep a long text in memory. */
+/** The start of a text, cut between characters. It is a copy, which does not keep a long text in memory. */
 function clipped(sql: string): string {
   return new StringDecoder().write(Buffer.from(sql.slice(0, shownQueryBytes + 1)).subarray(0, shownQueryBytes));
+}
+
+function timestamp(milliseconds: number | undefined): string | undefined {
+  return milliseconds === undefined ? undefined : new Date(milliseconds).toISOString();
 }
 
 /** Follows a connection through its statements and transactions, for its timeouts, the activity views and the log. */
@@ -23,26 +34,42 @@ export class Recorder {
   private transactionStartedAt: number | undefined;
   private query = '';
   private queryStartedAt: number | undefined;
-  private running: Pick<RunningStatement, 'text' | 'startedAt'> | undefined;
+  private running: { readonly normalized: string; readonly startedAt: number } | undefined;
 
   constructor(
     private readonly connection: Connection,
     private readonly timeouts: Timeouts,
   ) {}
 
-  status(): BackendStatus {
-    const { transaction, progress } = this.connection;
-    const { requests, records, readUnits } = progress;
+  activityRow(): ActivityRow {
+    const { identity, transaction, progress } = this.connection;
+    const { peer } = identity;
+    const waitEvent = this.waitEvent();
     return {
-      application: transaction.application,
+      pid: identity.processId,
+      user_name: identity.user.name,
+      application_name: transaction.application,
+      backend_type: identity.isBackground ? 'background worker' : 'client backend',
+      client_addr: peer?.address,
+      client_port: peer?.port,
+      ssl: peer?.tls !== undefined,
+      ssl_version: peer?.tls?.version,
+      ssl_cipher: peer?.tls?.cipher,
       state: this.isActive ? 'active' : idleStates[transaction.status],
-      waitEvent: this.waitEvent(),
-      connectedAt: this.connectedAt,
-      transactionStartedAt: this.transactionStartedAt,
-      stateChangedAt: this.stateChangedAt,
+      wait_event_type: waitEvent && waitEventTypes[waitEvent],
+      wait_event: waitEvent,
+      backend_start: timestamp(this.connectedAt),
+      xact_start: timestamp(this.transactionStartedAt),
+      query_start: timestamp(this.queryStartedAt),
+      state_change: timestamp(this.stateChangedAt),
       query: clipped(this.query),
-      queryStartedAt: this.queryStartedAt,
-      statement: this.running && { ...this.running, requests, records, readUnits },
+      ...(this.running && {
+        statement: this.running.normalized,
+        started_at: timestamp(this.running.startedAt),
+        requests: progress.requests,
+        records: progress.records,
+        read_units: progress.readUnits,
+      }),
     };
   }
 
@@ -59,12 +86,14 @@ export class Recorder {
     this.isActive = false;
     this.stateChangedAt = Date.now();
     this.timeouts.endStatement();
-    if (this.connection.transaction.status === 'I') this.leaveTransaction();
+    const { state } = this.connection.transaction;
+    // In Postgres, an error outside any savepoint has ended the transaction, though the client has yet to say ROLLBACK.
+    if (state.phase === 'idle' || (state.phase === 'failed' && state.savepoints.length === 0)) this.leaveTransaction();
     else this.enterTransaction();
     this.timeouts.startIdling();
   }
 
-  /** Takes the text that the client's message is about. */
+  /** Makes this text the `query` of pg_stat_activity. */
   showQuery(sql: string): void {
     this.query = sql.length > shownQueryBytes ? clipped(sql) : sql;
     this.queryStartedAt = this.stateChangedAt = Date.now();
@@ -102,11 +131,11 @@ export class Recorder {
     this.connection.lease.feeds.reports.endTransaction();
   }
 
-  private async recordAs<T>(text: string, run: () => Promise<T>): Promise<T> {
+  private async recordAs<T>(normalized: string, run: () => Promise<T>): Promise<T> {
     const { connection } = this;
     const started = performance.now();
     connection.progress = new Tally();
-    this.running = { text, startedAt: Date.now() };
+    this.running = { normalized, startedAt: Date.now() };
     let code: string | undefined;
     try {
       return await run();
@@ -122,7 +151,7 @@ export class Recorder {
       connection.shared.activity.record({
         user: user.name,
         processId,
-        statement: text,
+        statement: normalized,
         code,
         milliseconds: performance.now() - started,
         requests,

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { SqlError, SqlState } from '../../catalog/errors.js';
 import type { Binding, Login, Output } from '../../protocol/session.js';
-import type { Identity, SessionHandle } from '../activity.js';
+import type { ActivityRow, Identity, SessionHandle } from '../activity.js';
 import { Connection } from '../connection/connection.js';
 import type { Shared } from '../connection/shared.js';
 import { emptyQueryResponse } from '../engine/wire.js';
@@ -18,11 +18,11 @@ import { cancellation, Timeouts, termination } from './timeouts.js';
 const statementsPerTurn = 100;
 
 /** Answers one client's messages. Its statements go down the pipeline. */
-export class Session {
+export class Session implements SessionHandle {
+  readonly identity: Identity;
   private readonly extended: ExtendedQueries;
   private readonly recorder: Recorder;
   private readonly timeouts: Timeouts;
-  private readonly handle: SessionHandle;
   private cancelling = new AbortController();
   private running: Promise<void> | undefined;
   /** Set once the connection has been terminated. */
@@ -31,19 +31,11 @@ export class Session {
   private readonly awaitingEnd: (() => void)[] = [];
 
   private constructor(private readonly connection: Connection) {
+    this.identity = connection.identity;
     this.timeouts = new Timeouts(connection, this.stop);
     this.recorder = new Recorder(connection, this.timeouts);
     this.extended = new ExtendedQueries(connection, this.recorder);
-    this.handle = {
-      identity: connection.identity,
-      status: () => this.recorder.status(),
-      cancel: () => this.cancel(),
-      terminate: () => {
-        this.stop(termination(SqlState.adminShutdown, 'administrator command'));
-        return new Promise((resolve) => this.awaitingEnd.push(resolve));
-      },
-    };
-    connection.shared.activity.connections.add(this.handle);
+    connection.shared.activity.connections.add(this);
     this.recorder.becomeIdle();
   }
 
@@ -53,6 +45,10 @@ export class Session {
 
   get status(): 'I' | 'T' | 'E' {
     return this.connection.transaction.status;
+  }
+
+  activityRow(): ActivityRow {
+    return this.recorder.activityRow();
   }
 
   progress(): Pick<Tally, 'requests' | 'records' | 'readUnits'> {
@@ -125,6 +121,11 @@ export class Session {
     this.stop(cancellation('user request'));
   }
 
+  terminate(): Promise<void> {
+    this.stop(termination(SqlState.adminShutdown, 'administrator command'));
+    return new Promise((resolve) => this.awaitingEnd.push(resolve));
+  }
+
   end(): Promise<void> {
     this.ending ??= this.release();
     return this.ending;
@@ -138,7 +139,7 @@ export class Session {
     lease.enter();
     await transaction.discard();
     lease.leave();
-    shared.activity.connections.delete(this.handle);
+    shared.activity.connections.delete(this);
     for (const resolve of this.awaitingEnd) resolve();
   }
 

@@ -6,8 +6,11 @@ import type { Piscina } from 'piscina';
 /** What takes a few milliseconds to parse, either as tokens or as a few long strings such as vectors. */
 const mostInlineCode = 16 * 1024;
 const mostInlineText = 256 * 1024;
+/** Names and comments are matched too, as an apostrophe in one would make the code after it pass for a string. */
+const quotedOrComment = /'[^']*'|"[^"]*"|--[^\n]*|\/\*.*?(?:\*\/|$)/gs;
 
-let threads: Promise<Piscina> | undefined;
+/** Texts past `mostInlineText` can take seconds each. They have threads of their own, so that shorter ones never wait for them. */
+const pools: { long?: Promise<Piscina>; huge?: Promise<Piscina> } = {};
 
 export function isLong(sql: string): boolean {
   if (sql.length <= mostInlineCode) return false;
@@ -20,12 +23,12 @@ export function parserBytes(sql: string): number {
 }
 
 function codeLength(sql: string): number {
-  return sql.replace(/'[^']*'/g, "''").length;
+  return sql.replace(quotedOrComment, "''").length;
 }
 
 async function startThreads(): Promise<Piscina> {
   const { Piscina } = await import('piscina');
-  return new Piscina({
+  const pool = new Piscina({
     filename: createRequire(import.meta.url).resolve('#dist/federation/sql/parser-thread.js'),
     execArgv: [],
     minThreads: 0,
@@ -33,6 +36,8 @@ async function startThreads(): Promise<Piscina> {
     // The parser's memory is given back only when its thread ends.
     idleTimeout: 5000,
   });
+  // A thread that fails with a task rejects that task. One that fails without a task would end the process.
+  return pool.on('error', () => {});
 }
 
 /**
@@ -46,8 +51,9 @@ export async function withParser<Rest extends unknown[], Result>(
   ...rest: Rest
 ): Promise<Result> {
   if (!isLong(sql)) return task(sql, ...rest);
-  threads ??= startThreads();
-  return (await threads).run([task.name, sql, ...rest], { signal }).catch((error: unknown) => {
+  const size = sql.length > mostInlineText ? 'huge' : 'long';
+  pools[size] ??= startThreads();
+  return (await pools[size]).run([task.name, sql, ...rest], { signal }).catch((error: unknown) => {
     throw signal.aborted ? signal.reason : error;
   });
 }

@@ -100,7 +100,7 @@ describe('pg_stat_activity', () => {
     await found;
 
     await failure(client, 'SELECT 1 / 0');
-    expect(await activity(watcher, client, 'state')).toBe('idle in transaction (aborted)');
+    expect(await activity(watcher, client, 'state, xact_start')).toBe('idle in transaction (aborted)|NULL');
     await client.query(`ROLLBACK /* ${'é'.repeat(2000)} */`);
     expect(await activity(watcher, client, 'state, xact_start, octet_length(query)')).toBe('idle|NULL|1022');
     expect(await activity(watcher, watcher, 'state, wait_event')).toBe('active|NULL');
@@ -108,7 +108,8 @@ describe('pg_stat_activity', () => {
 
   test('shows a sleeper as such', async () => {
     const [client, watcher] = [await rig.connect(), await rig.connect()];
-    const failed = failure(client, 'SELECT pg_sleep(600)');
+    await client.query("SELECT pg_sleep('NaN'), pg_sleep('-infinity')");
+    const failed = failure(client, "SELECT pg_sleep('infinity')");
     await reaches(watcher, client, 'active|PgSleep');
     expect(await activity(watcher, client, 'wait_event_type')).toBe('Timeout');
     await signal(watcher, 'cancel', client);
@@ -128,6 +129,8 @@ describe('pg_stat_activity', () => {
     expect(await lines(owner, everyText)).toEqual(["SELECT 'secret'", "SELECT 'secret'"]);
     const counts = `SELECT (SELECT numbackends FROM pg_stat_database WHERE datname = 'pgspan') = count(*) FROM pg_stat_activity`;
     expect(await value(max, counts)).toBe('t');
+    const listed = `SELECT user_name FROM pgspan.activity WHERE pid = ${ida.processID}`;
+    expect([await lines(owner, listed), await lines(max, listed)]).toEqual([['ida'], []]);
     expect(await lines(max, 'SELECT pid, ssl FROM pg_stat_ssl')).toEqual([`${max.processID}|f`]);
   });
 
@@ -161,6 +164,7 @@ describe('pg_stat_activity', () => {
     expect((await client.query('SELECT sa.* FROM pg_catalog.pg_stat_activity sa')).rows).toContainEqual(
       expect.objectContaining({ pid: String(client.processID) }),
     );
+    expect(await value(client, 'SELECT DISTINCT usename FROM pg_locks JOIN pg_stat_activity USING (pid)')).toBe('max');
   });
 });
 
@@ -184,6 +188,18 @@ describe('signals', () => {
     expect(await failed).toMatchObject({ code: '57014', message: 'canceling statement due to user request' });
     expect(await signal(watcher, 'cancel', client)).toBe('t');
     expect(await value(client, 'SELECT 1')).toBe('1');
+  });
+
+  test('a cancellation leaves a cursor that is older than the savepoint alone', async () => {
+    const [client, watcher] = [await rig.connect(as('ida')), await rig.connect(as('ida'))];
+    await client.query(
+      'BEGIN; SET LOCAL pgspan.page_size = 1; DECLARE ids CURSOR FOR SELECT id FROM jobs; SAVEPOINT s',
+    );
+    const failed = failure(client, 'SELECT pg_sleep(600)');
+    await reaches(watcher, client, 'active|PgSleep');
+    await signal(watcher, 'cancel', client);
+    expect((await failed).code).toBe('57014');
+    expect(await lines(client, 'ROLLBACK TO s; FETCH 5 ids')).toHaveLength(5);
   });
 
   test('are refused for the connections of other users, and warn of an unknown pid', async () => {
@@ -306,14 +322,17 @@ describe('timeouts', () => {
   });
 
   test('each leaves a connection alone that is in another state', async () => {
-    const [idle, inBlock, reset] = await Promise.all([{}, {}, {}].map(rig.connect));
+    const [idle, inBlock, reset, aborted] = await Promise.all([{}, {}, {}, {}].map(rig.connect));
+    await aborted.query('SET transaction_timeout = 500');
+    await failure(aborted, 'BEGIN; SELECT 1 / 0');
     await idle.query(
       'SET idle_in_transaction_session_timeout = 20; SET lock_timeout = 1; SET transaction_timeout = 500',
     );
     await inBlock.query('SET idle_session_timeout = 20; BEGIN');
     await reset.query('BEGIN; SET LOCAL transaction_timeout = 500; SET LOCAL idle_session_timeout = 20; COMMIT; BEGIN');
     await sleep(600);
-    for (const client of [idle, inBlock, reset]) expect(await value(client, 'SELECT 1')).toBe('1');
+    await aborted.query('ROLLBACK');
+    for (const client of [idle, inBlock, reset, aborted]) expect(await value(client, 'SELECT 1')).toBe('1');
   });
 
   test('transaction_timeout does not interrupt a commit', async () => {

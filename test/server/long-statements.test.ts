@@ -29,6 +29,16 @@ test('while a long text is parsed, others are answered, and a cancellation stops
   expect(rig.opensearch.log).toEqual([]);
 });
 
+test('a text of middling length does not wait for the longest ones to be parsed', async () => {
+  const [other, ...clients] = await Promise.all([{}, {}, {}, {}].map(rig.connect));
+  const failed = clients.map((client) => failure(client, longest));
+  for (const client of clients) await until(() => isParsing(other, client));
+  expect(await value(other, `SELECT 7 IN (${Array.from({ length: 5000 }, (_, index) => index)})`)).toBe('t');
+  for (const client of clients) expect(await isParsing(other, client)).toBe(true);
+  await Promise.all(clients.map(cancel));
+  expect(await Promise.all(failed)).toMatchObject(Array(3).fill({ code: '57014' }));
+});
+
 test.each([
   ['simple', undefined],
   ['extended', []],
