@@ -154,6 +154,5 @@ test('where scripts are refused, the documents in doubt are read', async () => {
 
 test('a materialized view widens the column that it reads', async () => {
   const client = await rig.connect();
-  await client.query('SELECT total FROM totals').catch(({ code }) => expect(code).toBe('40001'));
   expect(await value(client, 'SELECT total FROM totals')).toBe('309.5');
 });
