@@ -5,7 +5,7 @@ import { type Encoding, encodingNamed } from './encodings/encoding.js';
 
 /** The settings of a connection that pgspan itself acts on. Postgres stores them; this file reads them. */
 
-/** As Postgres prints them, by name. */
+/** The values of settings as Postgres prints them, by name. */
 export type SettingValues = Readonly<Record<string, string>>;
 
 export interface Settings {
@@ -21,7 +21,7 @@ export interface Settings {
   readonly timeouts: Readonly<Record<keyof typeof timeoutSettings, number>>;
   readonly searchPath: string;
   readonly timeZone: string;
-  /** The client's, unless it needs no conversion. */
+  /** The client's encoding, unless it needs no conversion. */
   readonly encoding: Encoding | undefined;
   /** Whether Postgres prints every value exactly and in a form that pgspan reads. */
   readonly printsCanonically: boolean;
@@ -45,7 +45,7 @@ const timeoutSettings = {
 const limitKinds = Object.keys(limitSettings) as (keyof Limits)[];
 const unlimited = 'unlimited';
 
-/** An empty limit is the role's. */
+/** pgspan's own settings. An empty limit stands for the role's. */
 export const defaultSettings: SettingValues = {
   'pgspan.pushdown': 'on',
   'pgspan.consistent_read': 'off',
@@ -56,7 +56,7 @@ export const defaultSettings: SettingValues = {
   ...Object.fromEntries(Object.values(limitSettings).map((name) => [name, ''])),
 };
 
-/** Those that Postgres reports to a client whenever they change. */
+/** The settings that Postgres reports to a client whenever they change. */
 export const reportedSettings = [
   'application_name',
   'client_encoding',

@@ -51,7 +51,7 @@ function memoised(print: (session: SessionState) => string): (session: SessionSt
 /** The form in which a state goes to a worker. */
 export const serialized = memoised(JSON.stringify);
 
-/** Such a setting is only ever read as a statement runs. No parse and no generic plan depends on its value. */
+/** A run-time setting is only ever read as a statement runs. No parse and no generic plan depends on its value. */
 function isRunTimeSetting(name: string): boolean {
   return name === 'application_name' || transactionModes.includes(name) || /^(?!pgspan\.).*\./.test(name);
 }

@@ -50,7 +50,7 @@ export class Transaction implements Tenant {
   private readonly startUpValues: SettingValues;
   /** What the running statement has done so far. */
   private proposal: Effects | undefined;
-  /** What its last attempt did before it failed. That counts only if no other attempt follows. */
+  /** What the statement's last attempt did before it failed. That counts only if no other attempt follows. */
   private failedAttempt: Effects | undefined;
   /** What the client has been told, and what pgspan acts on. */
   private shown: { readonly values: SettingValues; readonly settings: Settings };

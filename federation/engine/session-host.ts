@@ -27,6 +27,13 @@ const sequencesSql = `SELECT pg_catalog.format('SELECT pg_catalog.setval(%s, %L,
 /** The tags of commands that any role may run, and that would take effect in one worker only. */
 const unshareable = /^(ALTER ROLE|ALTER DEFAULT PRIVILEGES|\w+ OWNED|\w+ USER MAPPING|LISTEN|NOTIFY)$/;
 
+/** Nearly every exchange starts with these two. */
+const rollback = serialize.query('ROLLBACK');
+const begin = serialize.query('BEGIN');
+
+/** SQL, a frontend message, or calls into Postgres. */
+type Work = string | Uint8Array | (() => void);
+
 /** Carries an ErrorResponse out of the steps that set a connection up. */
 class Refusal {
   constructor(readonly response: Uint8Array) {}
@@ -107,7 +114,7 @@ export class SessionHost {
         this.must('DISCARD PLANS');
         this.hasKeptPlans = false;
       }
-      if (begins) Postgres.atInstant(client.transactionStart, () => this.must('BEGIN'));
+      if (begins) Postgres.atInstant(client.transactionStart, () => this.must(begin));
       if (!backend.isAborted) {
         if (hasOverrides || !begins) this.must(() => backend.settings.write(state.settings));
         if (client.recurring !== undefined) this.rewindSequences(client.recurring);
@@ -172,13 +179,13 @@ export class SessionHost {
     return this.hasOthersBuffers && /^"temp_buffers" cannot/.test(parseError(errorResponse).fields.detail ?? '');
   }
 
-  /** Runs SQL or calls into Postgres, unheard by the client. Returns the ErrorResponse, if any. */
-  run(work: string | (() => void)): Uint8Array | undefined {
+  /** Does the work, unheard by the client. Returns the ErrorResponse, if any. */
+  run(work: Work): Uint8Array | undefined {
     const { postgres, output } = this;
     output.reset();
     const take = (bytes: Uint8Array): void => output.write(bytes);
     if (typeof work === 'function') postgres.call(work, take);
-    else postgres.run(serialize.query(work), take);
+    else postgres.run(typeof work === 'string' ? serialize.query(work) : work, take);
     return output.error;
   }
 
@@ -188,11 +195,11 @@ export class SessionHost {
     this.postgres.asSuperuser(() => {
       if (!this.run(sql)) rows = parseRows(this.output.take());
     });
-    this.must('ROLLBACK');
+    this.must(rollback);
     return rows;
   }
 
-  private must(work: string | (() => void)): void {
+  private must(work: Work): void {
     const response = this.run(work);
     if (response) throw new Refusal(response);
   }
@@ -204,7 +211,7 @@ export class SessionHost {
       this.hasOthersBuffers = backend.hasLocalBuffers;
       this.sequences = undefined;
     }
-    this.must('ROLLBACK');
+    this.must(rollback);
     this.housekeeping.tidy(this.commits !== 'none');
     this.progress = 'read';
     if (resumes === 'nothing' && this.commits !== 'none') {

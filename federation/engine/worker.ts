@@ -116,12 +116,14 @@ function runStep({ body, portal, encoding: name, privileged, unheard, statement 
   };
   const input = statement?.kind === 'copy' && statement.hasData ? copyData(scope) : undefined;
   const encoding = encodingNamed(name ?? 'UTF8');
-  const run = (): void => postgres.inEncoding(encoding?.id ?? utf8Id, () => postgres.run(body, take, input));
+  const run = (): void =>
+    postgres.inEncoding(encoding?.id ?? utf8Id, () => {
+      postgres.run(body, take, input);
+      if (portal && !output.suspended) postgres.run(serialize.close({ type: 'P', name: portal }), take);
+    });
   if (privileged) postgres.asSuperuser(run);
   else run();
   if (encoding) output.error &&= decodeError(output.error, encoding);
-  if (portal && !output.suspended)
-    postgres.inEncoding(encoding?.id ?? utf8Id, () => postgres.run(serialize.close({ type: 'P', name: portal }), take));
 }
 
 function runSteps({ steps, scope, rollsBack }: Exchange, session: SessionHost | undefined): void {
@@ -196,7 +198,8 @@ function seal(sealed: Seal): void {
   }
   host = new SessionHost(postgres, postgres.openBackend(), sealed);
   postgres.installHooks(hooks);
-  Postgres.disableTimers();
+  // Postgres's timeouts could fire only between exchanges, by when it may be serving another connection.
+  Object.assign(globalThis, { setTimeout: () => undefined });
 }
 
 port.on('message', (command: Exchange | Seal) => {

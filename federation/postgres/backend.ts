@@ -27,7 +27,7 @@ const strongLockModes = [2, 3, 4, 5, 6, 7, 8];
 const postgresEpoch = Date.UTC(2000, 0);
 
 /** What `setseed(0)` leaves in the generator: the first two outputs of SplitMix64. */
-const seededWithZero = Buffer.from(new BigUint64Array([0xe220a8397b1dcdafn, 0x6e789e6aa1b965f4n]).buffer);
+const seededWithZero = BigUint64Array.of(0xe220a8397b1dcdafn, 0x6e789e6aa1b965f4n);
 
 /**
  * To be run before a `Backend` is made. It brings into being all that a connection could otherwise be the first to
@@ -48,9 +48,7 @@ export class Backend {
     this.settings = new SettingTable(this.heap);
     this.portalTable = this.heap.hashTable('Portal hash');
     this.preparedTable = this.heap.hashTable('Prepared Queries');
-    // The generator is a static variable, and those lie below the stack and the heap.
-    this.generator = Buffer.from(wasm.HEAPU8.buffer).indexOf(seededWithZero);
-    if (this.generator < 0) throw new Error('the state of random() was not found');
+    this.generator = this.heap.staticAddresses(seededWithZero)[0] as Pointer;
   }
 
   /** Leaves each statement other than a query to `around`, be it within a function. `tag` gives its command tag. */

@@ -44,6 +44,16 @@ export class Heap {
     }
   }
 
+  /** The addresses that have this value, in rising order, among the static variables and then on the stack. */
+  staticAddresses(value: ArrayBufferView): Pointer[] {
+    const memory = Buffer.from(this.wasm.HEAPU8.buffer, 0, this.wasm.stackSave());
+    const bytes = Buffer.from(value.buffer);
+    const found: Pointer[] = [];
+    for (let at = memory.indexOf(bytes); at >= 0; at = memory.indexOf(bytes, at + 1)) found.push(at);
+    if (found.length === 0) throw new Error("one of Postgres's static variables was not found");
+    return found;
+  }
+
   /** Postgres exports none of its static hash tables, but each has a memory context that is named after it. */
   hashTable(name: string): HashTable {
     for (const pending = [this.int(this.wasm._TopMemoryContext)]; pending.length > 0; ) {

@@ -238,11 +238,6 @@ export class Postgres {
     watchFileGrowth(this.wasm, resize);
   }
 
-  static disableTimers(): void {
-    // Postgres's timeouts could fire only between exchanges, by when it may be serving another connection.
-    Object.assign(globalThis, { setTimeout: () => undefined });
-  }
-
   setting(name: string): string | undefined {
     const stack = this.wasm.stackSave();
     const value = this.wasm._GetConfigOption(this.wasm.stringToUTF8OnStack(name), 1, 0);
@@ -272,7 +267,7 @@ export class Postgres {
     const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
       hooks.beforeExecution(
         Array.from(
-          nodeText(permissions).matchAll(permissionPattern),
+          permissions === 0 ? [] : nodeText(permissions).matchAll(permissionPattern),
           ([, oid, inherits, permissions, firstColumn]) => ({
             oid: Number(oid),
             withChildren: inherits === 'true',

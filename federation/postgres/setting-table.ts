@@ -29,6 +29,8 @@ const unstored = [...transactionModes, 'session_authorization', 'role', 'seed'];
 
 /** Places in `config_generic`, in `GucStack`, in `config_enum_entry` and in an entry of the hash table. */
 const record = { name: 0, type: 24, source: 32, resetSource: 36, stack: 56, variable: 96, options: 104 };
+/** Where `config_generic` is linked into the lists of settings with a source and with a stack, and where a link has the next. */
+const link = { nonDefault: 68, nextNonDefault: 4, stacked: 76 };
 const stackEntry = { previous: 0, state: 8, source: 12, prior: 32, masked: 48 };
 const option = { name: 0, value: 4, bytes: 12 };
 const hashEntry = { record: 4 };
@@ -55,7 +57,10 @@ export class SettingTable {
   private readonly table: HashTable;
   /** The records that every connection has. Libraries that define settings must be loaded by now. */
   private readonly builtIn: ReadonlySet<Pointer>;
-  private readonly stored: readonly Pointer[];
+  /** The heads of Postgres's lists of the settings that are not at their defaults, and that the transaction has changed. */
+  private readonly nonDefaultList: Pointer;
+  private readonly stackedList: Pointer;
+  private readonly unstored: ReadonlySet<Pointer>;
   private readonly modes: ReadonlyMap<string, Pointer>;
   private readonly knownCustom = new Map<string, Pointer>();
   private readonly startUp = new Map<string, StartUpValue>();
@@ -67,8 +72,18 @@ export class SettingTable {
   constructor(private readonly heap: Heap) {
     this.table = heap.hashTable('GUC hash table');
     this.builtIn = new Set(this.records());
-    this.stored = [...this.builtIn].filter((setting) => !unstored.includes(heap.text(setting + record.name)));
+    this.unstored = new Set(unstored.map((name) => this.find(name)));
     this.modes = new Map(transactionModes.map((name) => [name, this.find(name)]));
+    // The first list is a ring, whose head is the one link that is in no record.
+    let head = this.find('server_encoding') + link.nonDefault;
+    while (this.builtIn.has(head - link.nonDefault)) head = heap.int(head + link.nextNonDefault);
+    this.nonDefaultList = head;
+    // The head of the second is the static variable that points to the last changed setting, until the commit.
+    const candidates = this.inTransaction(() => {
+      this.set('enable_sort', 'off', Source.session, Context.user, Action.local);
+      return heap.staticAddresses(Int32Array.of(this.find('enable_sort') + link.stacked));
+    });
+    this.stackedList = candidates.find((address) => heap.int(address) === 0) as Pointer;
   }
 
   /** The names of the custom settings, with the newest last. */
@@ -79,20 +94,23 @@ export class SettingTable {
   /** Gives what has been set, and the transaction's modes. Only memory is read, so this works in a failed transaction. */
   read(): Overrides {
     const { heap } = this;
-    const { view } = heap;
     const session: Record<string, string> = {};
     const local: Record<string, string | null> = {};
     const note = (setting: Pointer): void => {
-      const isSet = view.getInt32(setting + record.source, true) === Source.session;
-      if (!isSet && view.getInt32(setting + record.stack, true) === 0) return;
+      if (this.unstored.has(setting)) return;
       const name = heap.text(setting + record.name);
-      const current = isSet ? this.current(setting) : null;
+      const current = heap.int(setting + record.source) === Source.session ? this.current(setting) : null;
       const lasting = this.afterCommit(setting, current);
       if (lasting !== null) session[name] = lasting;
       if (current !== lasting) local[name] = current;
     };
-    for (const setting of this.stored) note(setting);
-    for (const setting of this.custom.values()) note(setting);
+    const { view } = heap;
+    for (let at = heap.int(this.nonDefaultList + link.nextNonDefault); at !== this.nonDefaultList; ) {
+      const setting = at - link.nonDefault;
+      if (view.getInt32(setting + record.source, true) === Source.session) note(setting);
+      at = view.getInt32(at + link.nextNonDefault, true);
+    }
+    for (let at = heap.int(this.stackedList); at !== 0; at = heap.int(at)) note(at - link.stacked);
     for (const [name, setting] of this.modes) local[name] = this.current(setting);
     return { session, local };
   }
@@ -184,12 +202,13 @@ export class SettingTable {
     else set();
   }
 
-  private inTransaction(action: () => void): void {
+  private inTransaction<T>(action: () => T): T {
     const { wasm } = this.heap;
     const isOwn = wasm._IsTransactionState() === 0;
     if (isOwn) wasm._StartTransactionCommand();
-    action();
+    const result = action();
     if (isOwn) wasm._CommitTransactionCommand();
+    return result;
   }
 
   /** Sets a transaction's mode as COMMIT AND CHAIN does, past the check that no query has run yet. */

@@ -13,7 +13,7 @@ import { SqlState } from '../../catalog/errors.js';
 import { copyAsSelect, withoutOnly } from './bypasses.js';
 import { asSent, edited, isWord, outermost, type SqlText, slices, type Token, tokensOf } from './text.js';
 
-/** Splits a client's text into statements and says what each means for the connection. Postgres does all the rest. */
+/** Splits a client's text into statements, and picks out those that pgspan carries out itself. Postgres runs the rest. */
 
 export interface Query {
   readonly kind: 'query';
@@ -23,7 +23,7 @@ export interface Query {
    * anything. This only picks the fastest way to run it. What it really did is learnt from Postgres.
    */
   readonly intent: 'read' | 'write' | 'create' | 'unknown';
-  /** False for syntax that only Postgres itself knows, or nobody. */
+  /** False if pgspan's parser refused the text, which is then either newer syntax or a syntax error. */
   readonly parsed: boolean;
   /** The statement is a COPY FROM. */
   readonly copiesIn?: boolean;
@@ -74,7 +74,7 @@ export type Command =
   | Setting
   | Refresh
   | { readonly kind: 'deallocate'; readonly query: Query; readonly name: string | undefined }
-  /** Back to the user who logged in, which a connection never leaves. */
+  /** RESET ROLE and its like have nothing to do, as a connection never leaves the user who logged in. */
   | { readonly kind: 'reset role'; readonly tag: string }
   | { readonly kind: 'discard all' }
   | { readonly kind: 'refused'; readonly code: string; readonly message: string; readonly hint: string };
