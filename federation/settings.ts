@@ -25,6 +25,8 @@ export interface Settings {
   readonly encoding: Encoding | undefined;
   /** Whether Postgres prints every value exactly and in a form that pgspan reads. */
   readonly printsCanonically: boolean;
+  /** Whether Postgres reads NULL in an array literal as a null element. */
+  readonly arrayNulls: boolean;
 }
 
 export const limitSettings = {
@@ -81,6 +83,7 @@ export const watchedSettings: readonly string[] = [
   ...Object.values(timeoutSettings),
   'extra_float_digits',
   'bytea_output',
+  'array_nulls',
 ];
 
 function invalid(name: string, value: string, hint: string): SqlError {
@@ -164,6 +167,7 @@ export function readSettings(values: SettingValues, role: Role): Settings {
     searchPath: text('search_path'),
     timeZone: text('TimeZone'),
     encoding: encodingNamed(text('client_encoding')),
+    arrayNulls: text('array_nulls') !== 'off',
     printsCanonically:
       text('DateStyle').startsWith('ISO') && Number(text('extra_float_digits')) > 0 && text('bytea_output') === 'hex',
   };

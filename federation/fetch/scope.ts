@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Role } from '../../catalog/access.js';
-import type { SqlError } from '../../catalog/errors.js';
+import { type SqlError, unsupported } from '../../catalog/errors.js';
 import { grantedColumns, readableColumns } from '../../catalog/grants.js';
 import type { Page, ReadContext, Reader, ScanRequest, Usage } from '../../catalog/read.js';
 import type { Row } from '../../catalog/table.js';
@@ -128,6 +128,15 @@ export class FetchScope {
   }
 
   newFeed(table: StoreTable, columns: readonly string[]): Feed {
+    const unreadable =
+      !this.settings.arrayNulls &&
+      table.source.table.columns.find(({ name, array }) => array && columns.includes(name));
+    // Postgres would take each null element in the feed for the text "NULL".
+    if (unreadable)
+      throw unsupported(
+        `the array column "${unreadable.name}" cannot be read while array_nulls is off`,
+        'RESET array_nulls.',
+      );
     return new Feed(table, columns, this.newSpool(), grantedColumns(this.role, table.source.table) === 'all');
   }
 
