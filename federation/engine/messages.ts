@@ -1,6 +1,6 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { Counter } from '../../catalog/counters.js';
-import type { SuspectColumns } from '../plan/rules/misfit-checks.js';
+import type { SuspectColumns } from '../plan/edits/misfit-checks.js';
 import type { RandomState } from '../postgres/backend.js';
 import type { StartOptions } from '../postgres/postgres.js';
 import type { StagedTable } from '../postgres/staging/staged-plans.js';

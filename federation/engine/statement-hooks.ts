@@ -1,5 +1,5 @@
 import { SqlState } from '../../catalog/errors.js';
-import { withMisfitChecks } from '../plan/rules/misfit-checks.js';
+import { withMisfitChecks } from '../plan/edits/misfit-checks.js';
 import { readPlan, relationsInText, writePlan } from '../postgres/plan/statement.js';
 import type { Planner } from '../postgres/planner-hook.js';
 import type { Hooks, Postgres, RelationAccess } from '../postgres/postgres.js';

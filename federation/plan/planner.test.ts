@@ -2,11 +2,11 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { fakeSource, startPlanner } from '../../test/support/planner.js';
 import { writePlan } from '../postgres/plan/statement.js';
 import { selectInserted } from './edits/bulk-insert.js';
+import { withMisfitChecks } from './edits/misfit-checks.js';
+import { misfitMark } from './edits/misfit-marks.js';
 import { fetchPlan } from './fetch-plan.js';
-import { misfitMark } from './misfit-marks.js';
 import { planTemplate } from './plan-template.js';
 import { withMemberGuards } from './rules/member-checks.js';
-import { withMisfitChecks } from './rules/misfit-checks.js';
 
 const planner = await startPlanner([
   fakeSource('customers', 100_000, { id: 'integer', tier: 'text', joined: 'timestamptz', _extra: 'jsonb' }),

@@ -3,8 +3,8 @@ import { edited, withNodes } from '../../postgres/plan/edits.js';
 import type { Plan } from '../../postgres/plan/statement.js';
 import { fillerOf } from '../analysis/fields.js';
 import type { ReadChoice } from '../choices.js';
-import { beforeMarks } from '../misfit-marks.js';
 import { buildPlanTree, type TableByOid } from '../plan-tree.js';
+import { beforeMarks } from './misfit-marks.js';
 
 /**
  * Keeps the rows of a read that stops early apart from those that the table's other references put into the feed, since

@@ -13,9 +13,9 @@ import {
   textCast,
   textConstant,
   typedLike,
-} from '../postgres/plan/builders.js';
-import { columnsWithin, type Expression, type ExpressionOf, has } from '../postgres/plan/expressions.js';
-import { types } from '../postgres/plan/types.js';
+} from '../../postgres/plan/builders.js';
+import { columnsWithin, type Expression, type ExpressionOf, has } from '../../postgres/plan/expressions.js';
+import { types } from '../../postgres/plan/types.js';
 
 /**
  * The marks of misfits, and the expressions that check them. A feed gives a value that does not fit its column as NULL,

@@ -16,6 +16,7 @@ import { columnsWithin, type Expression } from '../../postgres/plan/expressions.
 import { type DraftNode, isFromInput, isKind, type PlanNode } from '../../postgres/plan/nodes.js';
 import { marksRows, type Plan, relationUses } from '../../postgres/plan/statement.js';
 import { types } from '../../postgres/plan/types.js';
+import { remembered } from '../remembered.js';
 import {
   checkedConditions,
   type Deferred,
@@ -25,8 +26,7 @@ import {
   markInFiller,
   marksOf,
   withChecks,
-} from '../misfit-marks.js';
-import { remembered } from '../remembered.js';
+} from './misfit-marks.js';
 
 /** The columns of a feed that may have misfits. Columns count from one. */
 export interface SuspectColumns {
