@@ -149,10 +149,15 @@ export class Pool {
     this.keepWarm();
   }
 
-  /** Whether the visit can keep its worker however long it takes. A short one past the pool's capacity may not. */
+  /**
+   * Whether the visit can keep its worker however long it takes. A short one may not if it is past the pool's capacity,
+   * or has the last warm worker while other short ones wait.
+   */
   mayStream(engine: Engine): boolean {
     const holder = this.leased.get(engine);
-    return holder?.use !== 'short' || this.holders('short', 'long').length <= this.capacity || this.lengthen(holder);
+    if (holder?.use !== 'short') return true;
+    if (this.warm === 1 && this.queue.heads.some(({ use }) => use === 'short')) return false;
+    return this.holders('short', 'long').length <= this.capacity || this.lengthen(holder);
   }
 
   release(engine: Engine): void {

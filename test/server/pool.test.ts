@@ -47,6 +47,14 @@ test('a pause of the main thread does not make a lookup long', async () => {
   expect(running.evict).toHaveBeenCalledOnce();
 });
 
+test('a large result does not keep the last warm worker from a waiting lookup', async () => {
+  const { pool, acquire, start } = newPool({ workers: 8 });
+  const only = await start('short');
+  expect(pool.mayStream(only)).toBe(true);
+  void acquire('short');
+  expect(pool.mayStream(only)).toBe(false);
+});
+
 test('one waiter fails one sleeper, and another sleeper fails none', async () => {
   const { acquire, start } = newPool({ workers: 3 });
   await start('dedicated');
