@@ -19,6 +19,7 @@ export interface EngineSite {
   /** The folder in which workers keep their data directories. */
   readonly scratch: string;
   readonly searchPath: string;
+  readonly maxConnections: number;
   readonly memory: MemoryLimit;
   /** Frees what memory can be freed without failing a statement. */
   reclaimMemory(): Promise<void>;
@@ -71,7 +72,7 @@ export class Engine {
     image: string | undefined,
     module: WebAssembly.Module,
   ) {
-    const { scratch, searchPath, memory } = site;
+    const { scratch, searchPath, maxConnections, memory } = site;
     addToCounter(memory.committed, workerBytes);
     this.directory = join(scratch, `worker-${randomUUID()}`);
     const { directory, signals } = this;
@@ -80,6 +81,7 @@ export class Engine {
       directory,
       image,
       searchPath,
+      maxConnections,
       module,
       signals,
       feedReplies,

@@ -11,6 +11,7 @@ interface SiteLimits {
   readonly workers: number;
   readonly dedicatedWorkers: number;
   readonly memoryMegabytes: number;
+  readonly maxConnections: number;
 }
 
 /** A collection stops the main thread for tens of milliseconds, so it waits until ended workers hold this much. */
@@ -25,6 +26,7 @@ export class Site implements EngineSite, PoolHost {
   /** Resolves when what killed servers left has been removed. */
   readonly swept = removeAbandonedFolders();
   readonly searchPath: string;
+  readonly maxConnections: number;
   readonly workers: number;
   readonly dedicated: DedicatedWorkers;
   readonly memory: MemoryLimit;
@@ -37,6 +39,7 @@ export class Site implements EngineSite, PoolHost {
 
   constructor(schemas: readonly string[], limits: SiteLimits) {
     this.searchPath = ['public', ...schemas.map(printedName)].join(', ');
+    this.maxConnections = limits.maxConnections;
     this.workers = limits.workers;
     this.dedicated = new DedicatedWorkers(limits.dedicatedWorkers);
     this.memory = newMemoryLimit(limits.memoryMegabytes * megabyte);

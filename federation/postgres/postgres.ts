@@ -22,6 +22,7 @@ export interface StartOptions {
   /** The data directory that `directory` is a copy of. Without one, Postgres starts from the package's template. */
   readonly image: string | undefined;
   readonly searchPath: string;
+  readonly maxConnections: number;
   readonly module: WebAssembly.Module;
 }
 
@@ -78,8 +79,9 @@ export class Postgres {
   private constructor(
     private readonly wasm: Internals,
     linker: Linker,
+    maxConnections: number,
   ) {
-    this.setClientEncoding = hookSettings(wasm, linker);
+    this.setClientEncoding = hookSettings(wasm, linker, maxConnections);
     const read = (address: Pointer, capacity: number): number => {
       if (this.input.length === 0) this.input = this.moreInput();
       const part = this.input.subarray(0, capacity);
@@ -122,7 +124,7 @@ export class Postgres {
       startParams: [...PGlite.defaultStartParams, ...settings.flatMap(([name, value]) => ['-c', `${name}=${value}`])],
       ...(options.image === undefined && { loadDataDir: new Blob([readFileSync(templateArchive)]) }),
     });
-    const postgres: Postgres = new Postgres(pglite.Module as unknown as Internals, linker);
+    const postgres: Postgres = new Postgres(pglite.Module as unknown as Internals, linker, options.maxConnections);
     return postgres;
   }
 

@@ -4,6 +4,8 @@ import type { Internals, Linker, Pointer, WasmFunction } from './internals.js';
 
 /** Where `config_generic` has the hooks of a text setting. */
 const hookOffsets = { check: 104, assign: 108 };
+/** Where it has the hook that prints an integer setting. */
+const showHookOffset = 120;
 const signatures = { check: 'ippi', assign: 'vpp' };
 const foreignTableKind = 2;
 
@@ -15,9 +17,10 @@ const knownLocales = {
 };
 
 /** Returns the function that puts an encoding into effect, which setting `client_encoding` then no longer does. */
-export function hookSettings(wasm: Internals, linker: Linker): (encoding: number) => void {
+export function hookSettings(wasm: Internals, linker: Linker, maxConnections: number): (encoding: number) => void {
+  const recordOf = (setting: string): Pointer => wasm._find_option(wasm.stringToNewUTF8(setting), 0, 1, 0);
   const replaceHook = (setting: string, kind: keyof typeof hookOffsets, hook: WasmFunction): WasmFunction => {
-    const slot = wasm._find_option(wasm.stringToNewUTF8(setting), 0, 1, 0) + hookOffsets[kind];
+    const slot = recordOf(setting) + hookOffsets[kind];
     const original = linker.functionAt(wasm.getValue(slot, 'i32'));
     wasm.setValue(slot, wasm.addFunction(hook, signatures[kind]), 'i32');
     return original;
@@ -35,6 +38,11 @@ export function hookSettings(wasm: Internals, linker: Linker): (encoding: number
       return Number(known.test(wasm.UTF8ToString(wasm.getValue(value, 'i32'))));
     });
   }
+
+  // The server's limit is only shown. As the setting's value, it would size each worker's shared memory.
+  const shownLimit = wasm.stringToNewUTF8(String(maxConnections));
+  const showLimit = wasm.addFunction(() => shownLimit, 'p');
+  wasm.setValue(recordOf('max_connections') + showHookOffset, showLimit, 'i32');
 
   // The only foreign tables are feeds, which stand for the rows of ordinary tables.
   const restrictKinds: WasmFunction = replaceHook('restrict_nonsystem_relation_kind', 'assign', (value, kinds) =>

@@ -165,6 +165,8 @@ describe('pg_stat_activity', () => {
       expect.objectContaining({ pid: String(client.processID) }),
     );
     expect(await value(client, 'SELECT DISTINCT usename FROM pg_locks JOIN pg_stat_activity USING (pid)')).toBe('max');
+    const limit = "SELECT setting, current_setting(name) FROM pg_settings WHERE name = 'max_connections'";
+    expect(await value(client, limit)).toBe(`${mostConnections}|${mostConnections}`);
   });
 });
 
