@@ -13,7 +13,7 @@ import { FeedServer } from './feed-server.js';
 import { OwnReports } from './own-reports.js';
 import type { Shared } from './shared.js';
 import { type ConnectionState, serialized } from './state.js';
-import { expectedUse, mayRecur, type Visit } from './visit.js';
+import { expectedUse, forWorker, mayRecur, type Visit } from './visit.js';
 
 /** The connection that a lease serves. */
 export interface Tenant {
@@ -39,7 +39,7 @@ interface Dedicated {
   readonly holdings: Holdings;
   /** How many of the transaction's innermost savepoints the worker has. The others are older than all that it holds. */
   readonly savepoints: number;
-  /** Only a rollback of the whole transaction disposes of such a cursor safely. */
+  /** A cursor has lost its feed to a ROLLBACK TO. Only a rollback of the whole transaction disposes of it safely. */
   readonly hasBrokenCursor: boolean;
 }
 
@@ -268,7 +268,7 @@ export class Lease {
           resumes: this.inTransaction ? 'transaction' : this.isDedicated ? 'session' : 'nothing',
           ...(this.dedicated?.holdings.data && mayRecur(visit, state.session) && { recurring: statementNumber }),
         },
-        steps: visit.steps.map(({ output: _, ...step }) => step),
+        steps: visit.steps.map(forWorker),
         scope: visit.scope?.id ?? 0,
         rollsBack,
         settings,

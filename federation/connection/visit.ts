@@ -27,6 +27,16 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   readonly repeatable?: boolean;
 }
 
+/** A small Buffer is a view of Node's pool, all of which `postMessage` would copy. */
+export function forWorker(step: Step): ExchangeStep {
+  const { body } = step;
+  return {
+    ...step,
+    output: undefined,
+    body: body.length < Buffer.poolSize ? new Uint8Array(body) : body,
+  } as ExchangeStep;
+}
+
 /** A write is rehearsed until its conflicts are known, and the arguments of an EXECUTE are worked out for its plan too. */
 export function mayRecur({ rollsBack, steps }: Visit, { prepared }: SessionState): boolean {
   const statement = steps.at(-1)?.statement;
