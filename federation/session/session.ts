@@ -96,8 +96,8 @@ export class Session implements SessionHandle {
   }
 
   async execute(portal: string, maxRows: number, syncFollows: () => Promise<boolean>): Promise<void> {
-    // How a write commits depends on the next message, and the wait for that is no part of the statement's time.
-    if (this.status === 'I' && this.extended.mayWrite(portal)) {
+    // The next message decides how a write commits and whether a portal lives on. Waiting for it is not statement time.
+    if (this.status === 'I' && (maxRows > 0 || this.extended.mayWrite(portal))) {
       this.timeouts.endStatement();
       await syncFollows();
     }
