@@ -73,12 +73,21 @@ function stepsFor(chosen: readonly StagedFeed[], offers: readonly FeedOffer[], w
   return { tables, steps: [{ body: queries(statements), statement, privileged: true, unheard: true }] };
 }
 
+/** No index serves the joins of a plan that must stay as it is, so the statement may start again with reads that leave it free. */
+function restartIfTooSlow(choice: StagingChoice, { isPlannedAnew, tables }: Execution): void {
+  if (!isPlannedAnew && !tables.calls.wereMade && choice.outweighsReading(tables.estimatedRecords))
+    throw new PlanTooSlow();
+}
+
 /** Stages the complete feeds of a part of the plan, which runs while reads are under way. */
 export function stagePartialPlan(plan: string, offers: readonly FeedOffer[], execution: Execution): Staging {
   if (!repeatsWorkInText(plan)) return unstaged;
   const tree = execution.tables.treeOf(readPlan(plan));
   const choice = choiceFor(tree, { isFixed: true, isCursor: false }, execution);
-  return stepsFor(choice.isWorthIt ? choice.feeds().filter(({ relation }) => relation.isComplete) : [], offers);
+  if (!choice.isWorthIt) return unstaged;
+  restartIfTooSlow(choice, execution);
+  const complete = choice.feeds().filter(({ relation }) => relation.isComplete);
+  return stepsFor(complete, offers);
 }
 
 /** Stages the feeds of the statement's own plan. A chosen feed that is still being read is first read to its end. */
@@ -91,8 +100,7 @@ export async function stage(given: PlanTree, circumstances: Circumstances, execu
     const plan = await circumstances.planWithSizes?.();
     if (plan && !choiceFor(tables.treeOf(readPlan(plan)), circumstances, execution).isWorthIt) return unstaged;
   }
-  if (circumstances.mayStartAgain && !execution.isPlannedAnew && !tables.calls.wereMade && choice.outweighsWholeReads)
-    throw new PlanTooSlow();
+  if (circumstances.mayStartAgain) restartIfTooSlow(choice, execution);
   for (const { relation } of choice.feeds()) {
     const feed = relation.isComplete ? undefined : scope.plannedFeed(tables.byDevice(relation.device), []);
     while (feed?.demand) await feed.demand();

@@ -36,6 +36,11 @@ export class StatementTables {
     this.substitutions = new Substitutions(onError, caller.hold);
   }
 
+  /** The records in all the tables that the statement reads. */
+  get estimatedRecords(): number {
+    return [...this.seen.values()].reduce((sum, { source }) => sum + source.table.estimatedRows, 0);
+  }
+
   byDevice(device: number): StoreTable {
     const table =
       this.seen.get(device) ?? this.functionTable(device) ?? this.current(this.snapshot.tableByDevice(device));

@@ -63,15 +63,11 @@ export class StagingChoice {
 
   /**
    * For a plan that stays as it is: whether what an index on its scans cannot spare, which is the work of joins and wide
-   * ranges, far outweighs reading all its tables whole.
+   * ranges, far outweighs starting again and reading so many records.
    */
-  get outweighsWholeReads(): boolean {
+  outweighsReading(records: number): boolean {
     const { total, ofJoins } = this.work;
-    const tables = new Set(this.context.tree.scans.map(({ table }) => table.source.table));
-    const reading = [...tables].reduce(
-      (sum, { estimatedRows }) => sum + estimatedRows * readingCost.row,
-      readingCost.start,
-    );
+    const reading = readingCost.start + records * readingCost.row;
     if (total < reading) return false;
     return ofJoins > reading || findIndexes(this.context).some(({ servesRange }) => servesRange);
   }

@@ -186,6 +186,22 @@ test.each([
     'SELECT count(*) FROM (SELECT FROM orders a WHERE (SELECT max(id) FROM items b WHERE b.next = a.n) % 100 = 0 LIMIT 99) j',
     '60',
   ],
+  [
+    'a LIMIT that is tried on a join by a range',
+    'SELECT count(*) FROM (SELECT FROM items a JOIN items b ON b.id BETWEEN a.next * 200 AND a.next * 200 LIMIT 99) j',
+    '59',
+  ],
+  [
+    'a LIMIT that is tried on a join of two tables by a range',
+    'SELECT count(*) FROM (SELECT FROM items a JOIN orders b ON b.n BETWEEN a.next * 200 AND a.next * 200 LIMIT 99) j',
+    '29',
+  ],
+  [
+    'keys that come from the first rows of a join by a range',
+    `SELECT count(*) FROM (SELECT b.id FROM items a JOIN items b ON b.id BETWEEN a.next AND a.next + 0
+      ORDER BY a.id + b.id LIMIT 5) j JOIN keyed USING (id)`,
+    '5',
+  ],
 ])('a plan is staged despite %s', async (_, sql, expected) => {
   expect(await value(await connect(), sql)).toBe(expected);
 });

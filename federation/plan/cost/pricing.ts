@@ -91,6 +91,8 @@ export function readingFirstRows(
   if (isOrdered && !plan.ordered) return [];
   // In a trial, the rows of the other branches would fill the LIMIT whatever this one still holds.
   if (!certain && (limit.inBranch || !canRunAlone(limit.node, planning.tree))) return [];
+  // A query starts again only where parts of the plan at hand, such as trials, are too slow.
+  if (!certain && planning.isPlannedAnew && !planning.target) return [];
   const wanted = limit.lossless ? limit.rows : Math.ceil(limit.rows / survival);
   const share = Math.min(1, wanted / Math.max(1, all.rows));
   const whole = isOrdered ? plan : all.access;
