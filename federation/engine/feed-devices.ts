@@ -14,6 +14,7 @@ interface Origin {
 
 /** What a feed that relies on settings needs to know when Postgres comes to its end. */
 interface Reliance {
+  /** Once true it stays so: rows that were passed over meanwhile may leave a LIMIT short. */
   hasChanged(): boolean;
   /** The devices of the statement's feeds that were read to their end before any change. */
   readonly finished: number[];
@@ -49,6 +50,12 @@ export class FeedDevices {
     private readonly subtransaction: () => number,
     private readonly setting: (name: string) => string | undefined,
   ) {}
+
+  /** Lets the feeds of open cursors notice a SET since the last exchange. */
+  beginExchange(scope: number): void {
+    for (const { origin } of this.open) origin.reliance?.hasChanged();
+    this.beginStep(scope, []);
+  }
 
   beginStep(scope: number, offers: readonly FeedOffer[]): void {
     this.scope = scope;
@@ -118,7 +125,9 @@ export class FeedDevices {
 
   private relianceOn(names: readonly string[]): Reliance {
     const values = names.map(this.setting);
-    return { hasChanged: () => names.some((name, at) => this.setting(name) !== values[at]), finished: this.finished };
+    let changed = false;
+    const hasChanged = (): boolean => (changed ||= names.some((name, at) => this.setting(name) !== values[at]));
+    return { hasChanged, finished: this.finished };
   }
 
   private handle(origin: Origin, isRescan: boolean): DeviceHandle {

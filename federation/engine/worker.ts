@@ -154,7 +154,7 @@ function exchange(request: Exchange): Outcome {
   hasSentOutput = hasCalledFunction = false;
   currentStep = 0;
   hooks.expect(undefined);
-  feeds.beginStep(request.scope, []);
+  feeds.beginExchange(request.scope);
   const session = request.client && host;
   if (request.client && session) runForClient(request, request.client, session);
   else runSteps(request, undefined);

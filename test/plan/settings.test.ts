@@ -168,3 +168,14 @@ test('a suspended portal judges its later rows by a value that was set in betwee
   expect((await cursor.read(1000)).map(String).sort()).toEqual(basic);
   await cursor.close();
 });
+
+test('a cursor fills its LIMIT although a setting changed and changed back between fetches', async () => {
+  await client.query(`SET LOCAL app.least = 0;
+    DECLARE c CURSOR FOR SELECT number FROM customers WHERE number >= current_setting('app.least')::int LIMIT 20`);
+  const fetched = await rows('FETCH 1 c');
+  await client.query('SET LOCAL app.least = 10');
+  fetched.push(...(await rows('FETCH 1 c')));
+  await client.query('SET LOCAL app.least = 0');
+  fetched.push(...(await rows('FETCH ALL c')));
+  expect(new Set(fetched).size).toBe(20);
+});
