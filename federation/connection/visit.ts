@@ -27,14 +27,14 @@ export interface Visit extends Pick<Exchange, 'rollsBack' | 'settings'> {
   readonly repeatable?: boolean;
 }
 
+export function afterSteps(steps: readonly Step[], visit: Visit): Visit {
+  return steps.length === 0 ? visit : { ...visit, steps: [...steps, ...visit.steps] };
+}
+
 /** A small Buffer is a view of Node's pool, all of which `postMessage` would copy. */
-export function forWorker(step: Step): ExchangeStep {
-  const { body } = step;
-  return {
-    ...step,
-    output: undefined,
-    body: body.length < Buffer.poolSize ? new Uint8Array(body) : body,
-  } as ExchangeStep;
+export function forWorker({ body, encoding, portal, privileged, unheard, statement }: Step): ExchangeStep {
+  const copy = body.length < Buffer.poolSize ? new Uint8Array(body) : body;
+  return { body: copy, encoding, portal, privileged, unheard, statement };
 }
 
 /** A write is rehearsed until its conflicts are known, and the arguments of an EXECUTE are worked out for its plan too. */

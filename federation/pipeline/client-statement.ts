@@ -2,7 +2,7 @@ import { serialize } from 'pg-protocol';
 import { TableChanged } from '../../catalog/errors.js';
 import { type Call, callMessages, simpleMessages } from '../connection/call.js';
 import type { Connection } from '../connection/connection.js';
-import type { Step, Visit } from '../connection/visit.js';
+import type { OutputSink, Visit } from '../connection/visit.js';
 import { inClientEncoding } from '../engine/client-encoding.js';
 import type { PlannedStatement } from '../engine/messages.js';
 import type { WorkerUse } from '../engine/pool.js';
@@ -32,24 +32,13 @@ export function statementVisit(
   query: Query,
   statement: PlannedStatement | undefined,
   { connection, call, scope, signal }: Execution,
-  step: Partial<Step> = {},
+  output: OutputSink = connection.send,
 ): Visit {
   const { sql } = query.text;
   const messages = call ? callMessages(sql, call) : simpleMessages(sql, query.parsed);
-  return {
-    steps: [
-      {
-        ...inClientEncoding(messages, scope.settings.encoding),
-        statement,
-        portal: call?.portal,
-        output: connection.send,
-        ...step,
-      },
-    ],
-    use: workerUse(query, call),
-    scope,
-    signal,
-  };
+  const { body, encoding } = inClientEncoding(messages, scope.settings.encoding);
+  const step = { body, encoding, statement, portal: call?.portal, output };
+  return { steps: [step], use: workerUse(query, call), scope, signal };
 }
 
 /** Sends the last of the statement's output, or throws its error. */

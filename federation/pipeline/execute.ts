@@ -1,7 +1,7 @@
-import type { OutputSink, Visit } from '../connection/visit.js';
+import { afterSteps, type OutputSink, type Visit } from '../connection/visit.js';
 import type { Result } from '../engine/running-exchange.js';
 import type { Fetched } from '../fetch/fetch-reads.js';
-import { explained } from '../sql/statements.js';
+import { explained, type Query } from '../sql/statements.js';
 import { type InsertedRows, startBulkInsert } from './bulk-insert.js';
 import { conclude, statementVisit, withoutRowLimit } from './client-statement.js';
 import type { Planned, PlannedRead } from './plan.js';
@@ -28,7 +28,8 @@ export async function execute(planned: Planned, fetched: Fetched, execution: Exe
 }
 
 function stageRead(
-  { query, reads, preparedSql, fixedPlan: isBound }: PlannedRead,
+  query: Query,
+  { reads, preparedSql, fixedPlan: isBound }: PlannedRead,
   fixedPlan: string | undefined,
   execution: Execution,
 ): Promise<Staging> {
@@ -38,9 +39,12 @@ function stageRead(
     return stageFixedPlan(fixedPlan, { isCursor, mayStartAgain: !isBound && reads.slices.size === 0 }, execution);
   const planWithSizes = async (): Promise<string | undefined> => {
     const feeds = scope.offers().map((offer) => ({ ...offer, bytes: undefined }));
-    const visit = statementVisit(query, { kind: 'capture', sql: preparedSql || query.text.sql, feeds }, execution, {
-      output: discard,
-    });
+    const visit = statementVisit(
+      query,
+      { kind: 'capture', sql: preparedSql || query.text.sql, feeds },
+      execution,
+      discard,
+    );
     return (await connection.lease.visit({ ...visit, rollsBack: 'always' })).plan;
   };
   return stage(reads.tree, { isFixed: false, isCursor, planWithSizes }, execution);
@@ -52,17 +56,11 @@ async function executeRead(planned: PlannedRead, fetched: Fetched, execution: Ex
   const query = explain ? explained(planned.query) : planned.query;
   const sql = preparedSql || query.text.sql;
   const plan = fetched.plan ?? fixedPlan;
-  const staging = await stageRead({ ...planned, query }, plan, execution);
+  const staging = await stageRead(query, planned, plan, execution);
   const statement = { kind: 'feed', sql, feeds: scope.offers(), plan, staged: staging.tables } as const;
-  const visit = (output: OutputSink): Visit => {
-    const own = statementVisit(
-      query,
-      statement,
-      { ...execution, call: explain ? withoutRowLimit(call) : call },
-      { output },
-    );
-    return { ...own, steps: [...staging.steps, ...own.steps] };
-  };
+  const asCalled = explain ? { ...execution, call: withoutRowLimit(call) } : execution;
+  const visit = (output: OutputSink): Visit =>
+    afterSteps(staging.steps, statementVisit(query, statement, asCalled, output));
   if (!explain) return conclude(query, await visitWhileChecking(visit, execution), connection);
   return conclude(query, { ...(await connection.lease.visit(visit(discard))), output: new Uint8Array() }, connection);
 }

@@ -99,7 +99,7 @@ async function rehearseOnce(
         staged: staging.tables,
       };
   const call = data ? undefined : withoutRowLimit(execution.call);
-  const own = statementVisit(query, statement, { ...execution, call }, { output: sinkOf(answer) });
+  const own = statementVisit(query, statement, { ...execution, call }, sinkOf(answer));
   const steps = [
     { ...privileged([...(isPacked ? packingSql(target) : []), ...stageSql(target.table, withRows)]), unheard: true },
     ...staging.steps,

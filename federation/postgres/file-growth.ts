@@ -28,6 +28,7 @@ interface NodeFileSystem {
       };
       readonly stream_ops: {
         setattr(stream: Stream, attributes: Attributes): void;
+        llseek(stream: Stream, offset: number, whence: number): number;
         write(stream: Stream, heap: unknown, address: number, length: number, position: number): number;
       };
     };
@@ -38,6 +39,7 @@ interface NodeFileSystem {
 export type FileKind = 'data' | 'catalog' | 'other';
 
 const noSpaceErrno = 51;
+const fromEnd = 2;
 const firstUserFile = 16_384;
 /** What an empty file takes. Postgres leaves those of dropped tables until a checkpoint. */
 const leastFileBytes = 4096;
@@ -57,9 +59,12 @@ export function watchFileGrowth({ FS }: Internals, resize: (bytes: number, kind:
   const { node_ops: nodes, stream_ops: streams } = system.lookupPath(`${PGlite.paths.PGDATA}/PG_VERSION`).node;
   const original = { nodes: { ...nodes }, streams: { ...streams } };
   const sizes = new WeakMap<FileNode, number>();
+  /** Postgres seeks to the end of each relation that it plans for, which would be a system call every time. */
+  const ends = new WeakMap<FileNode, number>();
   const sizeOf = (node: FileNode): number => sizes.get(node) ?? nodes.getattr(node).size;
   const setSize = (node: FileNode, bytes: number | undefined): void => {
     if (bytes === undefined) return;
+    ends.delete(node);
     const size = Math.max(bytes, leastFileBytes);
     const change = size - sizeOf(node);
     if (change !== 0 && !resize(change, kindOf(node))) throw new FS.ErrnoError(noSpaceErrno);
@@ -72,6 +77,13 @@ export function watchFileGrowth({ FS }: Internals, resize: (bytes: number, kind:
     segment = node;
   };
 
+  streams.llseek = (stream, offset, whence) => {
+    const { node } = stream;
+    if (whence !== fromEnd || node.parent.name === 'pg_wal') return original.streams.llseek(stream, offset, whence);
+    const end = ends.get(node) ?? original.streams.llseek(stream, 0, fromEnd);
+    ends.set(node, end);
+    return end + offset;
+  };
   streams.write = (stream, heap, address, length, position) => {
     const { node } = stream;
     if (node.parent.name === 'pg_wal') {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { PGlite } from '@electric-sql/pglite';
 import { file_fdw } from '@electric-sql/pglite/contrib/file_fdw';
 import { vector } from '@electric-sql/pglite-pgvector';
+import { LRUCache } from 'lru-cache';
 import { serialize } from 'pg-protocol';
 import { quoteName } from '../../catalog/quoting.js';
 import { utf8Id } from '../encodings/libraries.js';
@@ -64,6 +65,17 @@ const ioErrno = 29;
 /** Postgres refuses SET ROLE and SET SESSION AUTHORIZATION while this security context is set. */
 const localUserIdChange = 1;
 const permissionPattern = /:relid (\d+) :inh (true|false) :requiredPerms (\d+) .*?:selectedCols \(b ?(\d*)/g;
+const accessLists = new LRUCache<string, readonly RelationAccess[]>({
+  max: 64,
+  memoMethod: (permissions) =>
+    Array.from(permissions.matchAll(permissionPattern), ([, oid, inherits, required, firstColumn]) => ({
+      oid: Number(oid),
+      withChildren: inherits === 'true',
+      inserts: (Number(required) & insertPermission) !== 0,
+      writes: (Number(required) & writePermissions) !== 0,
+      readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
+    })),
+});
 const noMoreInput = (): Uint8Array => serialize.copyFail('it has no data here');
 
 export class Postgres {
@@ -267,18 +279,7 @@ export class Postgres {
     const { wasm } = this;
     const nodeText = (node: Pointer): string => wasm.UTF8ToString(wasm._nodeToString(node));
     const checkPermissions = (_rangeTable: Pointer, permissions: Pointer): number => {
-      hooks.beforeExecution(
-        Array.from(
-          permissions === 0 ? [] : nodeText(permissions).matchAll(permissionPattern),
-          ([, oid, inherits, permissions, firstColumn]) => ({
-            oid: Number(oid),
-            withChildren: inherits === 'true',
-            inserts: (Number(permissions) & insertPermission) !== 0,
-            writes: (Number(permissions) & writePermissions) !== 0,
-            readsSystemColumn: firstColumn !== '' && Number(firstColumn) < wholeRowMember,
-          }),
-        ),
-      );
+      hooks.beforeExecution(permissions === 0 ? [] : accessLists.memo(nodeText(permissions)));
       return 1;
     };
     const onSubtransaction = (event: number, id: number): number => {
