@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { configDefaults, defineConfig } from 'vitest/config';
 
 /** Only this release of OpenSearch can be installed with the neural-search plugin. */
@@ -23,6 +24,8 @@ export default defineConfig(({ mode }) => ({
       ...(hasNeuralSearch ? [] : ['test/search/neural-search.test.ts']),
     ],
     globalSetup: mode === 'unit' ? [] : 'test/support/global-setup.ts',
+    // Tests mostly wait for servers, so two cores have room for two files. The slow ones load a server to its limits.
+    maxWorkers: Math.max(mode === 'slow' ? 1 : 2, availableParallelism() - 1),
     // Generous, since these only catch hangs: no test asserts a time.
     testTimeout: 120_000,
     hookTimeout: 300_000,
