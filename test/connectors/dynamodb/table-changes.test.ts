@@ -156,7 +156,8 @@ describe('on AWS, which serves no read while it makes a table again,', () => {
     const reader = source.read(source.planScan(request(['note']), false), context, sink);
     await reader.advance(2);
     await remake(shape, items);
-    vi.advanceTimersByTime(1000);
+    // Exactly a second can come out as less, since the clock starts at a fraction.
+    vi.advanceTimersByTime(1001);
     await expect(reader.advance(Infinity)).rejects.toBeInstanceOf(TableChanged);
   });
 
