@@ -115,7 +115,9 @@ export class RunningExchange {
       if (this.held.length > 0 && !this.droppedOutput) void this.passOutput();
       this.finish();
       const failed = this.droppedOutput || (message.error && message.plan === undefined);
-      this.resolve({ ...message, error: failed ? this.causeOf(message) : undefined });
+      // The last rows make no sense to a client without the dropped ones, which may include their description.
+      const output = this.droppedOutput ? new Uint8Array() : message.output;
+      this.resolve({ ...message, output, error: failed ? this.causeOf(message) : undefined });
     }
   }
 
